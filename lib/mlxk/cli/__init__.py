@@ -1,0 +1,1 @@
+"""The runner that every tool shares, and the tools."""

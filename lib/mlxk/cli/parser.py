@@ -1,0 +1,65 @@
+"""The argument parser that every tool starts from, and the value types that tools share."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+from mlxk import __version__
+from mlxk.operations import Failure
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhdwy]?)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
+
+
+class Parser(argparse.ArgumentParser):
+    """Abbreviations are off, so that a new flag never breaks an old script."""
+
+    def __init__(self, tool: str, summary: str, examples: list[str], *, records: bool = True):
+        lines = "".join(f"  {example}\n" for example in examples)
+        super().__init__(
+            prog=f"mlxk-{tool}",
+            description=summary,
+            epilog=f"examples:\n{lines}\nSee mlxk-{tool}(1) and mlxk(7).",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        shared = self.add_argument_group("options of every tool")
+        shared.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+        shared.add_argument("--debug", action="store_true", help="show tracebacks and library logs")
+        if records:
+            form = shared.add_mutually_exclusive_group()
+            form.add_argument(
+                "--json", action="store_true", help="write records, on a terminal too"
+            )
+            form.add_argument("--text", action="store_true", help="write the human view")
+
+    def error(self, message: str) -> NoReturn:
+        raise Failure("usage", f"{message}; see {self.prog} --help")
+
+
+def size(text: str) -> int:
+    """Bytes from 200G (decimal) or 200GiB (binary)."""
+    if not (match := _SIZE.fullmatch(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is no size; write 500M, 200G or 16GiB")
+    power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def duration(text: str) -> float:
+    """Seconds from 90, 90s, 15m, 12h, 30d, 2w or 1y."""
+    if not (match := _DURATION.fullmatch(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is no duration; write 90s, 15m, 12h, 30d or 2w")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def whole_number(least: int, most: float = math.inf) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            span = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, {span}")
+        return int(text)
+
+    return parse

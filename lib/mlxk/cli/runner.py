@@ -1,0 +1,111 @@
+"""The pipe contract: arguments, signals, clean stdout, error records and the exit status."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from mlxk.cli.parser import Parser
+from mlxk.cli.sink import Form, Sink
+from mlxk.operations import Failure, as_failure
+from mlxk.output.streams import Outlet, ReaderGone, claim_stdout, complain
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`work` yields results (dataclasses), `Failure`s, `Relayed` records and `Streamed` text.
+
+    Beside the flags, its namespace holds `form`, `stdout` (the real one) and `ledger` (the
+    --resume file, if any). Where `raw` is true the tool writes `stdout` itself, and records don't.
+    """
+
+    command: str
+    parser: Callable[[], Parser]
+    work: Callable[[Namespace], Iterable[Any]]
+    raw: Callable[[Namespace], bool] = lambda args: False
+
+
+class Terminated(BaseException):
+    """SIGTERM or SIGHUP, raised like `KeyboardInterrupt` so that clean-up code runs."""
+
+
+class _Notices(logging.Handler):
+    def __init__(self, program: str) -> None:
+        super().__init__()
+        self._program = program
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(self._program, record.getMessage())
+
+
+def run(tool: Tool, argv: list[str] | None) -> int:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup keeps its effect
+            signal.signal(number, _terminate)
+    try:
+        status = _run(tool, sys.argv[1:] if argv is None else argv)
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except Terminated as stop:
+        status = 128 + stop.args[0]
+    except ReaderGone:
+        status = 128 + signal.SIGPIPE
+    if status > 128:
+        os._exit(status)  # clean-up has run; do not wait for a library's worker threads
+    gc.freeze()  # collecting the engines' modules at exit takes longer than a short answer
+    return status
+
+
+def _terminate(number: int, _frame: object) -> None:
+    raise Terminated(number)
+
+
+def _run(tool: Tool, argv: list[str]) -> int:
+    parser = tool.parser()
+    try:
+        args = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
+    except Failure as failure:
+        form = _form("--json" in argv, "--text" in argv and "--json" not in argv)
+        return _write([failure], Sink(parser.prog, tool.command, Outlet(), form))
+    form = _form(getattr(args, "json", False), getattr(args, "text", True))
+    args.form = "raw" if tool.raw(args) else form
+    args.stdout = claim_stdout(quiet=not args.debug)
+    notices = logging.getLogger("mlxk")
+    notices.addHandler(_Notices(parser.prog))
+    notices.propagate = False
+    sink = Sink(parser.prog, tool.command, args.stdout, args.form, debug=args.debug)
+    outcomes = _outcomes(tool, args, sink)
+    try:
+        return _write(outcomes, sink)
+    finally:
+        outcomes.close()
+
+
+def _form(json: bool, text: bool) -> Form:
+    return "human" if text or (os.isatty(1) and not json) else "records"
+
+
+def _outcomes(tool: Tool, args: Namespace, sink: Sink) -> Generator[Any, None, None]:
+    try:
+        args.ledger = sink.keep_ledger(args.resume) if getattr(args, "resume", None) else None
+        yield from tool.work(args)
+    except Exception as error:
+        yield as_failure(error)
+
+
+def _write(outcomes: Iterable[Any], sink: Sink) -> int:
+    try:
+        try:
+            for outcome in outcomes:
+                sink.put(outcome)
+        finally:
+            sink.close()
+    except Exception as error:  # stdout or the resume file cannot be written
+        complain(sink.program, f"cannot write the results: {as_failure(error).message}")
+        return 1
+    return sink.status

@@ -1,0 +1,94 @@
+"""Where outcomes go: stdout in one of its forms, stderr, the resume file and the exit status."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from mlxk.cli.items import Relayed
+from mlxk.cli.resume import Ledger
+from mlxk.operations import Failure
+from mlxk.output import envelope
+from mlxk.output.envelope import Record
+from mlxk.output.progress import Bar
+from mlxk.output.streams import Outlet, complain
+
+if TYPE_CHECKING:
+    from mlxk.output.human import HumanView
+
+Form = Literal["records", "human", "raw"]
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """The next part of the text of the result to come. Only the human view shows it."""
+
+    text: str
+
+
+class Sink:
+    def __init__(self, program: str, command: str, outlet: Outlet, form: Form, debug: bool = False):
+        self.program = program
+        self.status = 0
+        self._command, self._outlet, self._form, self._debug = command, outlet, form, debug
+        self._ledger: Ledger | None = None
+        self._view: HumanView | None = None
+        if form == "human":
+            from mlxk.output import human
+
+            self._view = human.HumanView(outlet)
+
+    def keep_ledger(self, path: str) -> Ledger:
+        self._ledger = Ledger(path, self._command)
+        if os.path.samestat(os.stat(path), os.fstat(self._outlet.descriptor)):
+            self._form, self._view = "raw", None  # `--resume f >> f` must not write twice
+        return self._ledger
+
+    def put(self, outcome: Any) -> None:
+        if isinstance(outcome, Streamed):
+            if self._view:
+                self._view.stream(outcome.text)
+        elif isinstance(outcome, Relayed):
+            # The tool upstream has told stderr, but a person reading this view must see it too.
+            self._write(outcome.record, tell=self._form != "records")
+        elif isinstance(outcome, Failure):
+            if self._debug:
+                import traceback
+
+                traceback.print_exception(outcome)
+            self._write(envelope.error(self._command, outcome.fields()), tell=True)
+            if outcome.type == "usage":
+                self.status = 2
+        else:
+            self._write(envelope.success(self._command, outcome), tell=False)
+
+    def _write(self, record: Record, tell: bool) -> None:
+        if envelope.is_bad_news(record):
+            self.status = max(self.status, 1)
+        if self._ledger:
+            self._ledger.append(envelope.encode(record))
+        if self._outlet.isatty():
+            Bar.make_room()
+        if self._form == "records":
+            self._outlet.write(envelope.encode(record))
+        if record["status"] == "error":
+            if self._view:
+                self._view.end_line()
+            if tell:
+                complain(self.program, _error_line(record.get("error")))
+        elif self._view:
+            self._view.show(record)
+
+    def close(self) -> None:
+        if self._view:
+            self._view.flush()
+
+
+def _error_line(error: Any) -> str:
+    if not isinstance(error, dict):
+        return f"an error from upstream: {error}"
+    message = str(error.get("message"))
+    if "id" in error:
+        return f"job {error['id']}: {message}"
+    if "line" in error and f"line {error['line']}" not in message:
+        return f"line {error['line']}: {message}"
+    return message

@@ -1,0 +1,1 @@
+"""One file a tool: a parser and the work it asks of `operations`."""

@@ -1,0 +1,1 @@
+"""The cache, models, the hub and the engines. Knows nothing of the layers above."""

@@ -1,0 +1,1 @@
+"""The Hugging Face cache on disk, handled without importing huggingface_hub."""

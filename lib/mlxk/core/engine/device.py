@@ -1,0 +1,68 @@
+"""What differs between Metal and the CPU, for every engine."""
+
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx.utils import tree_unflatten
+
+from mlxk.core.engine.blas import bind
+from mlxk.core.model import memory
+
+_BUFFER_CACHE = 256 * 2**20
+
+# MLX keeps freed buffers for reuse, by default up to nearly all memory. Jobs of ever new lengths
+# never reuse them, and a long run would only grow.
+mx.set_cache_limit(_BUFFER_CACHE)
+
+
+def on_cpu() -> bool:
+    return bool(mx.default_device() == mx.cpu)
+
+
+def why_untuned() -> str | None:
+    return bind() if on_cpu() else None
+
+
+def available_bytes() -> int:
+    """Room for one more model: Metal's working set, or else the machine's available memory."""
+    if working_set := mx.device_info().get("max_recommended_working_set_size"):
+        return int(working_set) - mx.get_active_memory()
+    return memory.available_bytes()
+
+
+def settle(model: Any, *, widen: bool) -> None:
+    """Bring a lazily loaded model into memory, in float32 if `widen`.
+
+    On the CPU only float32 products reach BLAS; 16-bit and quantized ones run scalar code.
+    """
+    if widen:
+        model.set_dtype(mx.float32)
+        dense = [(name, layer) for name, m in model.named_modules() if (layer := _dense(m))]
+        if dense:
+            model.update_modules(tree_unflatten(dense))
+    mx.eval(model.parameters())
+    mx.clear_cache()
+
+
+def _dense(module: Any) -> Any:
+    """The plain layer for a quantized one. Others, such as experts, stay packed and still run."""
+    if type(module) not in (nn.QuantizedLinear, nn.QuantizedEmbedding):
+        return None
+    packed = (module.weight, module.scales, module.get("biases"))
+    weight = mx.dequantize(*packed, module.group_size, module.bits, module.mode, dtype=mx.float32)
+    layer: Any = (
+        nn.Linear(1, 1, bias=False) if type(module) is nn.QuantizedLinear else nn.Embedding(1, 1)
+    )
+    layer.weight = weight
+    if "bias" in module:
+        layer.bias = module.bias
+    return layer
+
+
+def release() -> None:
+    """Return the memory of models that are no longer referenced."""
+    import gc
+
+    gc.collect()
+    mx.clear_cache()

@@ -1,0 +1,68 @@
+"""The one exception that crosses layers, and the types of mlxk-records(5)."""
+
+import errno
+from typing import Any, Literal
+
+ErrorType = Literal[
+    "usage",
+    "invalid_input",
+    "model_not_found",
+    "ambiguous_match",
+    "hash_not_found",
+    "model_unhealthy",
+    "unsupported_model",
+    "remote_code_refused",
+    "context_overflow",
+    "insufficient_memory",
+    "insufficient_disk",
+    "access_denied",
+    "network_error",
+    "model_in_use",
+    "target_exists",
+    "confirmation_required",
+    "io_error",
+    "internal_error",
+]
+
+
+class Failure(Exception):
+    """An error a user can act on. The message gives the cause and the remedy."""
+
+    def __init__(self, type: ErrorType, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.type = type
+        self.message = message
+        self.details = {key: value for key, value in details.items() if value is not None}
+
+    def about(self, **details: Any) -> "Failure":
+        """The same failure, with those of `details` that it did not have yet."""
+        located = Failure(self.type, self.message, **(details | self.details))
+        located.__cause__ = self.__cause__ or self
+        return located
+
+    def fields(self) -> dict[str, Any]:
+        return {"type": self.type, "message": self.message, **self.details}
+
+
+def as_failure(error: Exception) -> Failure:
+    """Give any exception its type."""
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, OSError):
+        failure = _from_system(error)
+    elif isinstance(error, MemoryError):
+        failure = Failure("insufficient_memory", "ran out of memory; try a smaller model or batch")
+    else:
+        cause = f"{type(error).__name__}: {error}"
+        failure = Failure("internal_error", f"{cause} (--debug shows the traceback)")
+    failure.__cause__ = error
+    return failure
+
+
+def _from_system(error: OSError) -> Failure:
+    file = None if error.filename is None else str(error.filename)
+    cause = error.strerror or str(error)
+    message = f"{file}: {cause}" if file else cause
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Failure("insufficient_disk", f"{message}; free some space and run again", file=file)
+    return Failure("io_error", message, file=file)

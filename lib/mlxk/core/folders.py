@@ -1,0 +1,29 @@
+"""Reading folders as operating systems leave them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", ".AppleDouble", "@eaDir"})
+
+
+def is_litter(name: str) -> bool:
+    return name in _LITTER or name.startswith("._")
+
+
+def entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    """A folder's entries by name, without litter. A missing folder has none."""
+    try:
+        with os.scandir(folder) as found:
+            return sorted((e for e in found if not is_litter(e.name)), key=lambda e: e.name)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every file and link below `folder` with its relative name. Links are not entered."""
+    for entry in entries(folder):
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(entry.path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, entry

@@ -1,0 +1,1 @@
+"""What a model is, judged from its files and without importing an engine."""

@@ -1,0 +1,86 @@
+"""How a user or a record names a model."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from mlxk.core.errors import Failure
+
+_PART = r"\w(?:[\w.-]{0,94}\w)?"
+_REPOSITORY = re.compile(rf"(?:{_PART}/)?{_PART}", re.ASCII)
+
+
+def is_path(name: str) -> bool:
+    return name in (".", "..") or name.startswith(("/", "./", "../"))
+
+
+def is_repository_name(name: str) -> bool:
+    """Whether the hub would accept `name`, which also keeps it inside the cache."""
+    return bool(_REPOSITORY.fullmatch(name)) and "--" not in name and ".." not in name
+
+
+@dataclass(frozen=True)
+class ModelName:
+    """A name as given. The fields after `revision` come only from a record."""
+
+    name: str
+    revision: str | None = None
+    hash: str | None = None
+    refs: tuple[str, ...] = ()
+    scope: str | None = None
+    location: str | None = None
+    unhealthy: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "ModelName":
+        if "\0" in text:
+            raise Failure("invalid_input", "a model name holds a NUL byte; save it as UTF-8")
+        name, at, revision = (text, "", "") if is_path(text) else text.partition("@")
+        if not name or (at and not revision):
+            raise Failure("invalid_input", f"{text!r} is no model name; write org/name[@revision]")
+        return cls(name, revision or None)
+
+    @classmethod
+    def of(cls, value: Any) -> "ModelName":
+        """From a string or a model record. A record's `path` is never trusted."""
+        if isinstance(value, str):
+            return cls.parse(value)
+        if not isinstance(value, dict) or not isinstance(value.get("name"), str):
+            raise Failure("invalid_input", 'expected a model name, or a record with a "name"')
+        named = cls.parse(value["name"])
+        commit, refs, scope = value.get("hash"), value.get("refs") or [], value.get("scope")
+        if commit is not None and not re.fullmatch("[0-9a-f]{4,64}", str(commit)):
+            raise Failure("invalid_input", f'"hash" is no commit: {commit!r}', name=named.name)
+        if not isinstance(refs, list) or not all(isinstance(ref, str) for ref in refs):
+            raise Failure("invalid_input", '"refs" must be a list of strings', name=named.name)
+        if scope not in (None, "model", "revision"):
+            raise Failure("invalid_input", '"scope" must be model or revision', name=named.name)
+        return cls(
+            named.name,
+            named.revision,
+            None if commit is None else str(commit),
+            tuple(refs),
+            scope,
+            value.get("location"),
+            value.get("health") == "unhealthy",
+        )
+
+    @property
+    def is_full(self) -> bool:
+        """`org/name`: it can be pulled, and never resolves to another model."""
+        return "/" in self.name and not is_path(self.name)
+
+    @property
+    def wanted(self) -> str | None:
+        """The revision asked for, if any."""
+        return self.revision or self.hash
+
+    @property
+    def whole(self) -> bool:
+        """Whether this stands for the whole repository rather than one revision."""
+        if self.scope is None:
+            return self.wanted is None
+        return self.scope == "model" and self.revision is None
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else self.name

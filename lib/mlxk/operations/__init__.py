@@ -1,0 +1,11 @@
+"""One verb a file: plain arguments in, dataclasses out, `Failure` raised. Nothing here prints.
+
+The names below are the parts of `core` that every caller of an operation needs.
+"""
+
+from mlxk.core.errors import ErrorType, Failure, as_failure
+from mlxk.core.extras import require_extra
+from mlxk.core.model.names import ModelName
+from mlxk.core.progress import Progress
+
+__all__ = ["ErrorType", "Failure", "ModelName", "Progress", "as_failure", "require_extra"]

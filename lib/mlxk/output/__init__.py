@@ -1,0 +1,1 @@
+"""Records, and the human view of them."""

@@ -1,0 +1,1 @@
+"""How each command's records look to a person."""

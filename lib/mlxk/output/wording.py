@@ -1,0 +1,42 @@
+"""Values as people read them."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_AGES = (("year", 31_536_000), ("month", 2_592_000), ("day", 86_400), ("hour", 3600), ("min", 60))
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal. Tabs and line feeds stay."""
+    return _CONTROL.sub("\ufffd", text.replace("\r", ""))
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"\s*[\n\t]\s*", " ", printable(text)).strip()
+
+
+def size(count: Any) -> str:
+    """Decimal units, as the hub shows them."""
+    if not isinstance(count, int | float):
+        return "-"
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.95:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def age(time: Any) -> str:
+    if not isinstance(time, str):
+        return "-"
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
+    for unit, length in _AGES:
+        if (count := int(seconds // length)) >= 1:
+            return f"{count} {unit}{'s' if count > 1 and unit != 'min' else ''} ago"
+    return "just now"
+
+
+def short_hash(commit: Any) -> str:
+    return str(commit)[:8] if commit else "-"
