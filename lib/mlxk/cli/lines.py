@@ -17,7 +17,7 @@ def open_stdin(hint: str) -> BufferedReader:
     """Piped input. A terminal would look like a hang, so it is a usage error with `hint`."""
     if os.isatty(0):
         raise Failure("usage", f"nothing to read; {hint}")
-    return open(0, "rb", buffering=2**16, closefd=False)
+    return open(0, "rb", closefd=False)
 
 
 def numbered_lines(stream: BufferedReader, head: bytes = b"") -> Iterator[Line]:

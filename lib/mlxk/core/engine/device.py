@@ -27,7 +27,7 @@ def why_untuned() -> str | None:
 def available_bytes() -> int:
     """Room for one more model: Metal's working set, or else the machine's available memory."""
     if working_set := mx.device_info().get("max_recommended_working_set_size"):
-        return int(working_set) - mx.get_active_memory()
+        return int(working_set - mx.get_active_memory())
     return memory.available_bytes()
 
 
