@@ -73,3 +73,4 @@ $(TOOLS)/uv/bin/uv:
 # bats comes from its makers' npm package; the one on PyPI is not theirs.
 $(TOOLS)/bats/bin/bats: | $(UV)
 	$(NPM) install --silent --global --prefix "$(TOOLS)/bats" bats@$(BATS_VERSION)
+	mkdir -p "$(@D)" && ln -sf ../lib/node_modules/bats/bin/bats "$@"
