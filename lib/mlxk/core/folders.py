@@ -1,5 +1,6 @@
 """Reading folders as operating systems leave them."""
 
+import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,3 +28,18 @@ def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntr
             yield from walk(entry.path, f"{prefix}{entry.name}/")
         else:
             yield prefix + entry.name, entry
+
+
+def content_status(entry: os.DirEntry[str]) -> os.stat_result | None:
+    """The status of what an entry leads to, or None. Lack of permission is an error."""
+    try:
+        return entry.stat()
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
+
+
+def read_bytes(path: str, limit: int = -1) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(limit)

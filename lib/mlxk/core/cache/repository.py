@@ -4,11 +4,18 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from mlxk.core.cache.location import cache_root
-from mlxk.core.folders import entries, walk
+from mlxk.core.disk import replace_file
+from mlxk.core.errors import Failure
+from mlxk.core.folders import entries, read_bytes, walk
 
 COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
+NOTES = ".mlxk"
+"""Our folder in a repository's. huggingface_hub ignores it, and removes it with the model."""
+
+Note = Literal["json", "used", "pulling", "removing"]
 _PREFIX = "models--"
 
 
@@ -23,29 +30,62 @@ class Repository:
         return cls(name, cache_root() / (_PREFIX + name.replace("/", "--")))
 
     def snapshot(self, commit: str) -> Path:
-        return self.path / "snapshots" / commit
+        return self.path.joinpath("snapshots", commit)
+
+    def note(self, commit: str, kind: Note) -> Path:
+        return self.path.joinpath(NOTES, f"{commit}.{kind}")
+
+    def noted(self, kind: Note) -> list[str]:
+        """The commits that have this kind of note."""
+        notes = (entry.name.partition(".") for entry in entries(f"{self.path}/{NOTES}"))
+        return [commit for commit, _, found in notes if found == kind and COMMIT.fullmatch(commit)]
 
     def commits(self) -> list[str]:
-        found = entries(self.path / "snapshots")
+        found = entries(f"{self.path}/snapshots")
         return [entry.name for entry in found if COMMIT.fullmatch(entry.name) and entry.is_dir()]
 
     def refs(self) -> dict[str, str]:
         """Branch or tag to commit. A file that holds no commit is no ref."""
         refs = {}
-        for name, entry in walk(self.path / "refs"):
+        for name, entry in walk(f"{self.path}/refs"):
             if name.endswith(".tmp") or not entry.is_file():
                 continue
-            with open(entry.path, "rb") as file:
-                commit = file.read(256).decode("utf-8-sig", "replace").strip()
+            commit = read_bytes(entry.path, 256).decode(errors="replace").strip("\ufeff \t\r\n")
             if COMMIT.fullmatch(commit):
                 refs[name] = commit
         return refs
 
+    def write_ref(self, ref: str, commit: str) -> None:
+        """Without a newline, which huggingface_hub would take for part of the commit."""
+        path = self.path / "refs" / checked_ref(ref)
+        if not path.is_file() or path.read_bytes() != commit.encode():
+            replace_file(path, commit.encode())
+
     def current(self, refs: dict[str, str]) -> str | None:
-        """The commit `main` names; without that ref, the revision that arrived last."""
+        """The commit `main` names; without that ref, the last revision to arrive whole."""
         if "main" in refs:
             return refs["main"]
-        return max(self.commits(), key=lambda c: os.stat(self.snapshot(c)).st_mtime, default=None)
+        unfinished = self.noted("pulling")
+        ranked = ((c not in unfinished, self.arrival(c), c) for c in self.commits())
+        return max(ranked, default=(False, 0, None))[2]
+
+    def arrival(self, commit: str) -> float:
+        """When a revision got its last file. Litter changes the folder's time, but not this."""
+        snapshot = self.snapshot(commit)
+        changed = os.stat(snapshot).st_mtime
+        links = (entry.stat(follow_symlinks=False).st_mtime for _, entry in walk(snapshot))
+        return min(changed, max(links, default=changed))
+
+
+def is_inside(name: str) -> bool:
+    """Whether a relative name from outside stays below the folder that it is joined to."""
+    return "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
+
+
+def checked_ref(ref: str) -> str:
+    if not is_inside(ref) or ref.endswith(".tmp"):
+        raise Failure("invalid_input", f"{ref!r} is not the name of a branch or tag")
+    return ref
 
 
 def repositories() -> list[Repository]:
@@ -54,5 +94,5 @@ def repositories() -> list[Repository]:
     return [
         Repository(entry.name.removeprefix(_PREFIX).replace("--", "/"), root / entry.name)
         for entry in entries(root)
-        if entry.name.startswith(_PREFIX) and entry.is_dir()
+        if entry.name.startswith(_PREFIX) and os.path.isdir(entry.path)
     ]

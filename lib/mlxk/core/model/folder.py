@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
+import stat
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from mlxk.core.cache.listing import Listing, read_listing
 from mlxk.core.cache.repository import Repository
-from mlxk.core.folders import walk
+from mlxk.core.folders import content_status, read_bytes, walk
 
 _NOT_THE_MODEL = (".git/", ".cache/", ".hf_cache/")
+_FRONT_MATTER = re.compile(r"\ufeff?---\s*\n(.*?)(?:\n---|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class ModelFolder:
         if self.repository and not self.hash:
             return {}
         return {
-            name: entry.stat() if os.path.exists(entry.path) else None
+            name: content_status(entry)
             for name, entry in walk(self.path)
             if self.repository or not name.startswith(_NOT_THE_MODEL)
         }
@@ -43,13 +47,29 @@ class ModelFolder:
     def config(self) -> dict[str, Any]:
         return self.settings("config.json")
 
+    @cached_property
+    def listing(self) -> Listing | None:
+        """What the hub holds for this revision, if the cache remembers."""
+        return read_listing(self.repository, self.hash) if self.repository and self.hash else None
+
+    @cached_property
+    def card(self) -> str:
+        """The YAML at the head of the model card."""
+        found = _FRONT_MATTER.match(self.read("README.md", 8192).decode(errors="replace"))
+        return found[1] if found else ""
+
+    def read(self, name: str, limit: int = -1) -> bytes:
+        """A file's content; empty if it is missing or no regular file."""
+        status = self.files.get(name)
+        if not status or not stat.S_ISREG(status.st_mode):
+            return b""
+        return read_bytes(f"{self.path}/{name}", limit)
+
     def settings(self, name: str) -> dict[str, Any]:
         """The object in a JSON file; empty if it is missing or broken, which health reports."""
-        if not self.files.get(name):
-            return {}
         try:
             # Not orjson: Transformers writes Infinity and NaN into configs.
-            value = json.loads((self.path / name).read_bytes())
+            value = json.loads(self.read(name))
         except (ValueError, RecursionError):
             return {}
         return value if isinstance(value, dict) else {}

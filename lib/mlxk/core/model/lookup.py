@@ -23,7 +23,7 @@ class Catalogue:
         place = self.place(wanted, exact=exact)
         if isinstance(place, Repository):
             return open_revision(place, wanted.wanted, whole=wanted.whole)
-        if wanted.revision:
+        if wanted.revision:  # a record's `hash` is no revision of a folder, and is ignored
             message = f"{wanted.name} is a folder and has no revisions; drop @{wanted.revision}"
             raise Failure("hash_not_found", message, name=wanted.name)
         return open_folder(place)
@@ -37,7 +37,8 @@ class Catalogue:
             return Path(name)
         if name not in self._places:
             self._list()
-        for rule in _rules(wanted)[: 1 if exact else None]:
+        # A record's name is already whole: it must not come to mean another model.
+        for rule in _rules(wanted)[: 1 if exact else 2 if wanted.location else None]:
             found = [
                 (known, place)
                 for known in rule(self._places)
@@ -95,7 +96,7 @@ def open_revision(
 ) -> ModelFolder:
     """A cached revision by ref, commit or commit prefix; the current one by default."""
     refs = repository.refs()
-    commit = _commit(repository, refs, revision) if revision else repository.current(refs)
+    commit = cached_commit(repository, refs, revision) if revision else repository.current(refs)
     return ModelFolder(
         repository.name,
         repository.snapshot(commit) if commit else repository.path,
@@ -106,11 +107,12 @@ def open_revision(
     )
 
 
-def _commit(repository: Repository, refs: dict[str, str], revision: str) -> str:
+def cached_commit(repository: Repository, refs: dict[str, str], revision: str) -> str:
+    """The commit that a ref or a prefix means, even if its removal has begun."""
     if revision in refs:
         return refs[revision]
     name = repository.name
-    known = {*repository.commits(), *refs.values()}
+    known = {*repository.commits(), *refs.values(), *repository.noted("removing")}
     matches = sorted(commit for commit in known if commit.startswith(revision.lower()))
     if len(matches) > 1:
         message = f"{len(matches)} revisions of {name} start with {revision}; give more digits"

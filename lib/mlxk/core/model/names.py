@@ -49,6 +49,8 @@ class ModelName:
             raise Failure("invalid_input", 'expected a model name, or a record with a "name"')
         named = cls.parse(value["name"])
         commit, refs, scope = value.get("hash"), value.get("refs") or [], value.get("scope")
+        if value.get("location") == "workspace":
+            commit = None  # a folder has no revisions
         if commit is not None and not re.fullmatch("[0-9a-f]{4,64}", str(commit)):
             raise Failure("invalid_input", f'"hash" is no commit: {commit!r}', name=named.name)
         if not isinstance(refs, list) or not all(isinstance(ref, str) for ref in refs):

@@ -4,18 +4,15 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import orjson
 
+from mlxk.core.model.findings import DamagedFile
+
+DamagedWeights = DamagedFile
+
 _LARGEST_HEADER = 100_000_000  # the format's own limit
-
-
-class DamagedWeights(ValueError):
-    """The message completes a sentence that starts with the file's name."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 @dataclass(frozen=True)
@@ -27,25 +24,36 @@ class Tensor:
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     with open(path, "rb") as file:
-        length = os.fstat(file.fileno()).st_size
-        header_size = int.from_bytes(file.read(8), "little")
-        if length >= 8 and header_size > _LARGEST_HEADER:
-            raise DamagedWeights("bad_header", "is not a safetensors file")
-        if 8 + header_size > length:
-            raise DamagedWeights("truncated", f"ends inside its header, after {length} bytes")
-        header = file.read(header_size)
+        header = read_header(file, os.fstat(file.fileno()).st_size)
     try:
-        listed = orjson.loads(header)
-        listed.pop("__metadata__", None)
-        spans = {name: entry["data_offsets"] for name, entry in listed.items()}
-        tensors = {
-            name: Tensor(listed[name]["dtype"], math.prod(listed[name]["shape"]), end - start)
-            for name, (start, end) in spans.items()
+        return {
+            name: Tensor(entry["dtype"], math.prod(entry["shape"]), end - start)
+            for name, entry in header.items()
+            for start, end in [entry["data_offsets"]]
         }
-        expected = 8 + header_size + max((end for _, end in spans.values()), default=0)
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise DamagedWeights("bad_header", "has a broken safetensors header") from None
+    except (ValueError, TypeError, KeyError):
+        raise _broken() from None
+
+
+def read_header(file: BinaryIO, length: int) -> dict[str, Any]:
+    """Each tensor's entry, from a file of `length` bytes that is at its start."""
+    header_size = int.from_bytes(file.read(8), "little")
+    if length >= 8 and header_size > _LARGEST_HEADER:
+        raise DamagedFile("bad_header", "is not a safetensors file")
+    if 8 + header_size > length:
+        raise DamagedFile("truncated", f"ends inside its header, after {length} bytes")
+    try:
+        header: dict[str, Any] = orjson.loads(file.read(header_size))
+        header.pop("__metadata__", None)
+        ends = [entry["data_offsets"][1] for entry in header.values()]
+        expected = 8 + header_size + max(ends, default=0)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise _broken() from None
     if length != expected:
         code = "truncated" if length < expected else "size_mismatch"
-        raise DamagedWeights(code, f"has {length} bytes, but its header declares {expected}")
-    return tensors
+        raise DamagedFile(code, f"has {length} bytes, but its header declares {expected}")
+    return header
+
+
+def _broken() -> DamagedFile:
+    return DamagedFile("bad_header", "has a broken safetensors header")

@@ -1,7 +1,9 @@
 """What kind of model a folder holds, and its dimensions."""
 
+import re
 from typing import Any, Literal
 
+from mlxk.core.model import engines
 from mlxk.core.model.folder import ModelFolder
 
 Kind = Literal["text", "vision", "speech", "embedding", "unknown"]
@@ -13,7 +15,13 @@ _CONTEXT_KEYS = (
     "max_sequence_length",
     "seq_len",
 )
-_ENCODERS = ("bert", "modernbert", "xlm-roberta", "xlm_roberta")
+_ENCODER = re.compile(r"bert|^mpnet$")
+_ALSO_EMBED = ("qwen2", "qwen3", "qwen3_vl", "gemma3_text", "lfm2", "ministral3", "mistral")
+_EMBEDDER_FILES = ("modules.json", "config_sentence_transformers.json", "1_Pooling/config.json")
+_EMBEDDER_NAME = re.compile(r"embed|\b(?:bge|e5|gte)\b", re.IGNORECASE)
+_GENERATES = re.compile(r"CausalLM|LMHead|ConditionalGeneration|ChatModel")
+_OTHER_TASK = re.compile(r"For\w*(?:Classification|QuestionAnswering|MultipleChoice|Ranking)")
+_VISION_KEYS = ("vision_config", "img_processor", "mm_vision_tower", "vision_backbone")
 
 
 def architecture(model: ModelFolder) -> str | None:
@@ -23,15 +31,51 @@ def architecture(model: ModelFolder) -> str | None:
     return "whisper" if "n_audio_ctx" in model.config else None
 
 
+def classes(model: ModelFolder) -> list[str]:
+    """The Transformers classes that the config names."""
+    named = model.config.get("architectures")
+    return [c for c in (named if isinstance(named, list) else [named]) if isinstance(c, str)]
+
+
 def kind(model: ModelFolder) -> Kind:
-    name = architecture(model)
-    if name is None:
+    """`unknown` is also every task that no tool of ours does, such as classification."""
+    name, named = architecture(model), " ".join(classes(model))
+    if name is None or _OTHER_TASK.search(named):
         return "unknown"
     if name == "whisper":
         return "speech"
-    if name in _ENCODERS or "modules.json" in model.files:
+    if _embeds(model, name, named):
         return "embedding"
-    return "vision" if model.config.get("vision_config") else "text"
+    if model.config.get("is_encoder_decoder") or _ENCODER.search(name):
+        return "unknown"
+    known = "For" not in named and engines.text_module(name, []) is not None
+    if named and not _GENERATES.search(named) and not known:
+        return "unknown"
+    return "vision" if any(model.config.get(key) for key in _VISION_KEYS) else "text"
+
+
+def _embeds(model: ModelFolder, name: str, named: str) -> bool:
+    if "embedding" in name or any(file in model.files for file in _EMBEDDER_FILES):
+        return True
+    encoder = bool(_ENCODER.search(name))
+    if encoder and "For" not in named:
+        return True
+    if not encoder and name not in _ALSO_EMBED:
+        return False
+    # Conversions drop the sentence-transformers files, which leaves the name and the card.
+    return bool(
+        model.config.get("use_bidirectional_attention") is True
+        or _EMBEDDER_NAME.search(model.name.rpartition("/")[2])
+        or re.search(r"sentence-(?:transformers|similarity)", model.card)
+    )
+
+
+def has_chat_template(model: ModelFolder) -> bool:
+    if model.files.get("chat_template.jinja") or model.files.get("chat_template.json"):
+        return True
+    # Searched, not parsed: with its added tokens this file can be a megabyte.
+    settings = model.read("tokenizer_config.json")
+    return bool(re.search(rb'"chat_template(?:_type)?"\s*:\s*(?:"[^"]|[\[{])', settings))
 
 
 def dimension(model: ModelFolder, *keys: str) -> int | None:
@@ -62,4 +106,6 @@ def weight_files(model: ModelFolder) -> list[str]:
     top = [name for name, status in model.files.items() if status and "/" not in name]
     tensors = [name for name in top if name.endswith(".safetensors")]
     usual = [name for name in tensors if name.startswith("model")]
+    if "model.safetensors" in usual:  # not its variants, such as model.fp16.safetensors
+        usual = [name for name in usual if not re.fullmatch(r"model\.\w+\.safetensors", name)]
     return usual or tensors or [name for name in top if name == "weights.npz"]

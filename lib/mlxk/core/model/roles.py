@@ -1,0 +1,49 @@
+"""What a file is for, judged by its name."""
+
+import re
+from collections.abc import Iterable
+
+WEIGHT_FORMATS = (
+    *(".safetensors", ".npz", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".nemo", ".onnx"),
+    *(".h5", ".keras", ".msgpack", ".ot", ".tflite", ".pb", ".mlmodel", ".onnx_data", ".ggml"),
+)
+"""Best first."""
+
+PROCESSORS = ("preprocessor_config.json", "processor_config.json")
+SETTINGS = frozenset(
+    {
+        *("config.json", "generation_config.json", "adapter_config.json", "model_index.json"),
+        *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.json"),
+        *("added_tokens.json", "chat_template.json", "tekken.json", "normalizer.json"),
+        *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
+        *PROCESSORS,
+    }
+)
+"""The JSON files that loaders parse. Any other may be JSON Lines, or worse, and harm nothing."""
+
+_TRAINING = re.compile(r"(?:^|/)(?:training_args|optimizer|scheduler|rng_state|scaler)[^/]*$")
+_TOKENIZER = re.compile(
+    r"tokenizer\.json|tekken\.json|vocab\.txt|tokenizer\.model.*|[^/]*\.(?:model|tiktoken|spm)"
+    r"|tokenization_[^/]*\.py"
+)
+_INCIDENTAL = re.compile(
+    r"(?:^|/)(?:\.git[^/]*|(?:licen[cs]e|notice|readme|copying|use_policy)[^/]*)$"
+    r"|\.(?:md|pdf|png|jpe?g|gif|svg|webp|mp4|ipynb)$",
+    re.IGNORECASE,
+)
+
+
+def is_weights(name: str) -> bool:
+    return name.endswith(WEIGHT_FORMATS) and not _TRAINING.search(name)
+
+
+def is_incidental(name: str) -> bool:
+    """For people to read: the model runs the same without it."""
+    return bool(_INCIDENTAL.search(name))
+
+
+def has_tokenizer(names: Iterable[str]) -> bool:
+    found = set(names)
+    if "tokenizer.json" in found or {"vocab.json", "merges.txt"} <= found:
+        return True
+    return any(map(_TOKENIZER.fullmatch, found))
