@@ -13,6 +13,8 @@ _home = tempfile.TemporaryDirectory(prefix="mlxk-tests-")
 _environment = isolated(Path(_home.name))
 os.environ.clear()
 os.environ.update(_environment)
+# Tests run side by side, and OpenBLAS's threads spin while they wait for a core.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 importlib.import_module("mlxk.core.engine")  # binds OpenBLAS before a test imports MLX
 
