@@ -1,0 +1,137 @@
+"""mlxk-transcribe: speech to text and subtitles."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from mlxk.cli import options
+from mlxk.cli.documents import Folder
+from mlxk.cli.jobs import Job
+from mlxk.cli.parser import Parser
+from mlxk.cli.recordings import Recordings
+from mlxk.cli.runner import Tool, run
+from mlxk.cli.transcripts import Scribe
+from mlxk.operations import Failure, require_extra
+from mlxk.operations.loading import plan_load, ready_model
+from mlxk.operations.transcribe import SpeechOptions, Transcriber, Transcribes, default_model
+from mlxk.output.progress import Bar
+
+
+def parser() -> Parser:
+    parser = Parser(
+        "transcribe",
+        "Transcribe audio or video with Whisper.",
+        [
+            "mlxk-transcribe < talk.m4a",
+            "mlxk-transcribe --format srt talk.mp4 > talk.srt",
+            "find . -name '*.mp3' | mlxk-transcribe --input lines --resume done.jsonl",
+            "ffmpeg -i talk.mkv -f wav - | mlxk-transcribe --segments | jq -r .data.text",
+        ],
+    )
+    parser.add_argument("files", nargs="*", metavar="FILE", help="recordings (default: stdin)")
+    parser.add_argument(
+        "-m", "--model", help="default: $MLXK_TRANSCRIBE_MODEL, or one that suits the device"
+    )
+    add = parser.add_argument_group("speech").add_argument
+    add("--language", metavar="CODE", help="what is spoken, such as de (default: detect it)")
+    add("--translate", action="store_true", help="write English, whatever is spoken")
+    add("--prompt", metavar="TEXT", help="names and spellings to expect")
+    add("--word-timestamps", action="store_true", help="time each word")
+    add("--no-context", action="store_true", help="do not show the model its own earlier text")
+    add("--temperature", type=float, metavar="T", help="from 0, the default, to 1")
+    add = parser.add_argument_group("output").add_argument
+    add("--segments", action="store_true", help="write a record for each segment, once it is final")
+    add("--format", choices=("srt", "vtt"), help="write subtitles")
+    add("--output-dir", metavar="DIR", help="write a text or subtitle file for each recording")
+    add("--overwrite", action="store_true", help="replace files that are already in DIR")
+    options.add_jobs(parser, ("audio", "text", "lines", "records"))
+    options.add_loading(parser)
+    return parser
+
+
+def _is_raw(args: Namespace) -> bool:
+    return bool(args.format and args.output_dir is None and not args.json)
+
+
+def _refuse_conflicts(args: Namespace) -> None:
+    on_stdout = args.format and args.output_dir is None
+    if args.segments and args.resume:
+        cause = "--resume could not tell a finished recording from its --segments"
+        raise Failure("usage", f"{cause}; resume without it, and use jq '.data.segments[]'")
+    if args.segments and (args.format or args.output_dir):
+        raise Failure("usage", "--segments writes records; leave out --format and --output-dir")
+    if on_stdout and (args.json or args.text or args.resume or len(args.files) > 1):
+        cause = "--format gives stdout to the subtitles of one recording"
+        raise Failure("usage", f"{cause}; add --output-dir for more, --json, --text or --resume")
+    if args.output_dir == "":
+        raise Failure("usage", "--output-dir is empty; give . for the current folder")
+    if args.overwrite and not args.output_dir:
+        raise Failure("usage", "--overwrite needs --output-dir")
+
+
+def _as_usage(failure: Failure) -> Failure:
+    """A bad setting in a flag is the command's fault, and not a job's."""
+    return Failure("usage", failure.message) if failure.type == "invalid_input" else failure
+
+
+def _load(args: Namespace, settings: SpeechOptions) -> Transcribes:
+    require_extra("audio")
+    name = default_model(translate=settings.translate) if args.model is None else args.model
+    loading = options.load_options(args)
+    with Bar(name) as bar:
+        model = ready_model(name, ("speech",), loading, bar)
+    transcriber = Transcriber(model, plan_load(model, loading))
+    try:
+        transcriber.check(settings)
+    except Failure as failure:
+        raise _as_usage(failure) from failure
+    return transcriber
+
+
+def _is_done(job: Job, args: Namespace) -> bool:
+    # A name that is not UTF-8 is not in the records exactly, so it could be mistaken for another.
+    file = job.fields.get("file")
+    if (
+        not args.ledger
+        or not isinstance(file, str)
+        or file.encode(errors="replace").decode() != file
+    ):
+        return False
+    return bool(args.ledger.has(job.id, job.fields, named=job.named))
+
+
+def work(args: Namespace) -> Iterator[Any]:
+    _refuse_conflicts(args)
+    try:
+        settings = SpeechOptions.of(vars(args))
+    except Failure as failure:
+        raise _as_usage(failure) from failure
+    recordings = Recordings(args)
+    folder = (
+        Folder(args.output_dir, args.format or "txt", args.overwrite) if args.output_dir else None
+    )
+    scribe = None
+    for job in recordings.jobs:
+        if not isinstance(job, Job):
+            yield job
+        elif _is_done(job, args):
+            if folder:
+                folder.claim(job.fields["file"])
+        elif scribe and _is_raw(args):
+            message = "stdout holds the subtitles of one recording; add --output-dir for more"
+            raise job.blame(Failure("usage", message))
+        else:
+            scribe = scribe or Scribe(_load(args, settings), args, folder)
+            try:
+                file = recordings.name(job)
+                own = settings if job.is_result else SpeechOptions.of(job.fields, settings)
+                if folder:
+                    folder.check(file)
+                with recordings.opened(file) as audio:
+                    yield from scribe.outcomes(job, file, audio, own)
+            except Exception as error:
+                yield job.blame(error)
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run(Tool("transcribe", parser, work, raw=_is_raw), argv)

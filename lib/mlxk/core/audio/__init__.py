@@ -1,0 +1,1 @@
+"""Recordings: decoding them with FFmpeg's libraries, finding silence, and what a transcript is."""

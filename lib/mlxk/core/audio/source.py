@@ -1,0 +1,109 @@
+"""A file or a pipe as FFmpeg's libraries should read it, and what its first bytes tell."""
+
+import contextlib
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+from mlxk.core.errors import Failure
+
+_HEAD = 4096
+_CHUNK = 65_536
+_TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1a\x1c-\x1f]*|(?:\xff\xfe|\xfe\xff)(?:.\0|\0.){16}.*", re.S)
+# Formats that can be read from front to back: WAV, FLAC, Ogg, MP3, ADTS, Matroska, FLV, AU, AMR,
+# AC-3, NUT, MPEG's program and transport streams, and fragmented MP4.
+_STREAMS = re.compile(
+    rb"(?:RIFF|RF64)....WAVE|fLaC|OggS|ID3|\xff[\xe0-\xff]|\x1a\x45\xdf\xa3|FLV|\.snd|#!AMR"
+    rb"|\x0b\x77|nut/|\0\0\x01\xba|(?:G.{187}){3}|....ftyp.*moov.*mvex",
+    re.S,
+)
+
+
+class Source:
+    """The same bytes give the same audio, from a file or a pipe.
+
+    A format that can be streamed is never sought in, so a pipe is followed as it is written. For
+    any other, such as MP4 with its index at the end, a pipe is first copied to a temporary file.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._read = getattr(file, "read1", file.read)
+        self._tail = b""
+        self.is_file = file.seekable() and file.tell() == 0
+        self.head = b""
+        while len(self.head) < _HEAD and (more := self._read(_HEAD - len(self.head))):
+            self.head += more
+        self._unread = self.head
+        if not self.head:
+            raise Failure("invalid_input", "it is empty; check the command that made it")
+        if _TEXT.fullmatch(self.head):
+            message = "it is text, not audio; for file names on stdin, say --input lines"
+            raise Failure("invalid_input", message)
+
+    @contextlib.contextmanager
+    def reader(self) -> Iterator[Any]:
+        if _STREAMS.match(self.head):
+            yield self
+        elif self.is_file:
+            with self.rewound() as file:
+                yield file
+        else:
+            with tempfile.TemporaryFile(prefix="mlxk-audio-") as spool:
+                while chunk := self.read(_CHUNK):
+                    spool.write(chunk)
+                spool.seek(0)
+                yield _Seekable(spool)
+
+    @contextlib.contextmanager
+    def rewound(self) -> Iterator[Any]:
+        """A look at the whole of a file, after which `read` goes on where it was."""
+        self._file.seek(0)
+        try:
+            yield _Seekable(self._file)
+        finally:
+            self._file.seek(len(self.head))
+
+    def read(self, size: int) -> bytes:
+        """What has arrived, without waiting for `size` bytes."""
+        data, self._unread = self._unread[:size], self._unread[size:]
+        data = data or self._read(size)
+        self._tail = (self._tail + data)[-_CHUNK:]
+        return data
+
+    def has_unknown_length(self) -> bool:
+        """Whether this is WAV whose writer could not go back to fill in the length."""
+        if not self.head.startswith(b"RIFF") or self.head[8:12] != b"WAVE":
+            return False
+        place = 12
+        while header := self.head[place : place + 8]:
+            size = int.from_bytes(header[4:], "little")
+            if header.startswith(b"data"):
+                return size == 0 or 0x7FFF0000 <= size <= 0x80000000 or size >= 0xFFFF0000
+            place += 8 + size + size % 2
+        return False
+
+    def lacks_last_page(self) -> bool:
+        """Whether this is Ogg that was cut off. It states no length, but marks its last page."""
+        if not self.head.startswith(b"OggS"):
+            return False
+        page = self._tail[self._tail.rfind(b"OggS\0") :]
+        if len(page) < 27 or not page[5] & 4:
+            return True
+        body = 27 + page[26]
+        return len(page) < body + sum(page[27:body])
+
+
+class _Seekable:
+    """A file without its name, so that only the content decides what format it is."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.read, self.tell = file.read, file.tell
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # a damaged index can point before the start
+            return -1

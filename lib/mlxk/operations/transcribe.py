@@ -1,0 +1,88 @@
+"""Speech to timed text, window by window."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import IO, Protocol
+
+from mlxk.core.audio.transcript import RATE, Ending, Segment, SpeechOptions, Window, Word
+from mlxk.core.disk import replace_file
+from mlxk.core.extras import require_extra
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.progress import notices
+from mlxk.operations.loading import Plan
+
+__all__ = [
+    "Ending",
+    "Segment",
+    "SpeechOptions",
+    "Transcriber",
+    "Transcribes",
+    "Window",
+    "Word",
+    "default_model",
+    "notices",
+    "save",
+]
+
+Steps = Generator[Window | Ending, None, None]
+
+
+def default_model(*, translate: bool = False) -> str:
+    """The user's choice, or else the best that runs at a fair speed on this device."""
+    if chosen := os.environ.get("MLXK_TRANSCRIBE_MODEL"):
+        return chosen
+    from mlxk.core.engine import device
+
+    if device.on_cpu():
+        return "openai/whisper-base"
+    return f"mlx-community/whisper-large-v3-{'mlx' if translate else 'turbo'}"
+
+
+def save(path: Path, document: str) -> None:
+    """A transcript's file is whole or not there."""
+    replace_file(path, document.encode())
+
+
+class Transcribes(Protocol):
+    """A model that is ready, in this process or another."""
+
+    name: str
+    hash: str | None
+
+    def transcribe(self, audio: IO[bytes], options: SpeechOptions) -> Steps:
+        """A `Window` after each step, and last an `Ending`. Close the generator to cancel."""
+
+
+class Transcriber:
+    """A model in this process. Recordings may take turns between windows, on one thread."""
+
+    def __init__(self, model: ModelFolder, plan: Plan) -> None:
+        require_extra("audio")
+        from mlxk.core.engine.speech import listener
+
+        self.name, self.hash = model.name, model.hash
+        self._model = listener.load(model.path, widen=plan.widen)
+
+    def check(self, options: SpeechOptions) -> str | None:
+        """Refuse what this model cannot do. Returns the language's code, if that is settled."""
+        from mlxk.core.engine.speech.listener import language_code
+
+        return language_code(self._model, self.name, options)
+
+    def transcribe(self, audio: IO[bytes], options: SpeechOptions) -> Steps:
+        """Messages call the audio "it", for the caller to put a name in front.
+
+        Another thread reads `audio`. Give a pipe unbuffered, or closing it waits for its writer.
+        """
+        from mlxk.core.audio.recording import Recording
+        from mlxk.core.engine.speech.listener import WINDOW, Listener
+
+        listener = Listener(self._model, options, self.check(options))
+        with Recording(audio) as recording:
+            while len(samples := recording.window(listener.position, WINDOW)):
+                segments = listener.hear(samples)
+                position = round(listener.position / RATE, 3)
+                yield Window(segments, listener.language, position, recording.decoder.expected)
+        warnings = recording.decoder.warnings + listener.warnings
+        yield Ending(listener.language, round(listener.position / RATE, 3), warnings)
