@@ -1,67 +1,106 @@
 """A workspace's manifest, mlxk-workspace(5): where it came from and what it held when made."""
 
-import hashlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import orjson
 
+from mlxk.core.disk import replace_file
 from mlxk.core.errors import Failure
+from mlxk.core.model import roles
 from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.inventory import Content, inventory
 from mlxk.core.progress import UNWATCHED, Progress
 
 MANIFEST = ".mlxk-manifest.json"
 KNIFE_MANIFEST = ".mlxk_workspace.json"
+MANIFESTS = frozenset({MANIFEST, KNIFE_MANIFEST})
 _FORMAT, _VERSION = "mlxk-workspace", 1
-_WEIGHTS = (".safetensors", ".npz", ".bin", ".gguf")
 _LARGEST_QUICK_HASH = 32 << 20
 
 
 @dataclass(frozen=True)
-class Content:
-    size: int
-    sha256: str
+class Provenance:
+    """`source` and `commit` name the first model in the line; `steps` led from it to here."""
+
+    source: str
+    commit: str | None
+    steps: list[dict[str, Any]]
+
+    def then(self, step: dict[str, Any]) -> "Provenance":
+        return Provenance(self.source, self.commit, [*self.steps, step])
 
 
 @dataclass(frozen=True)
 class Manifest:
-    source: str
-    commit: str | None
-    steps: list[dict[str, Any]]
+    provenance: Provenance
     files: dict[str, Content]
 
 
 def has_manifest(path: Path) -> bool:
     """Whether mlxk or MLX-Knife made this folder."""
-    return (path / MANIFEST).is_file() or (path / KNIFE_MANIFEST).is_file()
+    return any((path / name).is_file() for name in MANIFESTS)
 
 
 def read_manifest(path: Path) -> Manifest | None:
     """Our manifest in the folder `path`, if it has one. A broken or newer one is a `Failure`."""
+    if not (path / MANIFEST).is_file():
+        return None
     try:
         found = orjson.loads((path / MANIFEST).read_bytes().removeprefix(b"\xef\xbb\xbf"))
         if found["format"] == _FORMAT and found["version"] > _VERSION:
-            message = f"has format version {found['version']}; upgrade mlxk to read it"
-            raise Failure("invalid_input", f"{MANIFEST} {message}", file=MANIFEST)
-        files = {name: Content(f["size"], f["sha256"]) for name, f in found["files"].items()}
-        return Manifest(found["source"], found["commit"], found["steps"], files)
-    except FileNotFoundError:
-        return None
+            raise _unusable(f"has format version {found['version']}; upgrade mlxk to read it")
+        files = {n: Content(int(f["size"]), str(f["sha256"])) for n, f in found["files"].items()}
+        made = Provenance(found["source"], found["commit"], list(map(dict, found["steps"])))
+        if (found["format"], found["version"]) == (_FORMAT, _VERSION):
+            return Manifest(made, files)
     except (ValueError, TypeError, KeyError, AttributeError):
-        raise Failure("invalid_input", f"{MANIFEST} is broken", file=MANIFEST) from None
+        pass
+    raise _unusable("is broken, so edits cannot be found; restore or delete it")
+
+
+def _unusable(cause: str) -> Failure:
+    return Failure("invalid_input", f"{MANIFEST} {cause}", file=MANIFEST)
+
+
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    files = {name: asdict(manifest.files[name]) for name in sorted(manifest.files)}
+    fields = {"format": _FORMAT, "version": _VERSION, **asdict(manifest.provenance), "files": files}
+    options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    replace_file(path / MANIFEST, orjson.dumps(fields, option=options))
+
+
+def provenance(model: ModelFolder) -> Provenance:
+    """What a workspace made from `model` starts with."""
+    if model.repository:
+        return Provenance(model.name, model.hash, [])
+    if manifest := read_manifest(model.path):
+        return manifest.provenance
+    name, commit = _first_model(model)
+    return Provenance(name or model.name, commit, [])
 
 
 def origin(model: ModelFolder) -> str | None:
     """What a workspace was made from, as name@commit where the commit is known."""
-    if model.repository:
-        return None
+    name, commit = (None, None) if model.repository else _first_model(model)
+    return f"{name}@{commit}" if name and commit else name
+
+
+def _first_model(model: ModelFolder) -> tuple[str | None, str | None]:
     ours, theirs = model.settings(MANIFEST), model.settings(KNIFE_MANIFEST)
     name = ours.get("source") if ours else theirs.get("source_repo")
     commit = ours.get("commit") if ours else theirs.get("source_revision")
     if not isinstance(name, str):
-        return None
-    return f"{name}@{commit}" if commit and isinstance(commit, str) else name
+        return None, None
+    if not isinstance(commit, str):
+        return name, None
+    return name.removesuffix(f"@{commit}"), commit
+
+
+def is_tracked(name: str) -> bool:
+    """Whether a manifest lists a file of this name. Python leaves bytecode beside model code."""
+    return name not in MANIFESTS and "__pycache__" not in name.split("/")
 
 
 def edits(
@@ -74,17 +113,21 @@ def edits(
         return [(MANIFEST, failure.message)]
     if manifest is None:
         return []
-    found = []
-    for name in sorted({*manifest.files, *model.files} - {MANIFEST, KNIFE_MANIFEST}):
+    changes, suspects = {}, []
+    for name in filter(is_tracked, {*manifest.files, *model.files}):
         status, made = model.files.get(name), manifest.files.get(name)
         if made is None:
-            found.append((name, f"{name} was added since the workspace was made"))
+            changes[name] = "added"
         elif status is None:
-            found.append((name, f"{name} was removed since the workspace was made"))
+            changes[name] = "removed"
         elif status.st_size != made.size:
-            found.append((name, f"{name} was changed since the workspace was made"))
-        elif deep or (made.size <= _LARGEST_QUICK_HASH and not name.endswith(_WEIGHTS)):
-            with open(model.path / name, "rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != made.sha256:
-                    found.append((name, f"{name} was changed since the workspace was made"))
-    return found
+            changes[name] = "changed"
+        elif made.size and (deep or _is_cheap(name, made.size)):
+            suspects.append(name)
+    found = inventory(model, suspects, progress if deep else UNWATCHED)
+    changes |= {name: "changed" for name in suspects if found[name] != manifest.files[name]}
+    return [(n, f"{n} was {changes[n]} since the workspace was made") for n in sorted(changes)]
+
+
+def _is_cheap(name: str, size: int) -> bool:
+    return size <= _LARGEST_QUICK_HASH and not roles.is_weights(name)

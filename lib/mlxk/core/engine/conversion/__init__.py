@@ -1,0 +1,1 @@
+"""Changing how a model stores its weights."""

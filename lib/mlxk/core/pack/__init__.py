@@ -1,0 +1,1 @@
+"""The package format of mlxk-pack(5)."""

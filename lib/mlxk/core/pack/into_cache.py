@@ -1,0 +1,94 @@
+"""A packed revision into the cache, laid out as huggingface_hub would have downloaded it."""
+
+import os
+from pathlib import Path
+
+from mlxk.core import staging
+from mlxk.core.cache import locks
+from mlxk.core.cache.listing import Published, read_listing, write_listing
+from mlxk.core.cache.repository import Repository
+from mlxk.core.disk import require_space
+from mlxk.core.hashing import sha256_file
+from mlxk.core.model import roles
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.lookup import open_revision
+from mlxk.core.pack.contents import PackedFile, PackedModel
+from mlxk.core.pack.reading import PackReader
+from mlxk.core.pack.receiving import receive
+from mlxk.core.progress import Progress
+
+_LOCK_WAIT = 60
+
+
+def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple[ModelFolder, str]:
+    """Returns the model in its new place, and the action."""
+    repository, commit = Repository.named(model.name), str(model.hash)
+    with locks.changing(repository, _LOCK_WAIT):
+        for folder in (repository.path, repository.path.parent):
+            staging.sweep(folder)
+        snapshot, refs = repository.snapshot(commit), repository.refs()
+        lacking = [f for f in model.files if not _holds(snapshot / f.path, f, progress)]
+        if lacking:
+            action = "repaired" if snapshot.exists() else "unpacked"
+            _add(reader, model, repository, lacking, progress)
+        else:
+            action = "updated" if any(refs.get(r) != commit for r in model.refs) else "unchanged"
+            receive(reader, model, {}, progress)
+        _register(repository, model)
+        whole = repository.current(repository.refs()) == commit
+        return open_revision(repository, commit, whole=whole), action
+
+
+def _holds(path: Path, file: PackedFile, progress: Progress) -> bool:
+    if not path.is_file() or path.stat().st_size != file.size:
+        return False
+    progress.expect(file.size)
+    return sha256_file(path, progress) == file.sha256
+
+
+def _add(
+    reader: PackReader,
+    model: PackedModel,
+    repository: Repository,
+    lacking: list[PackedFile],
+    progress: Progress,
+) -> None:
+    commit, known = str(model.hash), repository.path.is_dir()
+    blobs = {file.blob: file for file in lacking}.values()
+    new = [f for f in blobs if not _holds(repository.path / f"blobs/{f.blob}", f, progress)]
+    parent = repository.path if known else repository.path.parent
+    require_space(parent, sum(file.size for file in new), model.name)
+    with staging.staging(parent) as folder:
+        draft = Repository(model.name, folder)
+        receive(reader, model, {file: folder / f"blobs/{file.blob}" for file in new}, progress)
+        for file in lacking:
+            link = draft.snapshot(commit) / file.path
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(os.path.relpath(folder / f"blobs/{file.blob}", link.parent))
+        if not known:
+            _register(draft, model)
+            staging.publish(folder, repository.path)
+            return
+        names = [f"blobs/{file.blob}" for file in new]
+        if repository.snapshot(commit).exists():
+            names += [f"snapshots/{commit}/{file.path}" for file in lacking]
+        else:
+            names.append(f"snapshots/{commit}")
+        for name in names:
+            (repository.path / name).parent.mkdir(parents=True, exist_ok=True)
+            os.replace(folder / name, repository.path / name)
+
+
+def _register(repository: Repository, model: PackedModel) -> None:
+    """The refs, and a listing by which health will miss a file that goes."""
+    commit = str(model.hash)
+    if read_listing(repository, commit) is None:
+        files = {
+            f.path: Published(f.size, str(f.blob), f.sha256 if f.blob == f.sha256 else None)
+            for f in model.files
+        }
+        write_listing(repository, commit, files, (n for n in files if not roles.is_incidental(n)))
+    for ref in model.refs:
+        repository.write_ref(ref, commit)
+    repository.note(commit, "pulling").unlink(missing_ok=True)
+    repository.note(commit, "removing").unlink(missing_ok=True)

@@ -1,0 +1,38 @@
+"""A packed folder into the workspace home."""
+
+from mlxk.core import staging
+from mlxk.core.disk import require_space
+from mlxk.core.model import building, manifest
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.inventory import Content, inventory
+from mlxk.core.model.manifest import Manifest, Provenance
+from mlxk.core.model.workspaces import open_folder, workspace_home
+from mlxk.core.pack.contents import PackedModel
+from mlxk.core.pack.reading import PackReader
+from mlxk.core.pack.receiving import receive
+from mlxk.core.progress import Progress
+
+
+def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple[ModelFolder, str]:
+    """Returns the model in its new place, and the action."""
+    target = workspace_home() / model.name
+    contents = {f.path: Content(f.size, f.sha256) for f in model.files}
+    tracked = {name: content for name, content in contents.items() if manifest.is_tracked(name)}
+    staging.sweep(target.parent)
+    if not staging.is_free(target):
+        there = open_folder(target)
+        names = building.tracked_files(there)
+        if set(names) != set(tracked) or inventory(there, names, progress) != tracked:
+            remedy = "move it away, or set MLXK_WORKSPACE_HOME to another folder"
+            raise staging.occupied(target, "exists and differs from the pack's", remedy)
+        receive(reader, model, {}, progress)
+        return there, "unchanged"
+    require_space(target.parent, sum(file.size for file in model.files), model.name)
+    with staging.staging(target.parent) as folder:
+        receive(reader, model, {file: folder / file.path for file in model.files}, progress)
+        if not manifest.has_manifest(folder):
+            made = Provenance(model.name, None, [{"operation": "unpack", "source": model.name}])
+            manifest.write_manifest(folder, Manifest(made, tracked))
+        building.flush(folder, list(contents))
+        staging.publish(folder, target)
+    return open_folder(target), "unpacked"

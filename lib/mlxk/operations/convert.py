@@ -1,0 +1,113 @@
+"""A model with other weights, or a new index, as a workspace."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from mlxk.core.copying import copy_files
+from mlxk.core.disk import require_space
+from mlxk.core.errors import Failure
+from mlxk.core.model import building, manifest, roles, traits
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.indexing import INDEX, build_index
+from mlxk.core.model.integrity import require_healthy
+from mlxk.core.model.inventory import blob_names, inventory, size_of
+from mlxk.core.model.names import ModelName
+from mlxk.core.model.recipe import BITS, DTYPES, MIXES, MODES, Recipe
+from mlxk.core.model.support import why_not_runnable
+from mlxk.core.model.workspaces import open_folder, workspace_home
+from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.operations.loading import refused_code
+from mlxk.operations.making import Made, find_source, made, short_name
+
+__all__ = ["BITS", "DTYPES", "MIXES", "MODES", "Recipe", "convert"]
+
+_SUPERSEDED = re.compile(
+    r"config\.json|hf_quant_config\.json|quantize_config\.json|[^/]*\.index\.json"
+    r"|(?:model|weights|consolidated)[^/]*\.safetensors"
+)
+
+
+def convert(
+    wanted: ModelName,
+    recipe: Recipe,
+    output: str | None = None,
+    *,
+    trusted: bool = False,
+    progress: Progress = UNWATCHED,
+) -> Made:
+    """`recipe` must have been completed."""
+
+    def result_name(name: str) -> str:
+        return f"{short_name(name)}-{recipe.suffix()}"
+
+    source = find_source(wanted, result_name)
+    target = Path(output) if output else workspace_home() / result_name(source.name)
+    building.check_outside(target, [source])
+    require_healthy(source)
+    if not recipe.repair_index:
+        _require_convertible(source, trusted)
+    step = building.step_from(source, "convert", progress) | {"settings": recipe.settings()}
+    if building.is_made(target, step, progress):
+        return made(open_folder(target), "unchanged", building.label(source))
+    provenance = manifest.provenance(source).then(step)
+    if recipe.repair_index:
+        fill = _plan_repair(source, progress)
+    else:
+        fill = _plan_conversion(source, recipe, target, trusted, progress)
+    if source.repository:  # damage would be beyond finding once the weights are rewritten
+        blob_names(source, inventory(source, building.tracked_files(source), progress))
+    building.build(target, provenance, fill, progress)
+    return made(open_folder(target), "converted", building.label(source))
+
+
+def _require_convertible(source: ModelFolder, trusted: bool) -> None:
+    kind = traits.kind(source)
+    if source.config.get("model_file") and not trusted:
+        raise refused_code(source)
+    reason = None if source.config.get("model_file") else why_not_runnable(source)
+    if kind == "embedding":
+        reason = "it is an embedding model, and only text, vision and Whisper models can be"
+    if reason or kind == "unknown":
+        raise _unsupported(source, f"cannot be converted: {reason or 'its kind is unknown'}")
+
+
+def _plan_repair(source: ModelFolder, progress: Progress) -> Callable[[Path], None]:
+    shards = sorted(name for name in traits.weight_files(source) if name.endswith(".safetensors"))
+    if not shards:
+        raise _unsupported(source, "has no safetensors weights, so there is nothing to index")
+    index = build_index(source.path, shards)
+    names = [name for name in building.tracked_files(source) if name != INDEX]
+
+    def fill(folder: Path) -> None:
+        copy_files(source, names, folder, progress)
+        (folder / INDEX).write_text(index)
+
+    return fill
+
+
+def _plan_conversion(
+    source: ModelFolder, recipe: Recipe, target: Path, trusted: bool, progress: Progress
+) -> Callable[[Path], None]:
+    from mlxk.core.engine.conversion.converting import Conversion
+
+    conversion = Conversion(source, recipe, trusted=trusted)
+    names = [name for name in building.tracked_files(source) if _is_carried(source, name)]
+    require_space(target.resolve().parent, conversion.size + size_of(source, names), source.name)
+
+    def fill(folder: Path) -> None:
+        copy_files(source, names, folder, progress)
+        conversion.write(folder, progress)
+
+    return fill
+
+
+def _is_carried(source: ModelFolder, name: str) -> bool:
+    """All but the old weights, in whatever format, and the files that describe them."""
+    if name in traits.weight_files(source) or _SUPERSEDED.fullmatch(name):
+        return False
+    return name.endswith(".safetensors") or not roles.is_weights(name)
+
+
+def _unsupported(source: ModelFolder, what: str) -> Failure:
+    return Failure("unsupported_model", f"{source.name} {what}", name=source.name)

@@ -1,0 +1,97 @@
+"""Models as one tar stream, mlxk-pack(5)."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlxk.core import staging
+from mlxk.core.disk import require_space
+from mlxk.core.errors import Failure
+from mlxk.core.model import building
+from mlxk.core.model.description import describe
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.integrity import require_healthy
+from mlxk.core.model.inventory import blob_names, inventory, regular_files
+from mlxk.core.model.lookup import Catalogue
+from mlxk.core.model.names import ModelName
+from mlxk.core.pack import writing
+from mlxk.core.pack.contents import PackedFile, PackedModel, validate
+from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.operations.making import Made, short_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packed(Made):
+    file: Path
+
+
+class Packer:
+    """The manifest comes first, so every model is `add`ed before a byte is written."""
+
+    def __init__(self, progress: Progress = UNWATCHED) -> None:
+        self._catalogue, self._progress = Catalogue(), progress
+        self._models: dict[str, tuple[PackedModel, ModelFolder]] = {}
+
+    def add(self, wanted: ModelName) -> None:
+        source = self._catalogue.find(wanted)
+        if any(source.path == added.path for _, added in self._models.values()):
+            return
+        require_healthy(source)
+        model = _listed(source, self._progress)
+        if clash := self._models.get(model.folder):
+            message = f"{clash[1].path} and {source.path} would both be {model.name}; rename one"
+            raise Failure("invalid_input", message, name=source.name)
+        self._models[model.folder] = model, source
+
+    def send(self, write: Callable[[bytes], object]) -> None:
+        """With no models there is no stream."""
+        if cargo := self._cargo():
+            self._progress.expect(writing.stream_size(cargo))
+            for chunk in writing.stream(cargo, self._progress):
+                write(chunk)
+
+    def save(self, file: str) -> list[Packed]:
+        cargo, target = self._cargo(), Path(os.path.abspath(file))
+        if not cargo:
+            return []
+        building.check_outside(target, list(cargo.values()))
+        place, size = target.resolve(), writing.stream_size(cargo)
+        staging.sweep(place.parent)
+        if exists := os.path.lexists(target):
+            if not (target.is_file() and target.stat().st_size == size and self._equals(target)):
+                raise staging.occupied(target, "exists and is not this pack")
+        else:
+            require_space(place.parent, size, target.name)
+            with staging.staging(place.parent) as folder:
+                with open(folder / "pack", "wb") as draft:
+                    self.send(draft.write)
+                staging.publish(folder / "pack", place)
+        action = "unchanged" if exists else "packed"
+        return [
+            Packed(**vars(describe(m)), action=action, source=building.label(m), file=target)
+            for m in cargo.values()
+        ]
+
+    def _cargo(self) -> writing.Cargo:
+        return dict(self._models[folder] for folder in sorted(self._models))
+
+    def _equals(self, target: Path) -> bool:
+        self._progress.expect(target.stat().st_size)
+        with open(target, "rb") as file:
+            chunks = writing.stream(self._cargo(), self._progress)
+            return all(file.read(len(chunk)) == chunk for chunk in chunks)
+
+
+def _listed(source: ModelFolder, progress: Progress) -> PackedModel:
+    contents = inventory(source, regular_files(source), progress)
+    blobs = blob_names(source, contents) if source.repository else {}
+    files = tuple(PackedFile(n, c.size, c.sha256, blobs.get(n)) for n, c in contents.items())
+    name = source.name if source.repository else short_name(source.name)
+    model = PackedModel(name, source.location, source.hash, tuple(sorted(source.refs)), files)
+    try:
+        validate(model)
+    except ValueError as error:
+        message = f"{source.name} cannot be packed, because of {error}; rename that"
+        raise Failure("invalid_input", message, name=source.name) from error
+    return model

@@ -1,0 +1,44 @@
+"""The models of a pack into the cache and the workspace home."""
+
+from collections.abc import Iterator
+from io import BufferedReader
+
+from mlxk.core.errors import Failure, as_failure
+from mlxk.core.pack import into_cache, into_workspace
+from mlxk.core.pack.contents import PackedModel
+from mlxk.core.pack.reading import BrokenPack, PackReader, has_more
+from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.operations.making import Made, made
+
+
+def unpack(
+    stream: BufferedReader, source: str, progress: Progress = UNWATCHED
+) -> Iterator[Made | Failure]:
+    """One outcome for each model, of one pack or of several in a row."""
+    more = bool(stream.peek(1))
+    while more:
+        reader = PackReader(stream)
+        progress.expect(sum(file.size for model in reader.models for file in model.files))
+        for index, model in enumerate(reader.models):
+            try:
+                yield _unpack_model(reader, model, source, progress)
+            except BrokenPack as broken:
+                for lost in reader.models[index:]:
+                    message = f"{lost.name} was not installed: {broken.message}"
+                    yield Failure(broken.type, message, name=lost.name)
+                return
+        more = has_more(stream)
+
+
+def _unpack_model(
+    reader: PackReader, model: PackedModel, source: str, progress: Progress
+) -> Made | Failure:
+    install = into_cache.install if model.location == "cache" else into_workspace.install
+    try:
+        return made(*install(reader, model, progress), source)
+    except BrokenPack:
+        raise
+    except (Failure, OSError) as error:
+        for _ in reader.files(model):  # the models after it may be sound
+            pass
+        return as_failure(error).about(name=model.name)
