@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 
 from mlxk.cli.parser import Parser, size
+from mlxk.operations import Failure
 from mlxk.operations.loading import LoadOptions
 
 
@@ -30,7 +31,7 @@ def add_server(parser: Parser) -> None:
     parser.add_argument(
         "--server",
         metavar="URL",
-        default=os.environ.get("MLXK_SERVER") or None,
+        default=os.environ.get("MLXK_SERVER"),
         help="run on this mlxk-serve instead of loading the model (default: $MLXK_SERVER)",
     )
 
@@ -38,3 +39,11 @@ def add_server(parser: Parser) -> None:
 def load_options(args: Namespace) -> LoadOptions:
     trusted = getattr(args, "trust_remote_code", False)
     return LoadOptions(args.offline, trusted, args.memory_limit, args.force)
+
+
+def refuse_with_server(args: Namespace, *flags: str) -> None:
+    """The server loads the model its own way, so flags about loading could have no effect."""
+    for flag in (*flags, "--memory-limit", "--force", "--trust-remote-code"):
+        if args.server and getattr(args, flag[2:].replace("-", "_"), None):
+            message = f"{flag} has no effect on a server; drop it, or load here with --server ''"
+            raise Failure("usage", message)

@@ -28,6 +28,7 @@ class Tool:
     parser: Callable[[], Parser]
     work: Callable[[Namespace], Iterable[Any]]
     raw: Callable[[Namespace], bool] = lambda args: False
+    keeps_ledger: bool = True
 
 
 class Terminated(BaseException):
@@ -92,7 +93,8 @@ def _form(json: bool, text: bool) -> Form:
 
 def _outcomes(tool: Tool, args: Namespace, sink: Sink) -> Generator[Any, None, None]:
     try:
-        args.ledger = sink.keep_ledger(args.resume) if getattr(args, "resume", None) else None
+        resume = getattr(args, "resume", None) if tool.keeps_ledger else None
+        args.ledger = None if resume is None else sink.keep_ledger(resume)
         yield from tool.work(args)
     except Exception as error:
         yield as_failure(error)

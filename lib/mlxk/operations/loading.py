@@ -1,5 +1,8 @@
 """What every engine does before it loads a model: find, fetch, check, and plan the memory."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mlxk.core.cache.location import hub_is_offline
@@ -20,6 +23,7 @@ _TOOLS = {
     "speech": "mlxk-transcribe",
     "embedding": "mlxk-embed",
 }
+_MOST_FOR_PREFIXES = 2 * 2**30
 _LEAST_TOKENS = 2048
 """A model fits when its weights do, with the KV cache of this many tokens (or its context)."""
 
@@ -39,6 +43,8 @@ class Plan:
     widen: bool
     kv_tokens: int | None
     needed_bytes: int
+    prefix_bytes: int = 0
+    """What may be spent on KV caches kept for prompts that start alike."""
 
 
 def ready_model(
@@ -65,6 +71,23 @@ def refused_code(model: ModelFolder) -> Failure:
     return Failure("remote_code_refused", message, name=model.name)
 
 
+@contextmanager
+def loading(model: ModelFolder) -> Iterator[None]:
+    """Around an engine's import and load: what a library raises here is about the model."""
+    gc.disable()  # the imports make a million objects that stay; collecting them is wasted time
+    try:
+        yield
+    except (Failure, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise refused_code(model) from error
+        message = f"{model.name} does not load: {type(error).__name__}: {str(error)[:300]}"
+        raise Failure("unsupported_model", message, name=model.name) from error
+    finally:
+        gc.enable()
+
+
 def _find_or_pull(wanted: ModelName, options: LoadOptions, progress: Progress) -> ModelFolder:
     try:
         return Catalogue().find(wanted)
@@ -78,12 +101,15 @@ def _find_or_pull(wanted: ModelName, options: LoadOptions, progress: Progress) -
     return fetch_for_use(wanted, progress)
 
 
-def plan_load(model: ModelFolder, options: LoadOptions) -> Plan:
-    """Decide how the model goes into memory, and note that it was used. This imports MLX."""
+def plan_load(model: ModelFolder, options: LoadOptions, shares: int = 1) -> Plan:
+    """Decide how the model goes into memory, and note that it was used. This imports MLX.
+
+    A sharded model has `shares` machines like this one.
+    """
     from mlxk.core.engine import device
 
     room = device.available_bytes() if options.memory_limit is None else options.memory_limit
-    plan = fit(model, footprint(model), room, cpu=device.on_cpu(), force=options.force)
+    plan = fit(model, footprint(model), room * shares, cpu=device.on_cpu(), force=options.force)
     if reason := device.why_untuned():
         notices.warning(f"running many times slower than it could: {reason}")
     mark_used(model)
@@ -102,6 +128,9 @@ def fit(model: ModelFolder, sizes: Footprint, room: int, *, cpu: bool, force: bo
         )
         figures = {"needed_bytes": needed, "available_bytes": room}
         raise Failure("insufficient_memory", message, name=model.name, **figures)
+    spare = max(0, room - needed)
+    prefix_bytes = min(spare // 4, _MOST_FOR_PREFIXES)
     if force or not sizes.kv_values:
-        return Plan(widen, None, needed)
-    return Plan(widen, tokens + (room - needed) // sizes.token_bytes(widen=widen), needed)
+        return Plan(widen, None, needed, prefix_bytes)
+    # Half of the spare memory: a batch's cache is copied when a job joins or leaves.
+    return Plan(widen, tokens + spare // 2 // sizes.token_bytes(widen=widen), needed, prefix_bytes)

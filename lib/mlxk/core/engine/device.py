@@ -1,5 +1,7 @@
 """What differs between Metal and the CPU, for every engine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import mlx.core as mx
@@ -36,11 +38,20 @@ def settle(model: Any, *, widen: bool) -> None:
 
     On the CPU only float32 products reach BLAS; 16-bit and quantized ones run scalar code.
     """
+    with settling(model, widen=widen):
+        pass
+
+
+@contextmanager
+def settling(model: Any, *, widen: bool) -> Iterator[None]:
+    """`settle`, on MLX's own thread while the block runs."""
     if widen:
         model.set_dtype(mx.float32)
         dense = [(name, layer) for name, m in model.named_modules() if (layer := _dense(m))]
         if dense:
             model.update_modules(tree_unflatten(dense))
+    mx.async_eval(model.parameters())
+    yield
     mx.eval(model.parameters())
     mx.clear_cache()
 

@@ -1,0 +1,97 @@
+"""mlxk-embed: a vector for each text."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from io import BufferedReader
+from typing import Any
+
+from mlxk.cli import options
+from mlxk.cli.generation import operand_text
+from mlxk.cli.items import Input, Item
+from mlxk.cli.jobs import Job, as_jobs, sniff, stream_items
+from mlxk.cli.lines import open_stdin
+from mlxk.cli.parser import Parser, whole_number
+from mlxk.cli.pipeline import Stages, in_order
+from mlxk.cli.runner import Tool, run
+from mlxk.operations import Failure, embed, notices
+from mlxk.operations.embed import Embedded, Passage, Vector
+from mlxk.operations.worker import Loaded
+from mlxk.output.progress import Bar
+
+_EXAMPLES = [
+    "mlxk-embed sentence-transformers/all-MiniLM-L6-v2 < lines.txt > vectors.jsonl",
+    "mlxk-embed MiniLM --query 'how do I reset it?' | jq -c .data.embedding",
+]
+
+
+def parser() -> Parser:
+    parser = Parser("embed", "Write a unit vector for each text, line or job.", _EXAMPLES)
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an embedding model")
+    add("texts", nargs="*", type=operand_text, metavar="TEXT", help="without any, stdin is read")
+    add("--query", action="store_true", help="embed as a search query, with the model's prompt")
+    add("--instruct", type=operand_text, metavar="TASK", help="embed as a query for this task")
+    width = whole_number(1, 1024)
+    add(
+        "--batch-size", type=width, default=embed.BATCH_SIZE, metavar="N", help="most texts at once"
+    )
+    add("--batch", dest="input", action="store_const", const="records", help="--input records")
+    options.add_remote_code(parser)
+    options.add_server(parser)
+    options.add_jobs(parser)
+    options.add_loading(parser)
+    return parser
+
+
+def _items(args: Namespace) -> Iterable[Input]:
+    if args.texts in ([], ["-"]):
+        return _stdin_items(open_stdin("give a TEXT, or pipe in lines or jobs"), args.input)
+    if args.input:
+        raise Failure("usage", "--input describes stdin, which is not read when a TEXT is given")
+    return [Item(text) for text in args.texts]
+
+
+def _stdin_items(stdin: BufferedReader, form: str | None) -> Iterator[Input]:
+    head, is_records = (b"", False) if form else sniff(stdin)
+    guess = "records" if is_records else "lines"
+    yield from stream_items(stdin, head, form or guess, guessed=not form)
+
+
+def _start(args: Namespace) -> Loaded:
+    if args.server:
+        from mlxk.operations import remote
+
+        return remote.embedder(args.server, args.model, args.batch_size)
+    with Bar("downloading") as bar:
+        return embed.start(args.model, options.load_options(args), args.batch_size, bar)
+
+
+def _result(job: Job, model: Loaded, passage: Passage, vector: Vector) -> Embedded:
+    rest = job.remaining("text")
+    return Embedded(
+        job.id, model.name, model.hash, passage.text, rest, vector.values, vector.truncated
+    )
+
+
+def work(args: Namespace) -> Iterator[Any]:
+    options.refuse_with_server(args)
+
+    def request(job: Job) -> Passage:
+        own = {"text": job.fields["text"]} if job.is_result else job.fields
+        query = own["query"] if isinstance(own.get("query"), bool) else args.query
+        return Passage.of({"instruct": args.instruct} | own | {"query": query})
+
+    truncated = 0
+    jobs = as_jobs(_items(args), "text", args.ledger)
+    stages = Stages(request, lambda: _start(args), _result)
+    for outcome in in_order(jobs, stages, show_progress=not args.stdout.isatty()):
+        truncated += isinstance(outcome, Embedded) and outcome.truncated
+        yield outcome
+    if truncated:
+        notices.warning(
+            f'texts longer than the model reads: {truncated}; they have "truncated":true'
+        )
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run(Tool("embed", parser, work), argv)

@@ -1,0 +1,1 @@
+"""Generation apart from any engine: what is asked, and how tokens become an answer."""

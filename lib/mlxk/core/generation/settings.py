@@ -1,0 +1,102 @@
+"""The settings of one answer, checked the same way for flags, jobs and HTTP requests."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mlxk.core.errors import Failure
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_tokens: int = 2048
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int = 0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    seed: int | None = None
+    stop: list[str] | None = None
+    schema: dict[str, Any] | None = None
+    choices: list[str] | None = None
+    tools: list[dict[str, Any]] | None = None
+    raw: bool = False
+    no_think: bool = False
+    max_image_size: int | None = None
+    no_tiling: bool = False
+    exif_context: bool = False
+
+    def updated(self, fields: Mapping[str, Any]) -> "Settings":
+        """These settings, with those that `fields` names. A null changes nothing."""
+        given = {name: value for name in _RULES if (value := fields.get(name)) is not None}
+        if isinstance(given.get("stop"), str):
+            given["stop"] = [given["stop"]]
+        for name, value in given.items():
+            accepts, expected = _RULES[name]
+            if not accepts(value):
+                raise Failure("invalid_input", f"{name} must be {expected}, not {value!r:.80}")
+        settings = replace(self, **given)
+        if (settings.schema is not None) + bool(settings.choices) + bool(settings.tools) > 1:
+            raise Failure("invalid_input", "use only one of schema, choices and tools")
+        if settings.constrained and settings.stop:
+            raise Failure("invalid_input", "stop would cut schema or choices short; drop it")
+        if settings.raw and settings.tools:
+            raise Failure("invalid_input", "tools need the chat template; drop raw")
+        return settings
+
+    @property
+    def constrained(self) -> bool:
+        return self.schema is not None or bool(self.choices)
+
+
+Rule = tuple[Callable[[Any], bool], str]
+
+
+def _whole(least: int, most: float = math.inf) -> Callable[[Any], bool]:
+    return lambda value: type(value) is int and least <= value <= most
+
+
+def _number(least: float, most: float) -> Rule:
+    def accepts(value: Any) -> bool:
+        return type(value) in (int, float) and bool(least <= value <= most)
+
+    return accepts, f"a number from {least} to {most}"
+
+
+def _texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) and item for item in value)
+
+
+def _tools(value: Any) -> bool:
+    return isinstance(value, list) and all(
+        isinstance(tool, dict)
+        and isinstance(tool.get("function"), dict)
+        and isinstance(tool["function"].get("name"), str)
+        for tool in value
+    )
+
+
+_SWITCH: Rule = (lambda value: isinstance(value, bool), "true or false")
+_RULES: dict[str, Rule] = {
+    "max_tokens": (_whole(1), "a whole number, 1 or more"),
+    "temperature": _number(0, 100),
+    "top_p": _number(0, 1),
+    "top_k": (_whole(0), "a whole number, 0 or more"),
+    "min_p": _number(0, 1),
+    "repetition_penalty": _number(0.01, 100),
+    "presence_penalty": _number(-2, 2),
+    "frequency_penalty": _number(-2, 2),
+    "seed": (_whole(-(2**63), 2**64 - 1), "a whole number of at most 64 bits"),
+    "stop": (_texts, "a string or a list of strings, none empty"),
+    "schema": (lambda value: isinstance(value, dict), "a JSON Schema object"),
+    "choices": (lambda value: _texts(value) and bool(value), "a list of strings, none empty"),
+    "tools": (_tools, 'a list of {"type": "function", "function": {"name": …}}'),
+    "raw": _SWITCH,
+    "no_think": _SWITCH,
+    "max_image_size": (_whole(32), "a whole number of pixels, 32 or more"),
+    "no_tiling": _SWITCH,
+    "exif_context": _SWITCH,
+}
