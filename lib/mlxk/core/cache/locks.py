@@ -25,7 +25,6 @@ def blob_lock(repository: Repository, etag: str) -> Path:
 @contextmanager
 def changing(repository: Repository, timeout: float = 0) -> Iterator[None]:
     """Keep our other tools from changing this model. Waits `timeout` seconds for them."""
-    _folder(repository).mkdir(parents=True, exist_ok=True)
     with holding(_folder(repository) / _OURS, repository.name, timeout):
         yield
 
@@ -33,7 +32,16 @@ def changing(repository: Repository, timeout: float = 0) -> Iterator[None]:
 @contextmanager
 def holding(lock: Path, name: str | None, timeout: float = 0) -> Iterator[None]:
     """Hold `lock`, or raise model_in_use about the model `name`."""
-    descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        descriptor = None
+    if descriptor is None:  # nobody holds a lock that cannot be made, and a full disk needs rm
+        yield
+        return
     try:
         deadline = time.monotonic() + max(timeout, 2 * _POLL)  # outlast another's `is_held`
         while not _take(descriptor, lock, fcntl.LOCK_EX):

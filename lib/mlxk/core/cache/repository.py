@@ -15,8 +15,9 @@ COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 NOTES = ".mlxk"
 """Our folder in a repository's. huggingface_hub ignores it, and removes it with the model."""
 
-Note = Literal["json", "used", "pulling", "removing"]
+Note = Literal["json", "used", "pulling"]
 _PREFIX = "models--"
+_REMOVING = ".removing-"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,15 @@ class Repository:
         """The commits that have this kind of note."""
         notes = (entry.name.partition(".") for entry in entries(f"{self.path}/{NOTES}"))
         return [commit for commit, _, found in notes if found == kind and COMMIT.fullmatch(commit)]
+
+    def discarded(self, commit: str) -> Path:
+        """Where a snapshot goes, in one step, when its removal begins."""
+        return self.path / (_REMOVING + commit)
+
+    def removals(self) -> list[str]:
+        """The commits whose removal has begun and not ended."""
+        names = (entry.name for entry in entries(self.path) if entry.name.startswith(_REMOVING))
+        return list(filter(COMMIT.fullmatch, (name.removeprefix(_REMOVING) for name in names)))
 
     def commits(self) -> list[str]:
         found = entries(f"{self.path}/snapshots")

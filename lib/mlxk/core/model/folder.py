@@ -4,7 +4,7 @@ import json
 import os
 import re
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -27,6 +27,8 @@ class ModelFolder:
     hash: str | None = None
     refs: tuple[str, ...] = ()
     scope: Literal["model", "revision"] = "model"
+    expected: Listing | None = field(default=None, compare=False, repr=False)
+    """What the hub says now, in place of what the cache remembers."""
 
     @property
     def location(self) -> Literal["cache", "workspace"]:
@@ -50,7 +52,9 @@ class ModelFolder:
     @cached_property
     def listing(self) -> Listing | None:
         """What the hub holds for this revision, if the cache remembers."""
-        return read_listing(self.repository, self.hash) if self.repository and self.hash else None
+        if self.expected or not (self.repository and self.hash):
+            return self.expected
+        return read_listing(self.repository, self.hash)
 
     @cached_property
     def card(self) -> str:

@@ -35,27 +35,39 @@ class Catalogue:
             if not os.path.isdir(name):
                 raise Failure("model_not_found", f"{name} is not a folder", name=name)
             return Path(name)
-        if name not in self._places:
-            self._list()
         # A record's name is already whole: it must not come to mean another model.
-        for rule in _rules(wanted)[: 1 if exact else 2 if wanted.location else None]:
+        place = self._match(wanted, 1 if exact else 2 if wanted.location else None)
+        if place is None:
+            raise _not_found(wanted, exact)
+        return place
+
+    def spelled(self, wanted: ModelName) -> Place | None:
+        """What has this whole name, in any letter case or under mlx-community."""
+        return self._match(wanted, 2 if wanted.location else 3)
+
+    def _match(self, wanted: ModelName, rules: int | None) -> Place | None:
+        if wanted.name not in self._places:
+            self._list()
+        places = self._places  # another thread may list them again
+        for rule in _rules(wanted)[:rules]:
             found = [
                 (known, place)
-                for known in rule(self._places)
-                for place in self._places[known]
+                for known in rule(places)
+                for place in places[known]
                 if wanted.location != ("cache" if isinstance(place, Path) else "workspace")
             ]
             if len(found) == 1:
                 return found[0][1]
             if found:
-                raise _ambiguous(name, found)
-        raise _not_found(wanted, exact)
+                raise _ambiguous(wanted.name, found)
+        return None
 
     def _list(self) -> None:
-        self._places = {repository.name: [repository] for repository in repositories()}
+        places: dict[str, list[Place]] = {found.name: [found] for found in repositories()}
         home = workspace_home()
         for name in workspace_names():
-            self._places.setdefault(name, []).append(home / name)
+            places.setdefault(name, []).append(home / name)
+        self._places = places
 
 
 def _rules(wanted: ModelName) -> list[Callable[[dict[str, list[Place]]], list[str]]]:
@@ -112,7 +124,7 @@ def cached_commit(repository: Repository, refs: dict[str, str], revision: str) -
     if revision in refs:
         return refs[revision]
     name = repository.name
-    known = {*repository.commits(), *refs.values(), *repository.noted("removing")}
+    known = {*repository.commits(), *refs.values(), *repository.removals()}
     matches = sorted(commit for commit in known if commit.startswith(revision.lower()))
     if len(matches) > 1:
         message = f"{len(matches)} revisions of {name} start with {revision}; give more digits"

@@ -1,0 +1,46 @@
+"""mlxk-ls: the models on this machine."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from mlxk.cli.keeping import add_keep, read_keep
+from mlxk.cli.parser import Parser, duration, size
+from mlxk.cli.runner import Tool, run
+from mlxk.operations.ls import ORDERS, Query, list_models
+
+
+def parser() -> Parser:
+    parser = Parser(
+        "ls",
+        "List the models in the Hugging Face cache and the workspace home.",
+        [
+            "mlxk-ls whisper",
+            "mlxk-ls > models.lock",
+            "mlxk-ls --over-budget 200G --keep models.lock | mlxk-rm --force",
+        ],
+    )
+    add = parser.add_argument
+    add("pattern", nargs="?", metavar="PATTERN", help="part of a name, or a glob")
+    add("--revisions", action="store_true", help="list each cached revision")
+    add("--sort", choices=list(ORDERS), help="by name, or the largest or latest first")
+    add("--unused", type=duration, metavar="AGE", help="only those not used for AGE, such as 30d")
+    add(
+        "--over-budget",
+        type=size,
+        metavar="SIZE",
+        help="only the least recently used, enough to get the cache under SIZE",
+    )
+    add_keep(parser)
+    return parser
+
+
+def work(args: Namespace) -> Iterable[Any]:
+    keep = read_keep(args)
+    return list_models(
+        Query(args.pattern, args.revisions, args.sort, args.unused, args.over_budget, keep)
+    )
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run(Tool("list", parser, work), argv)

@@ -1,0 +1,123 @@
+"""Taking models, revisions and blobs out of the cache, and only their own bytes.
+
+A snapshot is first moved aside in one step and deleted last. So no reader sees half of one, and
+after a crash it still tells which blobs were to go.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from mlxk.core.cache import locks
+from mlxk.core.cache.eraser import Eraser
+from mlxk.core.cache.location import cache_root
+from mlxk.core.cache.repository import NOTES, Repository, is_inside
+from mlxk.core.cache.store import Store
+from mlxk.core.errors import Failure
+from mlxk.core.folders import entries, walk
+
+_PARTS = ("blobs", "snapshots", "refs", "trees", ".no_exist", NOTES)
+_STORE_WAIT = 10
+
+
+def outward_links(repository: Repository) -> list[Path]:
+    """The model's folders that are links to somewhere else."""
+    if repository.path.is_symlink():
+        return [repository.path]
+    return [path for part in _PARTS if (path := repository.path / part).is_symlink()]
+
+
+class Remover:
+    """Each method returns the bytes freed. Call them inside `exclusive`."""
+
+    def __init__(self, *, dry_run: bool = False) -> None:
+        self.eraser = Eraser(dry_run=dry_run)
+        self.store = Store(cache_root())
+
+    @contextmanager
+    def exclusive(self, repository: Repository) -> Iterator[None]:
+        """Raises model_in_use if the model is being downloaded. A dry run writes no lock file."""
+        with nullcontext() if self.eraser.dry_run else locks.changing(repository):
+            locks.require_idle(repository, ours_too=self.eraser.dry_run)
+            yield
+
+    def model(self, repository: Repository) -> int:
+        links = outward_links(repository)
+        for link in links:
+            self.eraser.erase(link)
+        if repository.path in links:
+            return 0
+        freed = 0
+        if repository.path / "snapshots" not in links:
+            freed += sum(self._set_aside(repository, commit) for commit in repository.commits())
+        if repository.path / "blobs" not in links:
+            freed += sum(self.blob(Path(blob.path)) for blob in entries(repository.path / "blobs"))
+        return freed + self.eraser.erase(repository.path)
+
+    def revision(self, repository: Repository, commit: str) -> int:
+        """The last revision takes the model's folder with it."""
+        others = [s for s in self.snapshots(repository) if s.name != commit]
+        if not others:
+            return self.model(repository)
+        if links := outward_links(repository):
+            message = f"{links[0]} is a link out of the cache, so nothing behind it is deleted"
+            raise Failure("io_error", message, name=repository.name, file=str(links[0]))
+        kept = blobs_used(repository, others)
+        freed = self._set_aside(repository, commit)
+        return freed + self.remains(repository, commit, kept)
+
+    def remains(self, repository: Repository, commit: str, kept: set[str]) -> int:
+        """All that belongs to a revision which was set aside, but for the blobs `kept`."""
+        home, snapshots = (
+            repository.path,
+            [repository.discarded(commit), repository.snapshot(commit)],
+        )
+        own = [home / "refs" / ref for ref, target in repository.refs().items() if target == commit]
+        own += [home / "trees" / f"{commit}.json", home / ".no_exist" / commit]
+        own += [Path(note.path) for note in entries(home / NOTES) if note.name.startswith(commit)]
+        freed = sum(map(self.eraser.erase, own))
+        for name in sorted(blobs_used(repository, snapshots) - kept):
+            freed += self.blob(home / "blobs" / name)
+        return freed + sum(map(self.eraser.erase, snapshots))
+
+    def snapshots(self, repository: Repository) -> list[Path]:
+        """Whatever their names: people make snapshot folders by hand."""
+        found = (Path(e.path) for e in entries(repository.path / "snapshots") if e.is_dir())
+        return list(filter(self.eraser.exists, found))
+
+    def blob(self, path: Path) -> int:
+        payload = self.store.payload_of(path)
+        return self.payload(payload, path) if payload else self.eraser.erase(path)
+
+    def payload(self, payload: Path, leaving: Path | None = None) -> int:
+        """Delete the link `leaving`, and first the shared file if nothing else uses it."""
+        lock, freed = Path(f"{payload}.lock"), 0
+        with nullcontext() if self.eraser.dry_run else locks.holding(lock, None, _STORE_WAIT):
+            users = self.store.users(payload)
+            if users is not None and not any(map(self.eraser.exists, users - {leaving})):
+                freed = self.eraser.erase(payload) + self.eraser.erase(Path(f"{payload}.refs"))
+            return freed + (self.eraser.erase(leaving) if leaving else 0)
+
+    def _set_aside(self, repository: Repository, commit: str) -> int:
+        if self.eraser.dry_run or not os.path.lexists(repository.snapshot(commit)):
+            return 0
+        freed = self.eraser.erase(repository.discarded(commit))
+        os.rename(repository.snapshot(commit), repository.discarded(commit))
+        return freed
+
+
+def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:
+    """The names in `blobs/` that these snapshots link to, directly or through one another.
+
+    Only a link's last part counts: a snapshot that was set aside is at another depth.
+    """
+    links = [entry.path for snapshot in snapshots for _, entry in walk(snapshot)]
+    used: set[str] = set()
+    while links:
+        link = links.pop()
+        name = os.path.basename(os.readlink(link)) if os.path.islink(link) else ""
+        if name not in used and is_inside(name):
+            used.add(name)
+            links.append(f"{repository.path}/blobs/{name}")
+    return used

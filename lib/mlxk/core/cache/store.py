@@ -1,0 +1,91 @@
+"""Where bytes are kept: a repository's blobs, and the store that repositories share."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from mlxk.core.cache.listing import Published
+from mlxk.core.cache.repository import Repository
+from mlxk.core.folders import entries, read_bytes
+
+_PAYLOAD = re.compile(r"[0-9a-f]{64}")
+_MARKER = ".huggingface-shared-blobs"
+
+
+def link_target(link: Path | str) -> Path | None:
+    """One hop, with no link on the way resolved."""
+    if not os.path.islink(link):
+        return None
+    return Path(os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link))))
+
+
+def partial_downloads(repository: Repository) -> dict[Path, str]:
+    """Each unfinished file, and the name of the blob that it would have become."""
+    found = entries(f"{repository.path}/blobs")
+    return {Path(e.path): e.name.partition(".")[0] for e in found if e.name.endswith(".incomplete")}
+
+
+def has_content(repository: Repository, file: Published) -> bool:
+    """Whether a blob of the right length is there to link to. It may yet have wrong bytes."""
+    places = [repository.path / "blobs" / file.etag]
+    if file.xet_hash and _PAYLOAD.fullmatch(file.xet_hash):
+        places.append(repository.path.parent / "blobs" / file.xet_hash[:2] / file.xet_hash)
+    return any(place.is_file() and place.stat().st_size == file.size for place in places)
+
+
+class Store:
+    """The shared store of the cache at `root`. Without its marker, that folder is not ours."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._folder = root, root / "blobs"
+        marker = self._folder / _MARKER
+        self._valid = _is_plain(marker) and read_bytes(str(marker), 8) == b"1\n"
+        self._valid &= not self._folder.is_symlink()
+        self._links: dict[Path, set[Path]] | None = None
+
+    def payload_of(self, link: Path) -> Path | None:
+        """The file in the store that a repository's blob is a link to, even if that is gone."""
+        target = link_target(link) if self._valid else None
+        if target is None or not _PAYLOAD.fullmatch(target.name):
+            return None
+        payload = self._folder / target.name[:2] / target.name
+        same = os.path.realpath(target.parent) == os.path.realpath(payload.parent)
+        return payload if same and not payload.parent.is_symlink() else None
+
+    def payloads(self) -> list[Path]:
+        return [
+            Path(entry.path)
+            for prefix in (entries(self._folder) if self._valid else ())
+            if prefix.is_dir(follow_symlinks=False)
+            for entry in entries(prefix.path)
+            if _PAYLOAD.fullmatch(entry.name) and entry.name[:2] == prefix.name
+        ]
+
+    def users(self, payload: Path) -> set[Path] | None:
+        """The links to `payload`, or None if that cannot be known. Hold its lock."""
+        try:
+            lines = read_bytes(f"{payload}.refs").decode().splitlines()
+            listed = {self._root / line for line in lines if line}
+            for link in listed:
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    link.lstat()  # a link that cannot be seen may still be there
+            known = listed | self._scanned().get(payload, set())
+            return {link for link in known if self.payload_of(link) == payload}
+        except (OSError, ValueError):
+            return None
+
+    def _scanned(self) -> dict[Path, set[Path]]:
+        """A model folder that was copied or renamed is in no payload's list of users."""
+        if self._links is None:
+            self._links = {}
+            for folder in entries(self._root):
+                with suppress(PermissionError):
+                    for blob in entries(f"{folder.path}/blobs"):
+                        if blob.is_symlink() and (payload := self.payload_of(Path(blob.path))):
+                            self._links.setdefault(payload, set()).add(Path(blob.path))
+        return self._links
+
+
+def _is_plain(path: Path) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)

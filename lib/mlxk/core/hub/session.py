@@ -1,0 +1,106 @@
+"""Talking to the hub with bounded waits, and its errors as ours."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+import httpx2
+from huggingface_hub import constants, errors, set_client_factory
+from huggingface_hub.utils._http import default_client_factory
+
+from mlxk.core.errors import Failure
+
+Answer = TypeVar("Answer")
+
+_USUAL_PATIENCE = 30
+_PAUSES = (0.5, 2.0)
+
+
+def set_patience(seconds: float | None = None) -> float:
+    """Bound every wait for the hub; the library leaves some unbounded. Returns the bound."""
+    patience = seconds or max(_USUAL_PATIENCE, constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    set_client_factory(partial(_client, patience))
+    return patience
+
+
+def _client(patience: float) -> httpx2.Client:
+    def bound(request: httpx2.Request) -> None:
+        request.extensions["timeout"] = httpx2.Timeout(patience).as_dict()
+
+    def refuse_long_waits(response: httpx2.Response) -> None:
+        wait = response.headers.get("Retry-After", "")
+        if response.is_error and wait.isdecimal() and int(wait) > patience:
+            message = f"the hub is busy (HTTP {response.status_code}); run again in {wait} s"
+            raise Failure("network_error", message)
+
+    client = default_client_factory()
+    client.event_hooks["request"].append(bound)
+    client.event_hooks["response"].append(refuse_long_waits)
+    return client
+
+
+def patiently(request: Callable[[], Answer], *, rate_limits: bool = True) -> Answer:
+    """Outlast a server's brief trouble, where the library makes only one attempt."""
+    for pause in _PAUSES:
+        try:
+            return request()
+        except errors.HfHubHTTPError as error:
+            status = error.response.status_code
+            if status < 500 and not (rate_limits and status == 429):
+                raise
+        time.sleep(pause)
+    return request()
+
+
+@contextmanager
+def asking_about(name: str, revision: str | None = None) -> Iterator[None]:
+    """Turn what the library raises into a `Failure` about the model `name`."""
+    try:
+        yield
+    except Failure as failure:
+        raise failure.about(name=name) from failure
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not (found := _failure(cause, name, revision)):
+            cause = cause.__cause__
+        if found:
+            raise found.about(name=name) from error
+        raise
+
+
+def _failure(error: BaseException, name: str, revision: str | None) -> Failure | None:
+    hub = httpx2.URL(constants.ENDPOINT).host  # the whole address may hold a password
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        message = f"the hub cannot be asked about {name} in offline mode; unset HF_HUB_OFFLINE"
+        return Failure("network_error", message)
+    if isinstance(error, errors.HfHubHTTPError):
+        return _refusal(error, name, revision, hub)
+    if isinstance(error, httpx2.TimeoutException):
+        return Failure("network_error", f"{hub} stopped answering about {name}; run again later")
+    if isinstance(error, httpx2.HTTPError | errors.XetDownloadError | errors.FileMetadataError):
+        message = f"cannot get {name} from {hub} ({error}); check the network and run again"
+        return Failure("network_error", message)
+    if isinstance(error, OSError) and str(error).startswith("Consistency check failed"):
+        return Failure("network_error", f"{hub} sent a file of {name} cut short; run again")
+    if isinstance(error, errors.HFValidationError):
+        return Failure("invalid_input", f"{name} is no name on the hub: {error}")
+    return None
+
+
+def _refusal(error: errors.HfHubHTTPError, name: str, revision: str | None, hub: str) -> Failure:
+    status, login = error.response.status_code, "log in with: hf auth login"
+    if isinstance(error, errors.GatedRepoError):
+        return Failure("access_denied", f"{name} is gated; accept its terms on {hub}, and {login}")
+    if isinstance(error, errors.RevisionNotFoundError):
+        return Failure("hash_not_found", f"{name} has no revision {revision} on {hub}")
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return Failure("network_error", f"{hub} lists a file of {name} that it does not serve")
+    if isinstance(error, errors.RepositoryNotFoundError) or status == 404:
+        message = f"{name} is not on {hub}; give its full org/name or, if it is private, {login}"
+        return Failure("model_not_found", message)
+    if status in (401, 403):
+        message = f"{hub} refuses access to {name} (HTTP {status}); check HF_TOKEN, or {login}"
+        return Failure("access_denied", message)
+    return Failure("network_error", f"{hub} answered HTTP {status} about {name}; run again later")

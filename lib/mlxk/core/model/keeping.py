@@ -1,0 +1,35 @@
+"""The models that a --keep file protects. In doubt, it protects more."""
+
+import os
+from collections.abc import Iterable
+
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.names import ModelName, is_path
+
+
+class Keep:
+    def __init__(self, names: Iterable[ModelName] = ()) -> None:
+        self._whole_names: dict[str, list[ModelName]] = {}
+        self._short_names: list[ModelName] = []
+        for kept in names:
+            if is_path(kept.name):
+                self._whole_names.setdefault(os.path.realpath(kept.name), []).append(kept)
+            elif kept.is_full or kept.location:
+                self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
+            else:
+                self._short_names.append(kept)
+
+    def protects(self, model: ModelFolder) -> bool:
+        """Whether removing `model` would take anything that is named."""
+        name = model.name.casefold()
+        named = [kept for kept in self._short_names if kept.name.casefold() in name]
+        named += self._whole_names.get(name, [])
+        if not model.repository:
+            named += self._whole_names.get(os.path.realpath(model.path), [])
+        return any(model.scope == "model" or _covers(kept, model) for kept in named)
+
+
+def _covers(kept: ModelName, revision: ModelFolder) -> bool:
+    if kept.whole or not kept.wanted or not revision.hash:
+        return True
+    return kept.wanted in revision.refs or revision.hash.startswith(kept.wanted.lower())

@@ -1,0 +1,46 @@
+"""Every model on this machine. One that cannot be read never hides another."""
+
+from collections.abc import Iterator
+
+from mlxk.core.cache.repository import Repository, repositories
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.lookup import open_revision
+from mlxk.core.model.workspaces import workspace_home, workspace_names
+
+
+def all_models(*, revisions: bool = False) -> Iterator[ModelFolder]:
+    """The cache by name, then the workspaces."""
+    for repository in _by_name():
+        try:
+            yield from (revisions and revisions_of(repository)) or [open_revision(repository)]
+        except OSError:  # whoever reads this model meets the error again, and reports it
+            yield ModelFolder(repository.name, repository.path, repository)
+    home = workspace_home()
+    for name in workspace_names():
+        yield ModelFolder(name, home / name)
+
+
+def all_names() -> list[dict[str, str]]:
+    """The least that a record needs to name each of `all_models`."""
+    cached = [{"name": repository.name, "location": "cache"} for repository in _by_name()]
+    return cached + [{"name": name, "location": "workspace"} for name in workspace_names()]
+
+
+def _by_name() -> list[Repository]:
+    return sorted(repositories(), key=lambda repository: repository.name.casefold())
+
+
+def revisions_of(repository: Repository) -> list[ModelFolder]:
+    """Also those that a ref names and that are gone."""
+    refs = repository.refs()
+    return [
+        ModelFolder(
+            repository.name,
+            repository.snapshot(commit),
+            repository,
+            commit,
+            tuple(ref for ref in refs if refs[ref] == commit),
+            "revision",
+        )
+        for commit in sorted({*repository.commits(), *refs.values()})
+    ]

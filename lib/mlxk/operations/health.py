@@ -1,0 +1,34 @@
+"""Give a verdict on a model's files, without the network."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mlxk.core.model import integrity
+from mlxk.core.model.description import Model, describe
+from mlxk.core.model.findings import Finding
+from mlxk.core.model.lookup import Catalogue
+from mlxk.core.model.names import ModelName
+from mlxk.core.model.survey import all_names
+from mlxk.core.progress import Progress
+
+__all__ = ["Catalogue", "Checked", "all_names", "check"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked(Model):
+    health: Literal["healthy", "unhealthy"]
+    checked: Literal["quick", "deep"]
+    problems: list[Finding]
+    warnings: list[Finding]
+
+
+def check(wanted: ModelName, catalogue: Catalogue, progress: Progress, *, deep: bool) -> Checked:
+    model = catalogue.find(wanted)
+    findings = integrity.check(model, deep=deep, progress=progress)
+    return Checked(
+        **vars(describe(model, findings)),
+        health="unhealthy" if findings.problems else "healthy",
+        checked="deep" if deep else "quick",
+        problems=findings.problems,
+        warnings=findings.warnings,
+    )

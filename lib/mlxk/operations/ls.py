@@ -1,0 +1,108 @@
+"""List models, or select those that can go."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from mlxk.core.cache.sizes import Sizes, by_identity, repository_sizes
+from mlxk.core.cache.usage import last_used
+from mlxk.core.model.description import Model, describe_anyway, last_modified
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.keeping import Keep
+from mlxk.core.model.survey import all_models, revisions_of
+from mlxk.core.progress import notices
+
+ORDERS: dict[str, Callable[[Model], Any]] = {
+    "name": lambda model: model.name.casefold(),
+    "size": lambda model: model.size_bytes,
+    "modified": lambda model: model.last_modified or "",
+    "used": lambda model: model.last_used or "",
+}
+
+
+@dataclass(frozen=True)
+class Query:
+    pattern: str | None = None
+    revisions: bool = False
+    order: str | None = None
+    unused: float | None = None
+    budget: int | None = None
+    keep: Keep = field(default_factory=Keep)
+
+
+def list_models(query: Query) -> Iterable[Model]:
+    """Unsorted, each model is described and forgotten in turn, so memory stays small."""
+    models: Iterable[ModelFolder] = (
+        model for model in all_models(revisions=query.revisions) if _is_selected(model, query)
+    )
+    if query.budget is not None:
+        models = _over_budget(models, query.budget, revisions=query.revisions)
+    described = map(describe_anyway, models)
+    if query.order is None:
+        return described
+    return sorted(described, key=ORDERS[query.order], reverse=query.order != "name")
+
+
+def _is_selected(model: ModelFolder, query: Query) -> bool:
+    if query.pattern and not _matches(model.name.casefold(), query.pattern.casefold()):
+        return False
+    if query.keep.protects(model):
+        return False
+    if query.unused is None and query.budget is None:
+        return True
+    if not model.repository:  # a selection feeds rm, and a workspace cannot be pulled again
+        return False
+    return query.unused is None or time.time() - _last_wanted(model) >= query.unused
+
+
+def _matches(name: str, pattern: str) -> bool:
+    if not set(pattern) & set("*?["):
+        return pattern in name
+    return fnmatchcase(name, pattern) or fnmatchcase(name.rpartition("/")[2], pattern)
+
+
+def _last_wanted(model: ModelFolder) -> float:
+    """A download counts as a use, of any revision. What cannot be read is never called unused."""
+    try:
+        parts = (
+            revisions_of(model.repository) if model.repository and model.scope == "model" else []
+        )
+        times = [last_used(model), *map(last_modified, parts or [replace(model)])]
+    except OSError:
+        return time.time()
+    return max(filter(None, times), default=0)
+
+
+def _over_budget(
+    candidates: Iterable[ModelFolder], budget: int, *, revisions: bool
+) -> Iterator[ModelFolder]:
+    """Least recently used first. Shared bytes are freed only with their last user."""
+    sizes: Sizes = {}
+    users: Counter[tuple[int, int]] = Counter()
+    for model in all_models(revisions=revisions):
+        users.update(_held(model).keys())
+        sizes |= _held(replace(model, scope="model"))
+    total = sum(sizes.values())
+    for model in sorted(candidates, key=_last_wanted):
+        if total <= budget:
+            return
+        held = _held(model)
+        users.subtract(held.keys())
+        total -= sum(size for identity, size in held.items() if not users[identity])
+        yield replace(model)
+    if total > budget:
+        excess = f"{(total - budget) / 1e6:,.1f} MB"
+        notices.warning(f"the models that are kept or not selected exceed the budget by {excess}")
+
+
+def _held(model: ModelFolder) -> Sizes:
+    with suppress(OSError):
+        if model.repository and model.scope == "model":
+            return repository_sizes(model.repository)
+        if model.repository:
+            return by_identity(replace(model).files.values())
+    return {}

@@ -1,0 +1,135 @@
+"""Bring a revision into the cache, whole and checked."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from mlxk.core.cache import locks
+from mlxk.core.cache.repository import Repository
+from mlxk.core.disk import free_bytes
+from mlxk.core.errors import Failure
+from mlxk.core.hub.selection import Selection
+from mlxk.core.hub.target import Target
+from mlxk.core.model.description import Model, describe, describe_anyway
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.integrity import check
+from mlxk.core.model.lookup import Catalogue, open_revision
+from mlxk.core.model.names import ModelName, is_path, is_repository_name
+from mlxk.core.model.workspaces import open_folder, workspace_home
+from mlxk.core.progress import UNWATCHED, Progress
+
+__all__ = ["Catalogue", "PullOptions", "Pulled", "Selection", "fetch_for_use", "pull"]
+
+Action = Literal["downloaded", "updated", "repaired", "unchanged", "skipped"]
+
+
+@dataclass(frozen=True)
+class PullOptions:
+    selection: Selection = field(default_factory=Selection)
+    update: bool = False
+    repair: bool = False
+    dry_run: bool = False
+    timeout: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pulled(Model):
+    action: Action
+    download_bytes: int
+    fits: bool | None = None
+    dry_run: bool = False
+
+
+def fetch_for_use(wanted: ModelName, progress: Progress) -> ModelFolder:
+    """Pull a model that an engine was asked to load."""
+    pulled = pull(wanted, PullOptions(), Catalogue(), progress)
+    return open_revision(Repository.named(pulled.name), pulled.hash, whole=wanted.whole)
+
+
+def pull(
+    wanted: ModelName, options: PullOptions, catalogue: Catalogue, progress: Progress = UNWATCHED
+) -> Pulled:
+    place = _place(wanted, catalogue)
+    if isinstance(place, ModelFolder):
+        return _record(describe_anyway(place), "skipped", 0, options)
+    options = replace(options, repair=options.repair or wanted.unhealthy)
+    target = Target.of(place, wanted, update=options.update)
+    if _has_commit(target, options):
+        return _finish(target, "updated" if target.moves_a_ref() else "unchanged", 0, options)
+    return _pull(target, options, progress, as_before=wanted.hash is not None)
+
+
+def _place(wanted: ModelName, catalogue: Catalogue) -> Repository | ModelFolder:
+    """A name that is merely part of a cached one is another model."""
+    name = wanted.name
+    if wanted.location == "workspace":  # it need not exist on this machine
+        return open_folder(workspace_home() / name)
+    if is_path(name):
+        return catalogue.find(wanted)
+    place = catalogue.spelled(wanted)
+    if place is None and not is_repository_name(name):
+        raise Failure("invalid_input", f"{name!r} is no name on the hub; write org/name", name=name)
+    return open_folder(place) if isinstance(place, Path) else place or Repository.named(name)
+
+
+def _has_commit(target: Target, options: PullOptions) -> bool:
+    """A commit never changes, so a sound copy of it needs no word from the hub."""
+    repository, commit = target.repository, target.revision
+    if options.repair or options.selection != Selection():
+        return False
+    if commit not in repository.commits() or commit in repository.noted("pulling"):
+        return False
+    findings = check(open_revision(repository, commit))
+    return not findings.problems and all(w.code != "no_weights" for w in findings.warnings)
+
+
+def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before: bool) -> Pulled:
+    from mlxk.core.hub import planning, pulling, remote, session
+
+    repository, patience = target.repository, session.set_patience(options.timeout)
+    revision = remote.fetch_revision(repository.name, target.revision)
+    target = target.at(revision.commit)
+
+    def prepare() -> tuple[planning.Plan, Action]:
+        plan = planning.plan_pull(
+            revision, options.selection, deep=options.repair, as_before=as_before, progress=progress
+        )
+        pulling.preflight(repository, plan, check_space=not options.dry_run)
+        if target.moves_a_ref():
+            return plan, "updated"
+        if plan.is_repair:
+            return plan, "repaired"
+        return plan, "downloaded" if plan.fetch or plan.unfinished else "unchanged"
+
+    if options.dry_run:
+        plan, action = prepare()
+        described = describe_anyway(_as_named(plan.model, target))
+        if not plan.model.files:
+            size = sum(revision.files[file].size for file in plan.fetch)
+            described = replace(described, size_bytes=size, reason="it is not downloaded yet")
+        return _record(described, action, plan.download_bytes, options)
+    if not repository.path.exists():
+        prepare()  # a refusal must not leave even a lock file
+    with locks.changing(repository, patience):
+        plan, action = prepare()
+        fetched = pulling.carry_out(repository, plan, patience, progress)
+        return _finish(target, action, fetched, options)
+
+
+def _finish(target: Target, action: Action, fetched: int, options: PullOptions) -> Pulled:
+    model = _as_named(open_revision(target.repository, target.revision), target)
+    for ref in () if options.dry_run else model.refs:
+        target.repository.write_ref(ref, target.revision)
+    return _record(describe(model), action, fetched, options)
+
+
+def _as_named(model: ModelFolder, target: Target) -> ModelFolder:
+    """Only the current revision stands for the whole model."""
+    refs = target.refs_after()
+    return replace(model, refs=refs, scope="model" if "main" in refs else "revision")
+
+
+def _record(model: Model, action: Action, size: int, options: PullOptions) -> Pulled:
+    fits = size <= free_bytes(model.path) if options.dry_run else None
+    dry_run = options.dry_run
+    return Pulled(**vars(model), action=action, download_bytes=size, fits=fits, dry_run=dry_run)
