@@ -10,7 +10,7 @@ from mlxk.core.disk import replace_file
 from mlxk.core.extras import require_extra
 from mlxk.core.model.folder import ModelFolder
 from mlxk.core.progress import notices
-from mlxk.operations.loading import Plan
+from mlxk.operations.loading import Plan, loading
 
 __all__ = [
     "Ending",
@@ -59,10 +59,11 @@ class Transcriber:
 
     def __init__(self, model: ModelFolder, plan: Plan) -> None:
         require_extra("audio")
-        from mlxk.core.engine.speech import listener
-
         self.name, self.hash = model.name, model.hash
-        self._model = listener.load(model.path, widen=plan.widen)
+        with loading(model):
+            from mlxk.core.engine.speech import listener
+
+            self._model = listener.load(model.path, widen=plan.widen)
 
     def check(self, options: SpeechOptions) -> str | None:
         """Refuse what this model cannot do. Returns the language's code, if that is settled."""

@@ -16,6 +16,8 @@ _LEAST_LOGPROB = -1.0
 _MOST_NO_SPEECH = 0.6
 _HOTTER = 0.2
 _LATEST_START = 50
+_LEAD_TOKENS = 4
+"""The special tokens before the text, which may come out of its half of the context."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,11 @@ def read(
             return _reading(result, result.tokens, sure=not failed)
         failed.append(result)
         heat += _HOTTER
-    best = max(failed, key=lambda r: (r.compression_ratio <= _MOST_COMPRESSIBLE, r.avg_logprob))
-    if best.compression_ratio <= _MOST_COMPRESSIBLE:
+    # People repeat themselves too. Unlike the model, they stop, and no retry talks them out of it.
+    most = model.dims.n_text_ctx // 2 - _LEAD_TOKENS
+    whole = [r for r in failed if len(r.tokens) < most or r.compression_ratio <= _MOST_COMPRESSIBLE]
+    best = max(whole or failed, key=lambda result: result.avg_logprob)
+    if whole:
         return _reading(best, best.tokens, sure=False)
     return _reading(best, without_loop(best.tokens, tokenizer.timestamp_begin), sure=False)
 
