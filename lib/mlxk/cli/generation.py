@@ -61,7 +61,8 @@ def start(args: Namespace, *, batch_size: int, sharded: bool = False) -> Loaded:
     if args.server:
         from mlxk.operations import remote
 
-        return remote.generator(args.server, args.model, batch_size)
+        shown = args.form == "human"
+        return remote.generator(args.server, args.model, batch_size, partials=shown)
     prefix_cache = not getattr(args, "no_prefix_cache", False)
     engine = EngineOptions(batch_size, prefix_cache, args.adapter, args.trust_remote_code, sharded)
     with Bar("downloading") as bar:

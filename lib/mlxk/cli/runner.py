@@ -73,7 +73,7 @@ def _run(tool: Tool, argv: list[str]) -> int:
     except Failure as failure:
         form = _form("--json" in argv, "--text" in argv and "--json" not in argv)
         return _write([failure], Sink(parser.prog, tool.command, Outlet(), form))
-    form = _form(getattr(args, "json", False), getattr(args, "text", True))
+    form = _form(getattr(args, "json", False), getattr(args, "text", False))
     args.form = "raw" if tool.raw(args) else form
     args.stdout = claim_stdout(quiet=not args.debug)
     notices = logging.getLogger("mlxk")

@@ -81,8 +81,9 @@ class Embedder:
         self._arrived[key] = self._prompt(request) + request.text
 
     def cancel(self, key: int) -> None:
-        for jobs in (self._arrived, *self._batches):
-            jobs.pop(key, None)
+        self._arrived.pop(key, None)
+        for batch in self._batches:
+            batch.pop(key, None)
 
     def step(self) -> list[tuple[int, Vector | Failure]]:
         self._batches = [batch for batch in self._batches if batch] or self._sorted()

@@ -52,18 +52,26 @@ def ready_model(
 ) -> ModelFolder:
     """A healthy model of one of `kinds` that an engine can load. No engine is imported."""
     model = _find_or_pull(ModelName.parse(name), options, progress)
-    require_healthy(model)
+    require_kind(model, kinds)
+    require_runnable(model, trusted=options.trust_remote_code)
+    return model
+
+
+def require_kind(model: ModelFolder, kinds: tuple[traits.Kind, ...]) -> None:
     kind = traits.kind(model)
     if kind not in kinds and kind in _TOOLS:
         article = "an" if kind == "embedding" else "a"
         message = f"{model.name} is {article} {kind} model; use {_TOOLS[kind]}"
         raise Failure("unsupported_model", message, name=model.name)
+
+
+def require_runnable(model: ModelFolder, *, trusted: bool = False) -> None:
+    require_healthy(model)
     if model.config.get("model_file"):
-        if not options.trust_remote_code:
+        if not trusted:
             raise refused_code(model)
     elif reason := why_not_runnable(model):
         raise Failure("unsupported_model", f"{model.name} cannot run: {reason}", name=model.name)
-    return model
 
 
 def refused_code(model: ModelFolder) -> Failure:

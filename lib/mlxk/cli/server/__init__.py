@@ -1,1 +1,1 @@
-"""The HTTP front end."""
+"""The HTTP front end of mlxk-serve, over the same operations as the filters."""

@@ -31,10 +31,7 @@ def parser() -> Parser:
     add("texts", nargs="*", type=operand_text, metavar="TEXT", help="without any, stdin is read")
     add("--query", action="store_true", help="embed as a search query, with the model's prompt")
     add("--instruct", type=operand_text, metavar="TASK", help="embed as a query for this task")
-    width = whole_number(1, 1024)
-    add(
-        "--batch-size", type=width, default=embed.BATCH_SIZE, metavar="N", help="most texts at once"
-    )
+    add("--batch-size", type=whole_number(1, 1024), metavar="N", help="most at once (default: 64)")
     add("--batch", dest="input", action="store_const", const="records", help="--input records")
     options.add_remote_code(parser)
     options.add_server(parser)
@@ -61,9 +58,10 @@ def _start(args: Namespace) -> Loaded:
     if args.server:
         from mlxk.operations import remote
 
-        return remote.embedder(args.server, args.model, args.batch_size)
+        return remote.embedder(args.server, args.model)
+    width = args.batch_size or embed.BATCH_SIZE
     with Bar("downloading") as bar:
-        return embed.start(args.model, options.load_options(args), args.batch_size, bar)
+        return embed.start(args.model, options.load_options(args), width, bar)
 
 
 def _result(job: Job, model: Loaded, passage: Passage, vector: Vector) -> Embedded:
@@ -74,7 +72,7 @@ def _result(job: Job, model: Loaded, passage: Passage, vector: Vector) -> Embedd
 
 
 def work(args: Namespace) -> Iterator[Any]:
-    options.refuse_with_server(args)
+    options.refuse_with_server(args, "--batch-size")
 
     def request(job: Job) -> Passage:
         own = {"text": job.fields["text"]} if job.is_result else job.fields

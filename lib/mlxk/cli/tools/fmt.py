@@ -26,12 +26,14 @@ _TELLTALES = {
 
 
 def parser() -> Parser:
-    return Parser(
+    parser = Parser(
         "fmt",
         "Show records from stdin as the tools show them on a terminal.",
         ["mlxk-ls | jq -c 'select(.data.size_bytes > 1e9)' | mlxk-fmt", "mlxk-fmt < models.lock"],
         records=False,
     )
+    parser.set_defaults(text=True)
+    return parser
 
 
 def _record(item: Item) -> list[Relayed]:

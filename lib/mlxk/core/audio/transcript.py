@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from mlxk.core.errors import Failure
 
@@ -75,6 +75,7 @@ class Segment:
 class Window:
     """The segments that became final in one step, often none. All before `position` is done."""
 
+    partial: ClassVar[bool] = True
     segments: list[Segment]
     language: str | None
     position: float

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mlxk.core.errors import Failure
 from mlxk.core.generation.request import ImageFile
@@ -31,7 +31,7 @@ def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, 
         message = f"{file.name} has over {_MAX_PIXELS // 10**6} megapixels; scale it down"
         raise Failure("invalid_input", message, file=file.name) from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        unknown = isinstance(error, Image.UnidentifiedImageError)
+        unknown = isinstance(error, UnidentifiedImageError)
         cause = "is not a JPEG, PNG, WebP, GIF or HEIC image" if unknown else f"is damaged: {error}"
         raise Failure("invalid_input", f"{file.name} {cause}", file=file.name) from error
     entry = {"file": file.name, "width": image.width, "height": image.height, "exif": exif}

@@ -71,7 +71,7 @@ def _message(message: Any) -> Message:
     if not isinstance(content, str) and not (content is None and calls):
         message = "a message's content must be text; a job lists its image files under images"
         raise Failure("invalid_input", message)
-    checked = {"role": _ROLES[message["role"]], "content": content or ""}
+    checked: Message = {"role": _ROLES[message["role"]], "content": content or ""}
     checked |= {key: message[key] for key in ("name", "tool_call_id") if message.get(key)}
     if calls:
         checked["tool_calls"] = _calls(calls)

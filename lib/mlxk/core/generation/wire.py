@@ -1,11 +1,10 @@
-"""Requests and events as JSON, between a filter and the server and between ranks."""
+"""Requests as JSON, between a filter and the server and between ranks."""
 
 import base64
-import dataclasses
 from typing import Any
 
 from mlxk.core.errors import Failure
-from mlxk.core.generation.request import Completion, Delta, ImageFile, Request, checked_messages
+from mlxk.core.generation.request import ImageFile, Request, checked_messages
 from mlxk.core.generation.settings import Settings
 
 
@@ -33,11 +32,3 @@ def request_of(fields: dict[str, Any]) -> Request:
         return Request(shown, Settings().updated(fields["settings"]), images)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise Failure("invalid_input", f"malformed request: {error}") from error
-
-
-def event_of(kind: str, fields: dict[str, Any]) -> Delta | Completion:
-    """Fields that a newer server added are passed over."""
-    if kind == "Delta":
-        return Delta(fields.get("text", ""), fields.get("reasoning", ""))
-    known = {field.name for field in dataclasses.fields(Completion)}
-    return Completion(**{name: value for name, value in fields.items() if name in known})

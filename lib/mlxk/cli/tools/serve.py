@@ -1,0 +1,91 @@
+"""mlxk-serve: models kept loaded, behind OpenAI's API and --server."""
+
+import errno
+import ipaddress
+import os
+import socket
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from mlxk.cli.parser import Parser, duration, size, whole_number
+from mlxk.cli.runner import Tool, run
+from mlxk.cli.server.log import log, log_warnings
+from mlxk.operations import Failure, require_extra
+
+_EXAMPLES = [
+    "mlxk-serve --model HuggingFaceTB/SmolLM2-135M-Instruct &",
+    "export MLXK_SERVER=http://127.0.0.1:8000; cat notes.txt | mlxk-gen SmolLM2",
+    "MLXK_API_KEY=$(cat key.txt) mlxk-serve --host 0.0.0.0",
+]
+
+
+def parser() -> Parser:
+    summary = "Keep models loaded for OpenAI clients, and for the tools' --server."
+    parser = Parser("serve", summary, _EXAMPLES, records=False)
+    add = parser.add_argument_group("models").add_argument
+    add("--model", action="append", default=[], help="load this at the start (repeatable)")
+    add("--memory-limit", type=size, metavar="SIZE", help="for all loaded models, such as 8G")
+    add("--idle-timeout", type=duration, default="30m", metavar="TIME", help="default 30m; 0: none")
+    add("--batch-size", type=whole_number(1, 1024), default=32, metavar="N", help="answers at once")
+    add = parser.add_argument_group("access").add_argument
+    add("--host", default="127.0.0.1", help="beyond loopback, the default, it needs MLXK_API_KEY")
+    add("--port", type=whole_number(0, 65535), default=8000, help="default 8000; 0: any free one")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="accept this Host too")
+    add("--cors", action="append", default=[], metavar="ORIGIN", help="let this web page call")
+    add("--max-queue", type=whole_number(1), default=128, metavar="N", help="open requests (128)")
+    add("--max-body", type=size, default="100M", metavar="SIZE", help="of a request (100M)")
+    add("--max-audio", type=size, default="2G", metavar="SIZE", help="of a recording (2G)")
+    return parser
+
+
+def _listen(host: str, port: int, *, has_key: bool) -> tuple[socket.socket, bool]:
+    """The socket, and whether other machines can reach it."""
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise Failure("usage", f"--host {host} is no address or known name: {error}") from None
+    family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4 first
+    public = not ipaddress.ip_address(address[0]).is_loopback
+    if public and not has_key:
+        message = f"other machines can reach {host}; set MLXK_API_KEY to a secret, or drop --host"
+        raise Failure("usage", message)
+    try:
+        return socket.create_server(address, family=family, backlog=1024), public
+    except OSError as error:
+        remedy = "another --port" if error.errno != errno.EADDRNOTAVAIL else "another --host"
+        cause = os.strerror(error.errno or 0)
+        message = f"cannot listen on {host} port {port}: {cause}; choose {remedy}"
+        raise Failure("io_error", message) from error
+
+
+def work(args: Namespace) -> Iterator[Any]:
+    require_extra("serve")
+    key = os.environ.get("MLXK_API_KEY", "").strip() or None
+    # Before the imports and the preloading: from now on a client waits and is not refused.
+    listener, public = _listen(args.host, args.port, has_key=bool(key))
+    from mlxk.cli.server.app import serve
+    from mlxk.cli.server.desk import Desk
+    from mlxk.cli.server.guard import Access
+    from mlxk.operations.hosting.host import Host
+    from mlxk.operations.hosting.offer import Offer
+    from mlxk.operations.hosting.residence import Policy
+
+    log_warnings()
+    names = ["localhost", args.host, *args.allow_host, *[socket.gethostname()] * public]
+    hosts, origins = frozenset(map(str.lower, names)), frozenset(o.rstrip("/") for o in args.cors)
+    access = Access(key, public, hosts, origins, args.max_body, args.max_audio)
+    offer = Offer(args.model)
+    host = Host(Policy(args.batch_size, args.memory_limit, args.idle_timeout, log))
+    for model in offer.preloaded:
+        host.preload(model)
+    address, port = listener.getsockname()[:2]
+    log("listening", url=f"http://{f'[{address}]' if ':' in address else address}:{port}")
+    serve(listener, Desk(host, offer, args.max_queue), access)
+    host.stop()
+    log("stopped")
+    return iter(())
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run(Tool("serve", parser, work), argv)
