@@ -69,6 +69,15 @@ class Scribe:
     def outcomes(
         self, job: Job, file: str | None, audio: IO[bytes], options: SpeechOptions
     ) -> Iterator[Any]:
+        """The job's results, and last its error, if it fails."""
+        try:
+            yield from self._results(job, file, audio, options)
+        except Exception as error:
+            yield job.blame(error).about(file=file)
+
+    def _results(
+        self, job: Job, file: str | None, audio: IO[bytes], options: SpeechOptions
+    ) -> Iterator[Any]:
         model = self.transcriber
         about = {"id": job.id, "model": model.name, "hash": model.hash, "file": file}
         about["input"] = job.remaining("file")
@@ -77,7 +86,7 @@ class Scribe:
         kept: list[Segment] = []
         for step in self._steps(file, audio, options):
             if isinstance(step, Ending):
-                yield from self._result(about | {"language": step.language}, kept, step)
+                yield from self._ending(about | {"language": step.language}, kept, step)
             elif subtitles:
                 Bar.make_room()
                 self.args.stdout.write((header + cues(subtitles, step.segments)).encode())
@@ -91,7 +100,7 @@ class Scribe:
                     yield Streamed(text if kept else text.lstrip())
                 kept += step.segments
 
-    def _result(self, about: dict[str, Any], kept: list[Segment], end: Ending) -> Iterator[Any]:
+    def _ending(self, about: dict[str, Any], kept: list[Segment], end: Ending) -> Iterator[Any]:
         for warning in end.warnings:
             notices.warning(f"{about['file'] or 'stdin'}: {warning}")
         if not self.args.segments:
@@ -125,6 +134,4 @@ class Scribe:
                     yield step
             except Failure as failure:
                 message = f"{file or 'stdin'}: {failure.message}"
-                raise Failure(failure.type, message, **failure.details).about(
-                    file=file
-                ) from failure
+                raise Failure(failure.type, message, **failure.details) from failure

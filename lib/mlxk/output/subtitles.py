@@ -58,6 +58,8 @@ class Subtitles:
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     marks = sum(unicodedata.category(letter) in ("Mn", "Me") for letter in text)
     return len(text) - marks + sum(unicodedata.east_asian_width(c) in "WF" for c in text)
 
@@ -108,11 +110,14 @@ def _groups(words: list[_Word]) -> Iterator[list[_Word]]:
 
 def _wrapped(words: list[_Word], columns: int) -> list[str]:
     lines: list[str] = []
+    used = 0
     for word in words:
-        if lines and _width(lines[-1] + word.text) <= columns:
+        used += _width(word.text)
+        if lines and used <= columns:
             lines[-1] += word.text
         else:
             lines.append(word.text.lstrip())
+            used = _width(lines[-1])
     return lines
 
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 from mlxk.cli import options
@@ -121,16 +122,19 @@ def work(args: Namespace) -> Iterator[Any]:
             message = "stdout holds the subtitles of one recording; add --output-dir for more"
             raise job.blame(Failure("usage", message))
         else:
-            scribe = scribe or Scribe(_load(args, settings), args, folder)
-            try:
-                file = recordings.name(job)
-                own = settings if job.is_result else SpeechOptions.of(job.fields, settings)
-                if folder:
-                    folder.check(file)
-                with recordings.opened(file) as audio:
-                    yield from scribe.outcomes(job, file, audio, own)
-            except Exception as error:
-                yield job.blame(error)
+            with ExitStack() as stack:
+                try:
+                    file = recordings.name(job)
+                    own = settings if job.is_result else SpeechOptions.of(job.fields, settings)
+                    if folder:
+                        folder.check(file)
+                    audio = stack.enter_context(recordings.opened(file))
+                except Exception as error:
+                    yield job.blame(error)
+                    continue
+                # Only now, so that a mistyped name costs no download. A failure ends the run.
+                scribe = scribe or Scribe(_load(args, settings), args, folder)
+                yield from scribe.outcomes(job, file, audio, own)
 
 
 def main(argv: list[str] | None = None) -> int:

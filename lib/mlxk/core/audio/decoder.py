@@ -50,7 +50,7 @@ class Decoder:
         ends = f"it is cut off after {length / RATE:.1f} s"
         if self._reached < promised - _SLACK:
             self.warnings.append(f"{ends} of {promised:.1f} s")
-        elif source.lacks_last_page():
+        elif source.is_cut_off():
             self.warnings.append(ends)
         if self._lost:
             self.warnings.append(f"it is damaged; unreadable parts were skipped ({self._lost})")

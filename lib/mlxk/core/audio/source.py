@@ -18,6 +18,19 @@ _STREAMS = re.compile(
     rb"|\x0b\x77|nut/|\0\0\x01\xba|(?:G.{187}){3}|....ftyp.*moov.*mvex",
     re.S,
 )
+# An MP3's first frame, where it holds the numbers of frames and of bytes.
+_XING = re.compile(
+    rb"\xff[\xe0-\xff].{11,36}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.S
+)
+_LEEWAY = 512
+"""Bytes by which writers miscount, by including a header or a tag."""
+
+
+def _tag_size(head: bytes) -> int:
+    """The length of the ID3 tag at the start, which may hold a large picture."""
+    if not head.startswith(b"ID3") or len(head) < 10:
+        return 0
+    return 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(head[9:5:-1]))
 
 
 class Source:
@@ -32,8 +45,9 @@ class Source:
         self._read = getattr(file, "read1", file.read)
         self._tail = b""
         self.is_file = file.seekable() and file.tell() == 0
+        self._count, self._ended = 0, False
         self.head = b""
-        while len(self.head) < _HEAD and (more := self._read(_HEAD - len(self.head))):
+        while more := self._read(_tag_size(self.head) + _HEAD - len(self.head)):
             self.head += more
         self._unread = self.head
         if not self.head:
@@ -70,6 +84,7 @@ class Source:
         data, self._unread = self._unread[:size], self._unread[size:]
         data = data or self._read(size)
         self._tail = (self._tail + data)[-_CHUNK:]
+        self._count, self._ended = self._count + len(data), not data
         return data
 
     def has_unknown_length(self) -> bool:
@@ -84,10 +99,22 @@ class Source:
             place += 8 + size + size % 2
         return False
 
-    def lacks_last_page(self) -> bool:
-        """Whether this is Ogg that was cut off. It states no length, but marks its last page."""
-        if not self.head.startswith(b"OggS"):
-            return False
+    def is_cut_off(self) -> bool:
+        """For the formats whose duration FFmpeg does not tell unless it may seek."""
+        if self.head.startswith(b"OggS"):
+            return self._lacks_last_page()
+        return self._ended and self._count < self._stated_size() - _LEEWAY
+
+    def _stated_size(self) -> int:
+        if self.head.startswith(b"RIFF") and not self.has_unknown_length():
+            return int.from_bytes(self.head[4:8], "little")
+        if self.head.startswith(b"RF64"):
+            return int.from_bytes(self.head[20:28], "little")
+        start = _tag_size(self.head)
+        xing = _XING.match(self.head, start)
+        return start + int.from_bytes(xing[1]) if xing else 0
+
+    def _lacks_last_page(self) -> bool:
         page = self._tail[self._tail.rfind(b"OggS\0") :]
         if len(page) < 27 or not page[5] & 4:
             return True

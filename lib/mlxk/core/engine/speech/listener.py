@@ -92,6 +92,7 @@ class Listener:
         segments = [s for piece in pieces if (s := self._segment(piece, reading)).text]
         self._remember(pieces, reading, "".join(segment.text for segment in segments))
         self.position += round(resume * RATE)
+        mx.clear_cache()  # the next window's buffers have other sizes, so these would pile up
         return segments
 
     def _tokenizer(self) -> Any:

@@ -54,7 +54,7 @@ def split(
         resume = pieces[-1].end
     elif current and current.tokens:
         pieces.append(current)
-    return _inside(pieces, seconds), resume
+    return _inside(pieces, resume), resume
 
 
 def _inside(pieces: list[Piece], seconds: float) -> list[Piece]:

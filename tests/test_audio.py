@@ -1,0 +1,214 @@
+"""Decoding: every container by path, redirect and pipe, and files that are not what they seem."""
+
+import json
+
+import numpy as np
+import pytest
+
+from mlxk.core.audio.activity import Activity
+from mlxk.core.audio.recording import Recording
+from support.sound import RATE, encode, silence, speech, write_wav
+from support.whisper import scripted_whisper
+
+CONTAINERS = {
+    "a.wav": ("pcm_s24le", 44_100, "stereo"),
+    "six.wav": ("pcm_f32le", 48_000, "5.1"),
+    "four.wav": ("pcm_s16le", 22_050, "quad"),
+    "a.au": ("pcm_mulaw", 8_000),
+    "a.aiff": ("pcm_s16be", 32_000),
+    "a.caf": ("alac", 44_100),
+    "a.flac": ("flac", 96_000, "stereo"),
+    "a.mp3": ("libmp3lame", 44_100, "stereo"),
+    "a.aac": ("aac", 44_100),
+    "a.m4a": ("aac", 44_100, "stereo"),
+    "a.opus": ("libopus", 48_000),
+    "a.webm": ("libopus", 48_000, "stereo"),
+    "a.wv": ("wavpack", 44_100),
+    "a.ac3": ("ac3", 48_000, "5.1"),
+    "video.mp4": ("aac", 48_000),
+    "video.mkv": ("flac", 48_000),
+    "video.avi": ("libmp3lame", 44_100),
+    "video.ts": ("mp2", 48_000),
+}
+
+
+class Pipe:
+    """Bytes that arrive a few at a time and cannot be sought in."""
+
+    def __init__(self, path):
+        self._data = path.read_bytes()
+
+    def seekable(self):
+        return False
+
+    def read(self, size):
+        size = min(size, 1001)
+        data, self._data = self._data[:size], self._data[size:]
+        return data
+
+
+def decoded(file):
+    """All the samples, and the warnings."""
+    parts = []
+    with Recording(file) as recording:
+        while len(part := recording.window(sum(map(len, parts)), 30 * RATE)):
+            parts.append(part)
+    return np.concatenate(parts), recording.decoder.warnings
+
+
+def both_ways(path):
+    with open(path, "rb") as file:
+        samples, warnings = decoded(file)
+    piped, piped_warnings = decoded(Pipe(path))
+    assert np.array_equal(samples, piped)
+    assert warnings == piped_warnings
+    return samples, warnings
+
+
+def likeness(samples, original):
+    """The correlation at the best offset, since codecs add a delay."""
+    original, size = original.astype(float), len(samples) + len(original)
+    products = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(original, size).conj())
+    return products.max() / np.linalg.norm(samples) / np.linalg.norm(original)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return scripted_whisper(tmp_path_factory.mktemp("models") / "whisper")
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_a_container_gives_the_speech_from_a_file_and_a_pipe(tmp_path, name):
+    path = encode(tmp_path / name, speech(), *CONTAINERS[name], video=name.startswith("video"))
+    samples, warnings = both_ways(path)
+    assert warnings == []
+    assert len(samples) == pytest.approx(len(speech()), abs=RATE / 5)
+    assert likeness(samples, speech()) > 0.9
+
+
+@pytest.mark.parametrize("movflags", ["", "faststart", "frag_keyframe+empty_moov"])
+def test_m4a_is_read_wherever_its_index_is(tmp_path, movflags):
+    options = {"movflags": movflags} if movflags else {}
+    samples, warnings = both_ways(encode(tmp_path / "a.m4a", speech(20), "aac", **options))
+    assert (round(len(samples) / RATE), warnings) == (20, [])
+
+
+def test_minutes_of_m4a_with_the_index_last_by_path_redirect_and_pipe(mlxk, model):
+    data = encode(mlxk.home / "a.m4a", speech(130), "alac").read_bytes()
+    assert data.index(b"moov") > data.index(b"mdat") + 1_000_000
+    script = f"t() {{ mlxk-transcribe -m {model} $1; }}; t a.m4a && t < a.m4a && cat a.m4a | t"
+    named, redirected, piped = mlxk.pipeline(script).ok
+    assert named | {"file": None} == redirected == piped
+    assert (named["duration"], len(named["segments"])) == (130, 10)
+
+
+@pytest.mark.parametrize("length", [0, 0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF])
+def test_wav_streamed_without_a_length_is_read_to_its_end(tmp_path, length):
+    path = write_wav(tmp_path / "a.wav", speech())
+    data, size = path.read_bytes(), length.to_bytes(4, "little")
+    path.write_bytes(data[:4] + size + data[8:40] + size + data[44:])
+    samples, warnings = both_ways(path)
+    assert np.array_equal(samples * 32768, speech())
+    assert warnings == []
+
+
+@pytest.mark.parametrize(
+    "name", ["a.wav", "a.aiff", "a.flac", "a.mp3", "a.opus", "a.webm", "a.m4a", "video.mkv"]
+)
+def test_a_cut_off_file_gives_what_it_has_and_a_warning(tmp_path, name):
+    options = {"movflags": "faststart"} if name == "a.m4a" else {}
+    path = encode(tmp_path / name, speech(8), *CONTAINERS[name], video="video" in name, **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    samples, warnings = both_ways(path)
+    assert 2.5 < len(samples) / RATE < 5
+    assert "cut off" in warnings[0]
+
+
+def test_an_mp3_states_its_length_behind_a_large_tag(tmp_path):
+    path = encode(tmp_path / "a.mp3", speech(8), "libmp3lame", id3v2_version="0")
+    whole = b"ID3\4\0\0\0\4\0\0" + bytes(4 << 14) + path.read_bytes()
+    path.write_bytes(whole)
+    assert both_ways(path)[1] == []
+    path.write_bytes(whole[:-5000])
+    assert "cut off" in both_ways(path)[1][0]
+
+
+def test_damage_in_the_middle_is_skipped_and_told(tmp_path):
+    path = encode(tmp_path / "a.m4a", speech(20), "aac")
+    data = bytearray(path.read_bytes())
+    data[30_000:40_000] = b"\xaa" * 10_000
+    path.write_bytes(data)
+    samples, (warning,) = both_ways(path)
+    assert len(samples) / RATE == pytest.approx(20, abs=0.4)
+    assert "damaged" in warning
+
+
+def test_sound_that_starts_after_the_picture_keeps_its_time(tmp_path):
+    samples, _ = both_ways(encode(tmp_path / "a.mkv", speech(), "flac", video=True, delay=2))
+    assert np.array_equal(samples * 32768, np.concatenate([silence(2), speech()]))
+
+
+def test_joined_files_may_change_their_rate(tmp_path):
+    first = encode(tmp_path / "1.aac", speech(), "aac", 44_100, "stereo").read_bytes()
+    path = encode(tmp_path / "2.aac", speech(), "aac")
+    path.write_bytes(first + path.read_bytes())
+    samples, _ = both_ways(path)
+    assert len(samples) == pytest.approx(2 * len(speech()), abs=RATE / 4)
+
+
+def test_what_is_no_recording_fails_alone_with_its_cause(mlxk, model):
+    good = write_wav(mlxk.home / "good.wav", speech())
+    m4a = encode(mlxk.home / "whole.m4a", speech(), "aac").read_bytes()
+    mute = encode(mlxk.home / "mute.mp4", speech(), None, video=True).read_bytes()
+    files = {
+        "empty.wav": (b"", "empty"),
+        "notes.mp3": ("Grüße\r\n".encode("utf-8-sig") * 999, "text"),
+        "wide.mp3": ("Some notes, saved as UTF-16.".encode("utf-16"), "text"),
+        "list.m3u8": (b"#EXTM3U\n#EXT-X-TARGETDURATION:5\n#EXTINF:5,\ngood.wav\n", "text"),
+        "list.ffconcat": (b"ffconcat version 1.0\nfile good.wav\n#\x01\n", "no audio"),
+        "noise.wav": (np.random.default_rng(0).bytes(50_000), "no audio"),
+        "header.wav": (good.read_bytes()[:44], "no sound"),
+        "mute.mp4": (mute, "no audio track"),
+        "cut.m4a": (m4a[: len(m4a) // 2], "without its index"),
+    }
+    for name, (data, _) in files.items():
+        (mlxk.home / name).write_bytes(data)
+    ran = mlxk("transcribe", "-m", model, *files, "file:///good.wav", "absent.wav", ".", "good.wav")
+    causes = {name: cause for name, (_, cause) in files.items()} | {"file:///good.wav": "URL"}
+    *invalid, absent, folder = ran.errors
+    for error, (name, cause) in zip(invalid, causes.items(), strict=True):
+        assert (error["type"], error["file"]) == ("invalid_input", name)
+        assert cause in error["message"]
+    assert (absent["file"], folder["file"]) == ("absent.wav", ".")
+    assert ran.status == 1
+    assert [(data["id"], data["file"]) for data in ran.data] == [(13, "good.wav")]
+    assert len(ran.stderr.splitlines()) == 12
+
+
+@pytest.mark.parametrize(("stdin", "cause"), [("", "empty"), ("a.wav\n", "--input lines")])
+def test_stdin_that_is_no_recording_is_invalid(mlxk, model, stdin, cause):
+    error = mlxk("transcribe", "-m", model, stdin=stdin).error
+    assert error["type"] == "invalid_input"
+    assert cause in error["message"]
+
+
+def test_a_name_is_only_a_name(mlxk, model):
+    names = ["concat:a.wav|b.wav", "pipe:0", "-x", "%d.jpg", "é $(x).txt"]
+    for name in names:
+        write_wav(mlxk.home / name, speech())
+    ran = mlxk(
+        "transcribe", "-m", model, stdin="".join(json.dumps({"file": n}) + "\n" for n in names)
+    )
+    assert [(data["file"], data["duration"]) for data in ran.ok] == [(n, 4.406) for n in names]
+
+
+def test_steady_noise_is_silence_and_faint_speech_is_not():
+    seconds = np.arange(12 * RATE) / RATE
+    hiss = np.random.default_rng(0).normal(0, 0.002, len(seconds))
+    for steady in (0 * hiss, hiss, 100 * hiss, hiss + 0.3 * np.sin(2 * np.pi * 50 * seconds)):
+        start, end = Activity(steady).span()
+        assert start == end
+    faint = np.concatenate([silence(5), speech(4), silence(3)]) / 32768 / 30
+    start, end = Activity(hiss + faint).span()
+    assert 4 * RATE < start <= 5 * RATE
+    assert 8.8 * RATE <= end < 10 * RATE

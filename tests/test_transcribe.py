@@ -1,0 +1,214 @@
+"""mlxk-transcribe's options, jobs and outputs, with models that follow a script."""
+
+import json
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from bench.timing import cost
+from support.commands import SPEECH
+from support.sound import silence, speech, write_wav
+from support.whisper import GREETING, scripted_whisper
+
+TEXT = "Hello there. Goodbye!"
+TRANSLATION = ["<|translate|>", 0.02, " English", 2.0]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return scripted_whisper(tmp_path_factory.mktemp("models") / "whisper", others=[TRANSLATION])
+
+
+@pytest.fixture
+def transcribe(mlxk, model):
+    """The tool with the scripted model as the user's default, and a.wav and b.wav at hand."""
+    mlxk.env["MLXK_TRANSCRIBE_MODEL"] = str(model)
+    shutil.copy(SPEECH, mlxk.home / "a.wav")
+    write_wav(mlxk.home / "b.wav", speech(1.4))
+    return lambda *args, **options: mlxk("transcribe", *args, **options)
+
+
+def test_the_record(transcribe, model):
+    ran = transcribe("a.wav")
+    assert ran.one == {
+        "id": 1,
+        "model": str(model),
+        "hash": None,
+        "text": TEXT,
+        "input": {},
+        "file": "a.wav",
+        "language": "en",
+        "duration": 4.406,
+        "segments": [
+            {"start": 0, "end": 1.5, "text": "Hello there."},
+            {"start": 1.52, "end": 3, "text": "Goodbye!"},
+        ],
+    }
+
+
+def test_text_is_one_line_for_each_recording(transcribe, mlxk):
+    write_wav(mlxk.home / "long.wav", speech(40))
+    ran = transcribe("--text", "long.wav", "-", stdin=(mlxk.home / "b.wav").read_bytes())
+    assert (ran.text, ran.stderr) == (f"{TEXT} {TEXT}\nHello there.\n", "")
+
+
+def test_jobs_carry_their_own_settings_and_fail_alone(transcribe):
+    upstream = {"status": "error", "command": "x", "data": None, "error": {"type": "io_error"}}
+    jobs = [
+        {"id": "mine", "file": "a.wav", "translate": True, "speaker": 7},
+        {"file": "a.wav", "language": "Klingon"},
+        {"file": "a.wav", "temperature": "hot"},
+        {"text": "no file"},
+        upstream,
+        "b.wav",
+    ]
+    ran = transcribe(stdin=jobs)
+    first, last = ran.data
+    assert (first["id"], first["text"]) == ("mine", "English")
+    assert first["input"] == {"translate": True, "speaker": 7}
+    assert (last["id"], last["text"]) == (6, "Hello there.")
+    assert [(e["type"], e["line"]) for e in ran.errors[:3]] == [
+        ("invalid_input", line) for line in (2, 3, 4)
+    ]
+    assert (ran.records[4], ran.status) == (upstream, 1)
+
+
+def test_resume_skips_what_succeeded_in_any_order(transcribe, mlxk):
+    flags = ("--input", "lines", "--resume", "done.jsonl")
+    first = transcribe(*flags, stdin="\ufeffa.wav\r\n\r\nc.wav\r\n")
+    assert ([data["file"] for data in first.data], first.error["file"]) == (["a.wav"], "c.wav")
+    shutil.copy(SPEECH, mlxk.home / "c.wav")
+    assert transcribe(*flags, stdin="c.wav\na.wav\n").one["file"] == "c.wav"
+    assert transcribe(*flags, "-m", "absent", stdin="a.wav\nc.wav\n").ok == []
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--segments --format srt",
+        "--segments --resume done a.wav",
+        "--format srt a.wav b.wav",
+        "--format srt --json a.wav",
+        "--overwrite a.wav",
+        "--input lines a.wav",
+        "--resume done",
+        "--temperature nan",
+        "--language Klingon",
+        "- -",
+    ],
+)
+def test_flags_that_could_have_no_effect_are_refused(transcribe, flags):
+    ran = transcribe(*flags.split(), stdin=SPEECH.read_bytes())
+    assert (ran.status, ran.data, len(ran.stderr.splitlines())) == (2, [], 1)
+
+
+def test_a_file_that_is_not_there_costs_no_model(mlxk):
+    error = mlxk("transcribe", "absent.wav").error
+    assert (error["type"], error["file"]) == ("io_error", "absent.wav")
+
+
+def test_each_recording_gets_its_own_file_and_a_collision_is_refused(transcribe, mlxk):
+    for name, source in {"talk.1.wav": "a", "talk.2.wav": "b", "more/talk.1.wav": "b"}.items():
+        (mlxk.home / name).parent.mkdir(exist_ok=True)
+        shutil.copy(mlxk.home / f"{source}.wav", mlxk.home / name)
+    (out := mlxk.home / "out").mkdir()
+    (out / "talk.2.txt").write_text("old")
+    files = ("talk.1.wav", "talk.2.wav", "more/talk.1.wav")
+    ran = transcribe("--output-dir", "out", "--overwrite", *files)
+    assert [data["output"] for data in ran.data] == ["out/talk.1.txt", "out/talk.2.txt"]
+    assert (ran.error["type"], ran.error["file"]) == ("target_exists", "more/talk.1.wav")
+    texts = {path.name: path.read_text() for path in out.iterdir()}
+    assert texts == {"talk.1.txt": f"{TEXT}\n", "talk.2.txt": "Hello there.\n"}
+
+
+def test_a_file_is_replaced_only_on_request(transcribe, mlxk):
+    (mlxk.home / "a.vtt").write_text("edited")
+    ran = transcribe("--output-dir", ".", "--format", "vtt", "a.wav", "b.wav")
+    assert "--overwrite" in ran.error["message"]
+    assert (mlxk.home / "a.vtt").read_text() == "edited"
+    cue = "00:00:00.000 --> 00:00:01.400\nHello there."
+    assert (mlxk.home / "b.vtt").read_text() == f"WEBVTT\n\n{cue}\n\n"
+
+
+def test_a_cut_off_file_warns_on_stderr_and_in_the_record(transcribe):
+    ran = transcribe(stdin=SPEECH.read_bytes()[:100_000])
+    assert ran.one["text"] == TEXT
+    assert ran.one["warnings"] == ["it is cut off after 3.1 s"]
+    assert ran.stderr == "mlxk-transcribe: stdin: it is cut off after 3.1 s\n"
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+def test_segments_follow_a_pipe_that_is_still_open(transcribe, mlxk, interrupt):
+    data = write_wav(mlxk.home / "long.wav", speech(40)).read_bytes()
+    with mlxk.start("transcribe", "--segments") as process:
+        process.stdin.write(data[: 32 * 32_000])
+        process.stdin.flush()
+        early = [json.loads(process.stdout.readline())["data"] for _ in range(2)]
+        assert [(s["id"], s["start"], s["text"]) for s in early] == [
+            (1, 0, "Hello there."),
+            (1, 1.52, "Goodbye!"),
+        ]
+        if interrupt:
+            process.send_signal(signal.SIGINT)
+            assert (process.wait(60), process.stdout.read(), process.stderr.read()) == (
+                130,
+                b"",
+                b"",
+            )
+        else:
+            late = process.communicate(data[32 * 32_000 :])[0].splitlines()
+            assert [json.loads(line)["data"]["start"] for line in late] == [30, 31.52]
+            assert process.returncode == 0
+
+
+def test_a_terminal_shows_progress(transcribe, mlxk):
+    write_wav(mlxk.home / "long.wav", speech(300))
+    shown = mlxk.on_terminal("transcribe", "long.wav", stdout=subprocess.DEVNULL)
+    assert shown.status == 0
+    assert "long.wav" in shown.text
+    assert "/300" in shown.text
+
+
+def test_silence_is_empty_even_for_a_model_that_always_talks(transcribe, mlxk):
+    write_wav(mlxk.home / "zeros.wav", silence(12))
+    write_wav(mlxk.home / "pauses.wav", silence(50), speech(), silence(60))
+    zeros, pauses = transcribe("zeros.wav", "pauses.wav").ok
+    assert (zeros["text"], zeros["segments"], zeros["language"]) == ("", [], None)
+    assert (zeros["duration"], pauses["duration"], pauses["text"]) == (12, 114.406, TEXT)
+    assert 49 < pauses["segments"][0]["start"] <= 50
+
+
+def test_a_loop_is_cut_and_told(transcribe, mlxk):
+    model = scripted_whisper(mlxk.home / "loop", [0.0, " Well", " thank", " you", " thank"])
+    ran = transcribe("-m", model, "--temperature", "0.8", "a.wav")
+    assert ran.one["text"] == "Well thank you"
+    assert "repeated itself" in ran.stderr
+
+
+def test_a_character_split_between_segments_stays_whole(transcribe, mlxk):
+    script = [0.0, " one", b"\xe2", 1.0, 1.02, b"\x82", b"\xac", " two", b"\xf0", 2.0]
+    data = transcribe("-m", scripted_whisper(mlxk.home / "split", script), "a.wav").one
+    assert [segment["text"] for segment in data["segments"]] == ["one", "€ two"]
+
+
+def test_models_that_cannot_translate_are_refused(transcribe, mlxk):
+    english = scripted_whisper(mlxk.home / "english", english=True)
+    turbo = scripted_whisper(mlxk.home / "turbo", GREETING, encoder_layers=2)
+    assert "turbo" in transcribe("-m", turbo, "--translate", "a.wav").error["message"]
+    jobs = [{"file": "a.wav"} | own for own in ({}, {"translate": True}, {"language": "de"})]
+    ran = transcribe("-m", english, stdin=jobs)
+    assert [(data["text"], data["language"]) for data in ran.data] == [(TEXT, "en")]
+    assert [error["type"] for error in ran.errors] == ["unsupported_model"] * 2
+
+
+def test_memory_does_not_grow_with_length_or_with_ever_new_lengths(transcribe, mlxk):
+    def peak(*lengths):
+        clips = [write_wav(mlxk.home / f"{s}.wav", speech(s)) for s in lengths]
+        done = cost(mlxk, ["mlxk-transcribe", *clips])
+        durations = [json.loads(line)["data"]["duration"] for line in done.stdout.splitlines()]
+        assert durations == list(lengths)
+        return done.peak_bytes
+
+    assert peak(300, *range(2, 30)) < 1.2 * peak(30)

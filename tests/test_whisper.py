@@ -1,0 +1,196 @@
+"""mlxk-transcribe with real Whisper models: the words, the settings and the checkpoints."""
+
+import json
+import shutil
+import sys
+from dataclasses import asdict
+from functools import partial
+from types import SimpleNamespace
+
+import mlx.core as mx
+import numpy as np
+import pytest
+
+from mlxk.core.engine.speech import decoding
+from mlxk.core.engine.speech.checkpoint import load_whisper
+from mlxk.core.errors import Failure
+from mlxk.operations.loading import LoadOptions, plan_load, ready_model
+from mlxk.operations.transcribe import SpeechOptions, Transcriber
+from support import real_models
+from support.commands import SPEECH
+from support.real_models import WHISPER, WHISPER_BASE
+from support.sound import silence, speech, write_wav
+from support.whisper import scripted_whisper
+
+SPANISH = SPEECH.with_name("spanish.opus")
+"""From espeak-ng -v es -s 140 "Buenos días. Mi casa es muy grande y tiene un jardín."."""
+PARK = "going to walk in the park."
+
+_STOCK = """
+import json, sys, wave
+import mlxk.core.engine, mlx_whisper, numpy
+samples = numpy.frombuffer(wave.open(sys.argv[2]).readframes(10**6), "int16") / numpy.float32(2**15)
+result = mlx_whisper.transcribe(samples, path_or_hf_repo=sys.argv[1], fp16=False, language="en")
+print(json.dumps(result))
+"""
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory, real_home):
+    """whisper-tiny from mlx-audio's converter: MLX's tensor names, and Transformers' config."""
+    convert = partial(pytest.importorskip("mlx_audio.convert").convert, model_domain="stt")
+    root, source = tmp_path_factory.mktemp("converted"), str(real_models.folder(WHISPER))
+    convert(source, str(root / "plain"), dtype="float32")
+    convert(source, str(root / "packed"), dtype="float16", quantize=True, q_bits=8, q_group_size=64)
+    yield root
+    shutil.rmtree(root)
+
+
+def as_published(source, folder, weights):
+    """MLX's own layout: its config and one file of weights, with no tokenizer."""
+    config = asdict(load_whisper(source).dims)
+    if packing := json.loads((source / "config.json").read_text()).get("quantization"):
+        config["quantization"] = packing
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    if weights.endswith(".npz"):
+        mx.savez(folder / weights, **mx.load(source / "model.safetensors"))
+    else:
+        (folder / weights).hardlink_to(source / "model.safetensors")
+    return folder
+
+
+def test_with_no_argument_and_no_ffmpeg_it_uses_the_devices_default(real):
+    if mx.default_device() != mx.cpu:
+        pytest.skip("the default for Metal is too large to be a test model")
+    env = {"PATH": real.env["PATH"].partition(":")[0], "PYTHONPROFILEIMPORTTIME": 1}
+    with open(SPEECH, "rb") as audio, real.start("transcribe", stdin=audio, env=env) as process:
+        record, imports = process.communicate()
+    data = json.loads(record)["data"]
+    assert (data["model"], data["language"]) == (WHISPER_BASE, "en")
+    assert data["text"].endswith(PARK)
+    assert b" mlx_whisper.decoding\n" in imports
+    assert not any(b" %b\n" % slow in imports for slow in (b"numba", b"scipy", b"huggingface_hub"))
+
+
+def test_words_times_and_scores_are_those_of_stock_mlx_whisper(real, converted, monkeypatch):
+    folder = as_published(converted / "plain", real.home / "stock", "weights.safetensors")
+    stock = json.loads(real.run([sys.executable, "-c", _STOCK, folder, SPEECH]).stdout)["segments"]
+    model = ready_model(str(real_models.folder(WHISPER)), ("speech",), LoadOptions())
+    transcriber = Transcriber(model, plan_load(model, LoadOptions()))
+    encoder, encoded = transcriber._model.encoder, []
+    encode = type(encoder).__call__
+    monkeypatch.setattr(type(encoder), "__call__", lambda *a: encoded.append(1) or encode(*a))
+    with open(SPEECH, "rb") as audio:
+        window, ending = transcriber.transcribe(audio, SpeechOptions())
+    assert (ending.language, len(encoded)) == ("en", 1)
+    assert [(s.start, s.end, s.text) for s in window.segments] == [
+        (s["start"], s["end"], s["text"]) for s in stock
+    ]
+    assert window.segments[0].avg_logprob == pytest.approx(stock[0]["avg_logprob"], abs=0.01)
+
+
+@pytest.mark.parametrize("weights", [None, "weights.npz"])
+def test_a_quantized_checkpoint_speaks(mlxk, converted, weights):
+    folder = converted / "packed"
+    folder = as_published(folder, mlxk.home / "model", weights) if weights else folder
+    assert mlxk("transcribe", "-m", folder, SPEECH).one["text"].endswith(PARK)
+
+
+def test_every_layout_gives_the_same_tensors(tmp_path, converted):
+    from mlx.utils import tree_flatten
+
+    def tensors(folder):
+        return dict(tree_flatten(load_whisper(folder).parameters()))
+
+    wanted = tensors(real_models.folder(WHISPER))
+    del wanted["alignment_heads"]
+    bare = as_published(converted / "plain", tmp_path / "bare", "model.safetensors")
+    for found in (tensors(converted / "plain"), tensors(bare)):
+        assert all(np.array_equal(tensor, found[name]) for name, tensor in wanted.items())
+
+
+def test_language_translation_prompt_and_word_times(real):
+    write_wav(real.home / "late.wav", silence(40), speech())
+    jobs = [
+        {"file": str(SPANISH), "language": "auto"},
+        {"file": str(SPANISH), "language": "Spanish", "translate": True},
+        {"file": "late.wav", "prompt": "THE WEATHER IS NICE TODAY.", "word_timestamps": True},
+    ]
+    spanish, english, prompted = real(
+        "transcribe", "-m", WHISPER, "--language", "en", stdin=jobs
+    ).ok
+    assert (spanish["language"], english["language"]) == ("es", "es")
+    assert "casa es muy grande" in spanish["text"]
+    assert "house" in english["text"]
+    assert "PARK" in prompted["text"]
+    assert "words" not in spanish["segments"][0]
+    words = [word for segment in prompted["segments"] for word in segment["words"]]
+    assert " ".join(word["word"] for word in words) == prompted["text"]
+    times = [time for word in words for time in (word["start"], word["end"])]
+    assert times == sorted(times)
+    assert 39 < times[0] < 40.5
+    assert 43 < words[-1]["start"] < words[-1]["end"] < 44.5
+
+
+@pytest.mark.parametrize("no_context", [False, True])
+def test_a_window_is_shown_the_prompt_and_on_request_no_earlier_text(
+    tmp_path, monkeypatch, no_context
+):
+    model = ready_model(str(scripted_whisper(tmp_path / "model")), ("speech",), LoadOptions())
+    shown, run = [], decoding.DecodingTask.run
+
+    def watched(task, features):
+        shown.append((task.tokenizer.decode(task.options.prompt), task.options.temperature))
+        return run(task, features)
+
+    monkeypatch.setattr(decoding.DecodingTask, "run", watched)
+    options = SpeechOptions(prompt="Kaliko.", no_context=no_context, temperature=0.1)
+    with open(write_wav(tmp_path / "a.wav", speech(35)), "rb") as audio:
+        list(Transcriber(model, plan_load(model, LoadOptions())).transcribe(audio, options))
+    later = " Kaliko." if no_context else " Kaliko. Hello there. Goodbye!"
+    assert shown == [(" Kaliko.", 0.1), (later, 0.1)]
+
+
+@pytest.mark.parametrize(("repeats", "kept"), [(20, 20), (112, 1)])
+def test_repeats_are_kept_if_they_end_by_themselves(monkeypatch, repeats, kept):
+    def attempt(model, features, tokenizer, prompt, heat):
+        scores = {"avg_logprob": -0.1 - heat, "no_speech_prob": 0, "compression_ratio": 9}
+        return SimpleNamespace(tokens=[1, 2] * repeats, temperature=heat, **scores)
+
+    monkeypatch.setattr(decoding, "_attempt", attempt)
+    model = SimpleNamespace(dims=SimpleNamespace(n_text_ctx=448))
+    reading = decoding.read(model, None, SimpleNamespace(timestamp_begin=99), [], [], 0)
+    assert (reading.tokens, reading.looped) == ([1, 2] * kept, kept == 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"decoder.ln.bias": None}, "lack decoder.ln.bias"),
+        ({"decoder.ln.bias": mx.zeros(3)}, "has the shape"),
+        ({"decoder.blocks.1.mlp1.bias": mx.zeros(3)}, "no place for"),
+    ],
+)
+def test_a_checkpoint_must_be_whole(tmp_path, change, cause):
+    with pytest.raises(Failure, match=cause):
+        load_whisper(changed(tmp_path, change))
+
+
+def changed(home, change):
+    file = scripted_whisper(home / "model") / "weights.safetensors"
+    tensors = {name: t for name, t in (mx.load(file) | change).items() if t is not None}
+    mx.eval(tensors)
+    mx.save_safetensors(file, tensors)
+    return file.parent
+
+
+def test_nan_is_an_error_and_never_a_transcript(mlxk):
+    model = changed(mlxk.home, {"encoder.ln_post.bias": mx.full(64, mx.nan)})
+    assert mlxk("transcribe", "-m", model, SPEECH).error["type"] == "model_unhealthy"
+
+
+def test_a_model_of_another_kind_names_its_tool(real):
+    error = real("transcribe", "-m", real_models.CHAT, SPEECH).error
+    assert error["type"] == "unsupported_model"
+    assert "mlxk-gen" in error["message"]
