@@ -17,6 +17,9 @@ class Eraser:
     def exists(self, path: Path) -> bool:
         return path not in self._gone and os.path.lexists(path)
 
+    def would_be_gone(self, path: Path) -> bool:
+        return path in self._gone
+
     def erase(self, path: Path) -> int:
         """A file, a link or a whole folder. Returns the bytes freed."""
         if path in self._gone:

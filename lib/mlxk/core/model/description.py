@@ -10,7 +10,7 @@ from typing import Any
 
 from mlxk.core.cache.sizes import by_identity, repository_sizes
 from mlxk.core.cache.usage import last_used
-from mlxk.core.errors import Failure, as_failure
+from mlxk.core.errors import as_failure
 from mlxk.core.model import manifest, traits
 from mlxk.core.model.findings import Findings
 from mlxk.core.model.folder import ModelFolder
@@ -78,14 +78,14 @@ def describe_anyway(model: ModelFolder) -> Model:
     """For listing and removing, which must also work on a model that cannot be read."""
     try:
         return describe(model)
-    except (OSError, Failure) as error:
+    except Exception as error:
         return unreadable(model, error)
 
 
 def unreadable(model: ModelFolder, error: Exception) -> Model:
-    size = 0
+    size, used = 0, None
     with suppress(OSError):
-        size = size_bytes(model)
+        size, used = size_bytes(model), last_used(model)
     return Model(
         name=model.name,
         hash=model.hash,
@@ -103,7 +103,7 @@ def unreadable(model: ModelFolder, error: Exception) -> Model:
         architecture=None,
         quantization=None,
         context_length=None,
-        last_used=timestamp(last_used(model)),
+        last_used=timestamp(used),
         origin=None,
     )
 

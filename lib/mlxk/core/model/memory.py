@@ -30,7 +30,7 @@ class Footprint:
 
 
 def footprint(model: ModelFolder) -> Footprint:
-    """From the weight files' headers. Raises `DamagedWeights` if one is broken."""
+    """From the weight files' headers. Raises `DamagedFile` if one is broken."""
     files = traits.weight_files(model)
     stored = sum(status.st_size for name in files if (status := model.files[name]))
     bits = (traits.quantization(model) or {}).get("bits")

@@ -10,8 +10,6 @@ import orjson
 
 from mlxk.core.model.findings import DamagedFile
 
-DamagedWeights = DamagedFile
-
 _LARGEST_HEADER = 100_000_000  # the format's own limit
 
 

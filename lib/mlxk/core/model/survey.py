@@ -1,6 +1,7 @@
 """Every model on this machine. One that cannot be read never hides another."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from mlxk.core.cache.repository import Repository, repositories
 from mlxk.core.model.folder import ModelFolder
@@ -11,13 +12,20 @@ from mlxk.core.model.workspaces import workspace_home, workspace_names
 def all_models(*, revisions: bool = False) -> Iterator[ModelFolder]:
     """The cache by name, then the workspaces."""
     for repository in _by_name():
-        try:
-            yield from (revisions and revisions_of(repository)) or [open_revision(repository)]
-        except OSError:  # whoever reads this model meets the error again, and reports it
-            yield ModelFolder(repository.name, repository.path, repository)
+        found = []
+        with suppress(OSError):
+            found = revisions_of(repository) if revisions else []
+        yield from found or [whole_model(repository)]
     home = workspace_home()
     for name in workspace_names():
         yield ModelFolder(name, home / name)
+
+
+def whole_model(repository: Repository) -> ModelFolder:
+    try:
+        return open_revision(repository)
+    except OSError:  # whoever reads this model meets the error again, and reports it
+        return ModelFolder(repository.name, repository.path, repository)
 
 
 def all_names() -> list[dict[str, str]]:

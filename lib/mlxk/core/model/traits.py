@@ -26,7 +26,7 @@ _VISION_KEYS = ("vision_config", "img_processor", "mm_vision_tower", "vision_bac
 
 def architecture(model: ModelFolder) -> str | None:
     name = model.config.get("model_type")
-    if isinstance(name, str):
+    if isinstance(name, str) and name.isprintable():
         return name
     return "whisper" if "n_audio_ctx" in model.config else None
 
@@ -83,8 +83,8 @@ def dimension(model: ModelFolder, *keys: str) -> int | None:
     for config in (model.config, model.config.get("text_config")):
         for key in keys:
             value = config.get(key) if isinstance(config, dict) else None
-            if isinstance(value, int) and value > 0:
-                return value
+            if number := _number(value):
+                return number
     return None
 
 
@@ -98,7 +98,12 @@ def quantization(model: ModelFolder) -> dict[str, Any] | None:
     if not isinstance(found, dict):
         return None
     mode = found.get("mode") or found.get("quant_method") or "affine"
-    return {"bits": found.get("bits"), "group_size": found.get("group_size"), "mode": mode}
+    sizes = {key: _number(found.get(key)) for key in ("bits", "group_size")}
+    return {**sizes, "mode": mode if isinstance(mode, str) and mode.isprintable() else None}
+
+
+def _number(value: Any) -> int | None:
+    return value if isinstance(value, int) and 0 < value < 2**63 else None
 
 
 def weight_files(model: ModelFolder) -> list[str]:

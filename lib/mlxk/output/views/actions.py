@@ -2,13 +2,30 @@
 
 from typing import Any
 
-from mlxk.output.wording import short_hash, size
+from mlxk.output.wording import one_line, short_hash, size
+
+_WOULD = {"downloaded": "download", "updated": "update", "repaired": "repair", "deleted": "delete"}
+
+
+def _verb(data: dict[str, Any]) -> str:
+    action = str(data["action"])
+    return f"would {_WOULD[action]}" if data.get("dry_run") and action in _WOULD else action
 
 
 def pulled(data: dict[str, Any]) -> str:
-    revision = f"{data['name']}@{short_hash(data['hash'])}"
-    return f"{data['action']} {revision} ({size(data['download_bytes'])})"
+    if data["action"] == "skipped":
+        return one_line(f"skipped {data['name']} (a workspace)")
+    notes = [size(data["download_bytes"])] if data["download_bytes"] else []
+    notes += ["more than the disk has room for"] * (data.get("fits") is False)
+    rest = f" ({', '.join(notes)})" if notes else ""
+    return one_line(f"{_verb(data)} {data['name']}@{short_hash(data['hash'])}{rest}")
 
 
 def removed(data: dict[str, Any]) -> str:
-    return f"{data['action']} {data['name']} ({size(data['freed_bytes'])} freed)"
+    kind, what = data.get("kind") or data.get("scope"), data["name"]
+    if kind == "revision":
+        what = f"{what}@{short_hash(data['hash'])}"
+    elif kind in ("partial_download", "orphan_blob"):
+        what = f"{kind.replace('_', ' ')} of {what or 'no model'}"
+    outcome = "kept" if data["action"] == "skipped" else size(data["freed_bytes"])
+    return one_line(f"{_verb(data)} {what} ({outcome})")

@@ -33,4 +33,47 @@ HEALTH = (
 
 
 def show(data: dict[str, Any]) -> str:
-    return "\n".join(f"{key}: {value}" for key, value in data.items())
+    lines = [data["name"]]
+    lines += [f"  {label:<14}{value}" for label, value in _facts(data).items() if value]
+    for title, rows in _sections(data).items():
+        lines += [f"  {title}", *(f"    {row}" for row in rows)] if rows else []
+    return "\n".join(line.replace("\n", " ") for line in lines)
+
+
+def _facts(data: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "path": data["path"],
+        "commit": data["hash"],
+        "made from": data.get("origin"),
+        "type": ", ".join(filter(None, (data["model_type"], data["architecture"]))),
+        "capabilities": ", ".join(data["capabilities"]),
+        "runs": "yes" if data["runtime_compatible"] else f"no: {data['reason']}",
+        "parameters": data["parameters"] and f"{data['parameters']:,}",
+        "quantization": data["quantization"] and _quantization(data["quantization"]),
+        "context": data["context_length"] and f"{data['context_length']:,} tokens",
+        "licence": data["license"],
+        "on disk": size(data["size_bytes"]),
+        "memory": data["memory_bytes"] and _memory(data),
+        "last used": data["last_used"] and age(data["last_used"]),
+    }
+
+
+def _sections(data: dict[str, Any]) -> dict[str, list[str]]:
+    return {
+        "revisions": [
+            f"{size(r['size_bytes']):>9}  {short_hash(r['hash'])}  {', '.join(r['refs'])}".rstrip()
+            for r in data["revisions"]
+        ],
+        "files": [f"{size(file['size_bytes']):>9}  {file['name']}" for file in data["files"]],
+    }
+
+
+def _quantization(settings: dict[str, Any]) -> str:
+    bits, group = settings["bits"], settings["group_size"]
+    parts = (bits and f"{bits} bits", group and f"groups of {group}", settings["mode"])
+    return ", ".join(filter(None, parts))
+
+
+def _memory(data: dict[str, Any]) -> str:
+    verdict = "fits" if data["fits"] else "does not fit"
+    return f"about {size(data['memory_bytes'])}; {verdict} in {size(data['available_bytes'])}"

@@ -1,0 +1,65 @@
+"""mlxk-rm: delete models, revisions or workspaces."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from mlxk.cli.consent import add_consent, must_ask, require_consent
+from mlxk.cli.items import Item, each, model_items
+from mlxk.cli.keeping import add_keep, read_keep
+from mlxk.cli.parser import Parser
+from mlxk.cli.runner import Tool, run
+from mlxk.operations import Failure, ModelName, notices
+from mlxk.operations.rm import Model, Removal, Removed
+from mlxk.output.wording import short_hash, size
+
+
+def parser() -> Parser:
+    parser = Parser(
+        "rm",
+        "Delete models or revisions from the cache, by their exact names.",
+        [
+            "mlxk-rm openai/whisper-tiny",
+            "mlxk-rm --dry-run openai/whisper-tiny@169d4a43",
+            "mlxk-ls --unused 30d | mlxk-rm --force --keep models.lock",
+        ],
+    )
+    add = parser.add_argument
+    add("models", nargs="*", metavar="MODEL", help="org/name[@revision] (default: from stdin)")
+    add_consent(parser)
+    add_keep(parser)
+    add("--workspaces", action="store_true", help="delete workspaces too")
+    return parser
+
+
+def _named(item: Item) -> list[ModelName]:
+    """A revision that went missing on its way through jq must not become the whole model."""
+    wanted = item.model()
+    about_revision = isinstance(item.value, dict) and ("hash" in item.value or wanted.scope)
+    whole = wanted.scope == "model" or wanted.location == "workspace"
+    if about_revision and not (wanted.wanted or whole):
+        raise Failure("invalid_input", 'a record needs a "hash", or "scope":"model"')
+    return [wanted]
+
+
+def _ask(model: Model) -> None:
+    revision = f"@{short_hash(model.hash)}" if model.scope == "revision" else ""
+    require_consent(f"{model.name}{revision} ({size(model.size_bytes)})")
+
+
+def work(args: Namespace) -> Iterable[Any]:
+    keep, items = read_keep(args), list(model_items(args.models))
+    faults = [outcome for outcome in each(items, _named) if not isinstance(outcome, ModelName)]
+    if any(isinstance(fault, Failure) for fault in faults):
+        notices.warning("nothing was deleted, because part of the input is malformed")
+        return faults
+    removal = Removal(keep, workspaces=args.workspaces, dry_run=args.dry_run)
+
+    def handle(item: Item) -> list[Removed]:
+        return [removal.remove(item.model(), _ask if must_ask(args) else None)]
+
+    return each(items, handle)
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run(Tool("rm", parser, work), argv)

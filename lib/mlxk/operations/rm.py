@@ -1,0 +1,94 @@
+"""Remove a model, a revision or a workspace, named exactly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from mlxk.core.cache.eraser import Eraser
+from mlxk.core.cache.removal import Remover
+from mlxk.core.cache.repository import Repository
+from mlxk.core.errors import Failure
+from mlxk.core.model import roles
+from mlxk.core.model.description import Model, describe_anyway
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.keeping import Keep
+from mlxk.core.model.lookup import Catalogue, open_revision
+from mlxk.core.model.manifest import MANIFESTS, has_manifest
+from mlxk.core.model.names import ModelName
+from mlxk.core.model.survey import whole_model
+
+__all__ = ["Model", "Removal", "Removed"]
+
+Action = Literal["deleted", "skipped"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Removed(Model):
+    action: Action
+    freed_bytes: int
+    dry_run: bool = False
+
+
+class Removal:
+    """One run, in which bytes that several models share go with the last of them."""
+
+    def __init__(self, keep: Keep, *, workspaces: bool, dry_run: bool) -> None:
+        self._keep, self._workspaces, self._dry_run = keep, workspaces, dry_run
+        self._catalogue, self._remover = Catalogue(), Remover(dry_run=dry_run)
+
+    def remove(self, wanted: ModelName, ask: Callable[[Model], None] | None) -> Removed:
+        """`ask` raises if the model is to stay."""
+        model = self._find(wanted)
+        described = describe_anyway(model)
+        if self._keep.protects(model):
+            return self._record(described, "skipped", 0)
+        if model.repository is None:
+            self._require_permission(model)
+        if ask:
+            ask(described)
+        if model.repository is None:
+            freed = _erase_workspace(model.path, self._remover.eraser)
+        else:
+            with self._remover.exclusive(model.repository):
+                if model.scope == "revision" and model.hash:
+                    freed = self._remover.revision(model.repository, model.hash)
+                else:
+                    freed = self._remover.model(model.repository)
+        return self._record(described, "deleted", freed)
+
+    def _record(self, model: Model, action: Action, freed: int) -> Removed:
+        return Removed(**vars(model), action=action, freed_bytes=freed, dry_run=self._dry_run)
+
+    def _find(self, wanted: ModelName) -> ModelFolder:
+        place = self._catalogue.place(wanted, exact=True)
+        if not isinstance(place, Repository):
+            model = self._catalogue.find(wanted, exact=True)
+        elif wanted.whole:
+            model = whole_model(place)
+        else:
+            model = open_revision(place, wanted.wanted, whole=False)
+        eraser = self._remover.eraser
+        if not eraser.exists(model.repository.path if model.repository else model.path):
+            raise Failure("model_not_found", f"{model.name} is already removed", name=model.name)
+        if model.scope == "revision" and eraser.would_be_gone(model.path):
+            raise Failure("hash_not_found", f"{wanted} is already removed", name=model.name)
+        return model
+
+    def _require_permission(self, model: ModelFolder) -> None:
+        if not has_manifest(model.path):
+            message = f"{model.path} has no manifest, so it is not ours to delete; use rm -r"
+            raise Failure("invalid_input", message, name=model.name)
+        if not self._workspaces:
+            message = f"{model.name} is a workspace and may be irreplaceable; pass --workspaces"
+            raise Failure("confirmation_required", message, name=model.name)
+
+
+def _erase_workspace(folder: Path, eraser: Eraser) -> int:
+    """It stops passing for healthy with the first file, and is a workspace until the last."""
+
+    def turn(path: Path) -> tuple[bool, ...]:
+        return path.name in MANIFESTS, path.name != "config.json", not roles.is_weights(path.name)
+
+    contents = [] if folder.is_symlink() else sorted(folder.iterdir(), key=turn)
+    return sum(map(eraser.erase, [*contents, folder]))

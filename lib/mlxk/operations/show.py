@@ -1,0 +1,101 @@
+"""All that is known about one model, without loading it."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from mlxk.core.model import roles, traits
+from mlxk.core.model.description import Model, describe, last_modified, size_bytes, timestamp
+from mlxk.core.model.findings import DamagedFile
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.integrity import glance
+from mlxk.core.model.lookup import Catalogue
+from mlxk.core.model.memory import Footprint, available_bytes, footprint
+from mlxk.core.model.names import ModelName
+from mlxk.core.model.survey import revisions_of
+from mlxk.operations.loading import fit
+
+__all__ = ["Catalogue", "Shown", "show"]
+
+_LICENSE = r"""^{}:(?:\s*[-\[])? *['"]?(\w[^'",\]#\r\n]*)"""
+
+
+@dataclass(frozen=True)
+class File:
+    """`size_bytes` is None for a link that leads nowhere."""
+
+    name: str
+    size_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Revision:
+    hash: str | None
+    refs: tuple[str, ...]
+    size_bytes: int
+    last_modified: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shown(Model):
+    """`memory_bytes` and `fits` are None if there are no weights that an engine could read."""
+
+    parameters: int | None
+    license: str | None
+    memory_bytes: int | None
+    available_bytes: int
+    fits: bool | None
+    revisions: list[Revision]
+    files: list[File]
+    config: dict[str, Any]
+
+
+def show(wanted: ModelName, catalogue: Catalogue, memory_limit: int | None) -> Shown:
+    model = catalogue.find(wanted)
+    room = available_bytes() if memory_limit is None else memory_limit
+    sizes = _footprint(model)
+    needed = fit(model, sizes, room, cpu=False, force=True).needed_bytes if sizes else None
+    return Shown(
+        **vars(describe(model)),
+        parameters=sizes.parameters if sizes else None,
+        license=_license(model),
+        memory_bytes=needed,
+        available_bytes=room,
+        fits=None if needed is None else needed <= room,
+        revisions=list(map(_revision, revisions_of(model.repository) if model.repository else ())),
+        files=[
+            File(name, status.st_size if status else None) for name, status in model.files.items()
+        ],
+        config=_encodable(model.config),
+    )
+
+
+def _footprint(model: ModelFolder) -> Footprint | None:
+    """With a shard missing, the rest would give too small a figure."""
+    if not traits.weight_files(model):
+        return None
+    if any(roles.is_weights(problem.file or "") for problem in glance(model).problems):
+        return None
+    try:
+        return footprint(model)
+    except DamagedFile:
+        return None
+
+
+def _revision(model: ModelFolder) -> Revision:
+    return Revision(model.hash, model.refs, size_bytes(model), timestamp(last_modified(model)))
+
+
+def _license(model: ModelFolder) -> str | None:
+    """The card says `license: other` and gives a `license_name` for all but the usual ones."""
+    for key in ("license_name", "license"):
+        if found := re.search(_LICENSE.format(key), model.card, re.MULTILINE):
+            return found[1].strip()
+    return None
+
+
+def _encodable(config: dict[str, Any]) -> dict[str, Any]:
+    """Configs hold integers beyond 64 bits, which the record's encoder refuses."""
+    text = json.dumps(config, ensure_ascii=False).encode(errors="replace")
+    return dict(json.loads(text, parse_int=lambda n: int(n) if len(n) < 19 else float(n)))
