@@ -18,6 +18,7 @@ _USERS_SETTINGS = ("HF_", "HUGGINGFACE_", "TRANSFORMERS_", "MLXK_", "XDG_", "NO_
 def isolated(home):
     """An environment in which nothing leads to the user's cache, token, server or hub."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(_USERS_SETTINGS)}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command would compile mlxk anew
     return kept | {
         "HOME": str(home),
         "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}",

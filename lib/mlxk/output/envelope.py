@@ -8,7 +8,7 @@ import orjson
 
 Record = dict[str, Any]
 
-_OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
+_OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
 def success(command: str, result: Any) -> Record:
@@ -61,6 +61,8 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if dataclasses.is_dataclass(value):
         return fields_of(value)
+    if hasattr(value, "dtype"):  # with this option always on, orjson would import NumPy in ls
+        return orjson.Fragment(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
