@@ -19,14 +19,18 @@ def unpack(
     while more:
         reader = PackReader(stream)
         progress.expect(sum(file.size for model in reader.models for file in model.files))
-        for index, model in enumerate(reader.models):
-            try:
+        waiting = list(reader.models)
+        try:
+            for model in reader.models:
                 yield _unpack_model(reader, model, source, progress)
-            except BrokenPack as broken:
-                for lost in reader.models[index:]:
-                    message = f"{lost.name} was not installed: {broken.message}"
-                    yield Failure(broken.type, message, name=lost.name)
-                return
+                waiting.remove(model)
+                for _ in reader.files(model):  # the rest of one that failed; the next may be sound
+                    pass
+        except BrokenPack as broken:
+            for lost in waiting:
+                message = f"{lost.name} was not installed: {broken.message}"
+                yield Failure(broken.type, message, name=lost.name)
+            return
         more = has_more(stream)
 
 
@@ -39,6 +43,4 @@ def _unpack_model(
     except BrokenPack:
         raise
     except (Failure, OSError) as error:
-        for _ in reader.files(model):  # the models after it may be sound
-            pass
         return as_failure(error).about(name=model.name)

@@ -10,7 +10,7 @@ from mlxk.output import table
 from mlxk.output.envelope import Record, encode
 from mlxk.output.streams import Outlet
 from mlxk.output.table import Column
-from mlxk.output.views import actions, answers, models, transfers
+from mlxk.output.views import actions, answers, models, reports, transfers
 from mlxk.output.wording import printable
 
 View = Sequence[Column] | Callable[[dict[str, Any]], str]
@@ -27,10 +27,11 @@ _VIEWS: dict[str, View] = {
     "clone": transfers.made,
     "pack": transfers.made,
     "unpack": transfers.made,
-    "push": transfers.made,
+    "push": transfers.pushed,
     "gen": answers.text,
     "transcribe": answers.text,
     "embed": answers.vector,
+    "bench": reports.BENCH,
 }
 
 

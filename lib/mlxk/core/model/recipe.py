@@ -33,9 +33,7 @@ class Recipe:
         if self.repair_index and (quantizes or self.dequantize or self.dtype):
             raise Failure("usage", "every conversion writes a new index; drop --repair-index")
         if self.dequantize and quantizes:
-            raise Failure(
-                "usage", "a quantized model is quantized anew as it is; drop --dequantize"
-            )
+            raise Failure("usage", "quantizing dequantizes first by itself; drop --dequantize")
         if not quantizes:
             return self
         mode = self.mode or "affine"

@@ -91,4 +91,3 @@ def _register(repository: Repository, model: PackedModel) -> None:
     for ref in model.refs:
         repository.write_ref(ref, commit)
     repository.note(commit, "pulling").unlink(missing_ok=True)
-    repository.note(commit, "removing").unlink(missing_ok=True)

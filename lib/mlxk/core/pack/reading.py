@@ -12,6 +12,7 @@ from mlxk.core.pack import contents
 from mlxk.core.pack.contents import PackedFile, PackedModel
 
 _CHUNK = 1 << 20
+_OPENING = b"././@PaxHeader"
 _COMPRESSORS = {
     b"\x1f\x8b": "gzip -d",
     b"\x28\xb5\x2f\xfd": "zstd -d",
@@ -41,10 +42,13 @@ class _Forward:
     def read(self, size: int) -> bytes:
         if not 0 <= size <= _CHUNK:
             raise BrokenPack("the pack has an oversized header")
-        self.last = self._source.read(size)
-        self._position += len(self.last)
-        if len(self.last) < size:
-            raise BrokenPack(f"the pack is cut short after {self._position} bytes")
+        parts, end = [], self._position + size
+        while self._position < end:  # `read` would sleep through a signal that came between parts
+            if not (part := self._source.read1(end - self._position)):
+                raise BrokenPack(f"the pack is cut short after {self._position} bytes")
+            parts.append(part)
+            self._position += len(part)
+        self.last = b"".join(parts)
         return self.last
 
     def seek(self, position: int) -> None:
@@ -145,6 +149,6 @@ def _not_a_pack(start: bytes, error: Exception) -> BrokenPack:
             return BrokenPack("the input is compressed", f"pipe it through {command} first")
     if start.startswith(b"{"):
         return BrokenPack("the input is records, not a pack", "put mlxk-pack in between")
-    if isinstance(error, BrokenPack):
+    if isinstance(error, BrokenPack) and _OPENING.startswith(start[: len(_OPENING)]):
         return error
     return BrokenPack("the input is no pack, or its start is damaged", "make one with mlxk-pack")

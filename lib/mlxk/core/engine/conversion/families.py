@@ -66,7 +66,9 @@ def _vision() -> Family:
         @wraps(choose)  # mlx-vlm reads the signature to see which keywords to pass
         def language_only(path: str, layer: Any, **keywords: Any) -> Any:
             choice = not skip_multimodal_module(path) and choose(path, layer, **keywords)
-            return choice | {"group_size": recipe.group_size} if choice and recipe.mix else choice
+            if recipe.mix and isinstance(choice, dict):  # its recipes know only groups of 64
+                return choice | {"group_size": recipe.group_size}
+            return choice
 
         settings = (recipe.group_size, recipe.bits, recipe.mode)
         return dict(quantize_model(model, {}, *settings, quant_predicate=language_only)[1])

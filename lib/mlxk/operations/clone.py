@@ -1,0 +1,110 @@
+"""An editable copy of a model, as a workspace."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlxk.core.cache.location import hub_is_offline
+from mlxk.core.copying import copy_files
+from mlxk.core.disk import require_space
+from mlxk.core.errors import Failure
+from mlxk.core.model import building, manifest
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.integrity import require_healthy
+from mlxk.core.model.inventory import blob_names
+from mlxk.core.model.manifest import Provenance
+from mlxk.core.model.names import ModelName
+from mlxk.core.model.workspaces import open_folder, workspace_home
+from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.operations.making import Made, find_source, made, short_name
+
+
+@dataclass(frozen=True)
+class CloneOptions:
+    folder: str | None = None
+    revision: str | None = None
+    offline: bool = False
+    checked: bool = True
+
+    def target(self, name: str) -> Path:
+        return Path(self.folder) if self.folder else workspace_home() / short_name(name)
+
+
+def clone(wanted: ModelName, options: CloneOptions, progress: Progress = UNWATCHED) -> Made:
+    if options.revision:
+        if wanted.revision:
+            raise Failure("invalid_input", f"{wanted} names its revision already; drop --branch")
+        wanted = replace(wanted, revision=options.revision)
+    try:
+        return _clone(wanted, options, progress)
+    except Failure as failure:
+        if failure.type != "model_unhealthy" or not options.checked:
+            raise
+        message = f"{failure.message} (--no-health-check copies it as it is)"
+        raise Failure(failure.type, message, **failure.details) from failure
+
+
+def _clone(wanted: ModelName, options: CloneOptions, progress: Progress) -> Made:
+    try:
+        source = find_source(wanted, short_name)
+        if source.path == options.target(source.name) and (first := _cloned_from(source)):
+            wanted = first  # the same words, which now match an earlier run's result
+            source = find_source(wanted, short_name)
+    except Failure as failure:
+        missing = failure.type in ("model_not_found", "hash_not_found")
+        if not missing or not wanted.is_full or options.offline or hub_is_offline():
+            raise
+        return _download(wanted, options, progress)
+    return _copy(source, options, progress)
+
+
+def _cloned_from(workspace: ModelFolder) -> ModelName | None:
+    found = manifest.read_manifest(workspace.path)
+    step = found.provenance.steps[-1] if found and found.provenance.steps else {}
+    if step.get("operation") != "clone":
+        return None
+    source = ModelName.parse(str(step.get("source")))
+    return ModelName(source.name, location="cache" if source.revision else None)
+
+
+def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Made:
+    target, label = options.target(source.name), building.label(source)
+    building.check_outside(target, [source])
+    if options.checked or not source.files:
+        require_healthy(source)
+    step = building.step_from(source, "clone", progress)
+    if building.is_made(target, step, progress):
+        return made(open_folder(target), "unchanged", label)
+    has_hashes = options.checked and source.repository
+    building.build(
+        target,
+        manifest.provenance(source).then(step),
+        lambda folder: copy_files(source, building.tracked_files(source), folder, progress),
+        progress,
+        healthy=options.checked,
+        verify=(lambda contents: blob_names(source, contents)) if has_hashes else None,
+    )
+    return made(open_folder(target), "cloned", label)
+
+
+def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> Made:
+    from mlxk.core.hub import remote, selection, session, transfer
+
+    target = options.target(wanted.name)
+    building.check_outside(target, [])
+    session.set_patience()
+    revision = remote.fetch_revision(wanted.name, wanted.wanted)
+    label = f"{revision.name}@{revision.commit}"
+    step = {"operation": "clone", "source": label}
+    if building.is_made(target, step, progress):
+        return made(open_folder(target), "unchanged", label)
+    files = selection.choose(revision.name, revision.files, selection.Selection())
+    size = sum(revision.files[file].size for file in files)
+    require_space(target.resolve().parent, size, revision.name)
+    building.build(
+        target,
+        Provenance(revision.name, revision.commit, [step]),
+        lambda folder: transfer.into_folder(revision, files, folder, progress),
+        progress,
+        healthy=options.checked,
+    )
+    return made(open_folder(target), "cloned", label)

@@ -1,0 +1,161 @@
+"""A model's files onto the hub, as one commit that is then compared with them."""
+
+from dataclasses import dataclass, replace
+
+from mlxk.core.cache.listing import Published
+from mlxk.core.errors import Failure
+from mlxk.core.hashing import git_blob_id
+from mlxk.core.model import building, roles
+from mlxk.core.model.folder import ModelFolder
+from mlxk.core.model.ignoring import OURS, ignored_files
+from mlxk.core.model.integrity import require_healthy
+from mlxk.core.model.inventory import Content, blob_names, inventory
+from mlxk.core.model.lookup import Catalogue
+from mlxk.core.model.names import ModelName, is_repository_name
+from mlxk.core.progress import UNWATCHED, Progress, notices
+
+
+@dataclass(frozen=True)
+class PushOptions:
+    """`private` is what the repository must be; None takes an existing one as it is."""
+
+    repository: str
+    branch: str = "main"
+    message: str = "Upload with mlxk"
+    create: bool = False
+    private: bool | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if "/" not in self.repository or not is_repository_name(self.repository):
+            message = f"{self.repository!r} is no repository; end the command with its org/name"
+            raise Failure("usage", message)
+        if not (self.branch and self.message.strip()):
+            raise Failure("usage", "neither --branch nor --message may be empty")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pushed:
+    name: str
+    branch: str
+    hash: str | None
+    url: str
+    action: str
+    source: str
+    added: list[str]
+    changed: list[str]
+    upload_bytes: int
+    ignored: list[str]
+    remote_only: list[str]
+    created: bool
+    private: bool
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class _Offer:
+    model: ModelFolder
+    contents: dict[str, Content]
+    ignored: list[str]
+
+    def lacking_in(self, published: dict[str, Published]) -> list[str]:
+        return [name for name in self.contents if not self._equals(name, published.get(name))]
+
+    def _equals(self, name: str, theirs: Published | None) -> bool:
+        if theirs is None or theirs.size != self.contents[name].size:
+            return False
+        if theirs.lfs_sha256:
+            return theirs.lfs_sha256 == self.contents[name].sha256
+        algorithm = "sha1" if len(theirs.blob_id) == 40 else "sha256"
+        return theirs.blob_id == git_blob_id(self.model.path / name, algorithm)
+
+
+def push(wanted: ModelName, options: PushOptions, progress: Progress = UNWATCHED) -> Pushed:
+    offer = _offer(Catalogue().find(wanted), progress)
+    from mlxk.core.hub import upload
+
+    with upload.signed_in(options.repository):
+        pushed = _send(offer, options)
+    if strays := [name for name in pushed.remote_only if roles.is_weights(name)]:
+        cause = f"{pushed.name} has weights that {offer.model.name} lacks ({', '.join(strays)})"
+        notices.warning(f"{cause}; loaders may read them too, so delete them on the hub")
+    return pushed
+
+
+def _offer(model: ModelFolder, progress: Progress) -> _Offer:
+    require_healthy(model)
+    names = [name for name in building.tracked_files(model) if name != OURS]
+    ignored = ignored_files(model, names)
+    contents = inventory(model, sorted({*names} - {*ignored}), progress)
+    if not contents:
+        message = f"every file of {model.name} is ignored; see its {OURS} and .gitignore"
+        raise Failure("invalid_input", message, name=model.name)
+    if model.repository:
+        blob_names(model, contents)
+    return _Offer(model, contents, ignored)
+
+
+def _send(offer: _Offer, options: PushOptions) -> Pushed:
+    from mlxk.core.hub import upload
+
+    name, branch = options.repository, options.branch
+    there = upload.look_at(name, branch)
+    created, private = there is None, there.private if there else options.private is not False
+    _check_destination(options, missing=created, private=private)
+    if created and not options.dry_run:
+        upload.create_repository(name, private=private)
+        if (there := upload.look_at(name, branch)) is None:
+            raise Failure("network_error", f"the hub made {name} and does not show it; run again")
+    plan = _plan(offer, options, there.head.files if there else {}, created, private)
+    files = {file: offer.model.path / file for file in (*plan.added, *plan.changed)}
+    if there and there.has_branch and not files:
+        commit = there.head.commit
+        return replace(plan, action="unchanged", hash=commit, url=upload.address(name, commit))
+    if there is None or options.dry_run:
+        return replace(plan, url=upload.address(name, None))
+    if not there.has_branch:
+        upload.create_branch(there.head, branch)
+    head = upload.commit(there.head, branch, files, options.message) if files else there.head
+    # The hub adds lines to .gitattributes by itself.
+    if lost := [file for file in offer.lacking_in(head.files) if file != ".gitattributes"]:
+        cause = f"commit {head.commit[:8]} of {name} does not hold {lost[0]} as it is here"
+        message = f"{cause}; see whether a .gitignore on the hub names it, then run again"
+        raise Failure("network_error", message, file=lost[0])
+    return replace(plan, hash=head.commit, url=upload.address(name, head.commit))
+
+
+def _check_destination(options: PushOptions, *, missing: bool, private: bool) -> None:
+    name = options.repository
+    if missing and not options.create:
+        message = f"{name} is not on the hub, or the token may not see it; --create makes it"
+        raise Failure("model_not_found", message)
+    if options.private not in (None, private):
+        kind = "private" if private else "public"
+        message = f"{name} exists and is {kind}; to push there all the same, pass --{kind}"
+        raise Failure("target_exists", message)
+
+
+def _plan(
+    offer: _Offer,
+    options: PushOptions,
+    published: dict[str, Published],
+    created: bool,
+    private: bool,
+) -> Pushed:
+    lacking = offer.lacking_in(published)
+    return Pushed(
+        name=options.repository,
+        branch=options.branch,
+        hash=None,
+        url="",
+        action="pushed",
+        source=building.label(offer.model),
+        added=[name for name in lacking if name not in published],
+        changed=[name for name in lacking if name in published],
+        upload_bytes=sum(offer.contents[name].size for name in lacking),
+        ignored=offer.ignored,
+        remote_only=sorted(published.keys() - {*offer.contents, *offer.ignored}),
+        created=created,
+        private=private,
+        dry_run=options.dry_run,
+    )
