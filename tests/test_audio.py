@@ -67,7 +67,7 @@ def both_ways(path):
 
 def likeness(samples, original):
     """The correlation at the best offset, since codecs add a delay."""
-    original, size = original.astype(float), len(samples) + len(original)
+    original, size = original.astype(float), 2**18
     products = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(original, size).conj())
     return products.max() / np.linalg.norm(samples) / np.linalg.norm(original)
 

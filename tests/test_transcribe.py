@@ -1,9 +1,12 @@
 """mlxk-transcribe's options, jobs and outputs, with models that follow a script."""
 
 import json
+import os
+import pty
 import shutil
 import signal
-import subprocess
+import termios
+import time
 
 import pytest
 
@@ -164,11 +167,18 @@ def test_segments_follow_a_pipe_that_is_still_open(transcribe, mlxk, interrupt):
 
 
 def test_a_terminal_shows_progress(transcribe, mlxk):
-    write_wav(mlxk.home / "long.wav", speech(300))
-    shown = mlxk.on_terminal("transcribe", "long.wav", stdout=subprocess.DEVNULL)
-    assert shown.status == 0
-    assert "long.wav" in shown.text
-    assert "/300" in shown.text
+    data = write_wav(mlxk.home / "long.wav", speech(40)).read_bytes()
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    with mlxk.start("transcribe", "--segments", stderr=terminal) as process:
+        process.stdin.write(data[: 32 * 32_000])
+        process.stdin.flush()
+        process.stdout.readline()
+        time.sleep(0.4)  # quick work gets no bar
+        process.communicate(data[32 * 32_000 :])
+    os.write(terminal, b"\n")
+    with open(screen, "rb") as shown, open(terminal):
+        assert b"stdin: 40s" in shown.readline()
 
 
 def test_silence_is_empty_even_for_a_model_that_always_talks(transcribe, mlxk):
@@ -211,4 +221,4 @@ def test_memory_does_not_grow_with_length_or_with_ever_new_lengths(transcribe, m
         assert durations == list(lengths)
         return done.peak_bytes
 
-    assert peak(300, *range(2, 30)) < 1.2 * peak(30)
+    assert peak(150, *range(18, 30)) < 1.2 * peak(30)

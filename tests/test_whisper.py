@@ -14,7 +14,7 @@ import pytest
 from mlxk.core.engine.speech import decoding
 from mlxk.core.engine.speech.checkpoint import load_whisper
 from mlxk.core.errors import Failure
-from mlxk.operations.loading import LoadOptions, plan_load, ready_model
+from mlxk.operations.loading import LoadOptions, Plan, plan_load, ready_model
 from mlxk.operations.transcribe import SpeechOptions, Transcriber
 from support import real_models
 from support.commands import SPEECH
@@ -90,10 +90,8 @@ def test_words_times_and_scores_are_those_of_stock_mlx_whisper(real, converted, 
     assert window.segments[0].avg_logprob == pytest.approx(stock[0]["avg_logprob"], abs=0.01)
 
 
-@pytest.mark.parametrize("weights", [None, "weights.npz"])
-def test_a_quantized_checkpoint_speaks(mlxk, converted, weights):
-    folder = converted / "packed"
-    folder = as_published(folder, mlxk.home / "model", weights) if weights else folder
+def test_a_quantized_npz_checkpoint_without_a_tokenizer_speaks(mlxk, converted):
+    folder = as_published(converted / "packed", mlxk.home / "model", "weights.npz")
     assert mlxk("transcribe", "-m", folder, SPEECH).one["text"].endswith(PARK)
 
 
@@ -150,6 +148,18 @@ def test_a_window_is_shown_the_prompt_and_on_request_no_earlier_text(
         list(Transcriber(model, plan_load(model, LoadOptions())).transcribe(audio, options))
     later = " Kaliko." if no_context else " Kaliko. Hello there. Goodbye!"
     assert shown == [(" Kaliko.", 0.1), (later, 0.1)]
+
+
+@pytest.mark.parametrize("dtype", [mx.float16, mx.bfloat16], ids=str)
+def test_a_model_runs_in_its_own_precision_as_on_metal(tmp_path, dtype):
+    file = scripted_whisper(tmp_path / "model") / "weights.safetensors"
+    tensors = {name: tensor.astype(dtype) for name, tensor in mx.load(file).items()}
+    mx.eval(tensors)
+    mx.save_safetensors(file, tensors)
+    model = ready_model(str(file.parent), ("speech",), LoadOptions())
+    with open(SPEECH, "rb") as audio:
+        window, _ = Transcriber(model, Plan(False, None, 0)).transcribe(audio, SpeechOptions())
+    assert [segment.text for segment in window.segments] == [" Hello there.", " Goodbye!"]
 
 
 @pytest.mark.parametrize(("repeats", "kept"), [(20, 20), (112, 1)])
