@@ -36,6 +36,10 @@ class Parser(argparse.ArgumentParser):
             )
             form.add_argument("--text", action="store_true", help="write the human view")
 
+    @property
+    def arguments(self) -> list[argparse.Action]:
+        return self._actions  # argparse has no public way to list them
+
     def error(self, message: str) -> NoReturn:
         raise Failure("usage", f"{message}; see {self.prog} --help")
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from mlxk.core import reports
 from mlxk.core.model import roles, traits
 from mlxk.core.model.description import Model, describe, last_modified, size_bytes, timestamp
 from mlxk.core.model.findings import DamagedFile
@@ -49,6 +50,7 @@ class Shown(Model):
     revisions: list[Revision]
     files: list[File]
     config: dict[str, Any]
+    reports: list[reports.Report]
 
 
 def show(wanted: ModelName, catalogue: Catalogue, memory_limit: int | None) -> Shown:
@@ -68,6 +70,7 @@ def show(wanted: ModelName, catalogue: Catalogue, memory_limit: int | None) -> S
             File(name, status.st_size if status else None) for name, status in model.files.items()
         ],
         config=_encodable(model.config),
+        reports=reports.about(model),
     )
 
 

@@ -33,7 +33,8 @@ def is_bad_news(record: Record) -> bool:
     data = record.get("data")
     if record["status"] == "error" or not isinstance(data, dict):
         return bool(record["status"] == "error")
-    return data.get("health") == "unhealthy" or data.get("verdict") == "fail"
+    failed = data.get("verdict") == "fail" and "action" not in data  # not one that was imported
+    return failed or data.get("health") == "unhealthy"
 
 
 def fields_of(result: Any) -> Any:

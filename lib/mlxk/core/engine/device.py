@@ -22,6 +22,14 @@ def on_cpu() -> bool:
     return bool(mx.default_device() == mx.cpu)
 
 
+def name() -> str:
+    return str(mx.default_device().type.name)
+
+
+def peak_bytes() -> int:
+    return int(mx.get_peak_memory())
+
+
 def why_untuned() -> str | None:
     return bind() if on_cpu() else None
 

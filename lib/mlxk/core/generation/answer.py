@@ -52,14 +52,16 @@ class Answer:
         continuation: bool,
     ) -> None:
         self.prompt, self.settings, self.limit = prompt, settings, limit
+        self.continuation = continuation
         self.tokens: list[int] = []
         self.images: list[dict[str, Any]] = []
         self.done = False
+        self._hidden = 0
         self._vocabulary = vocabulary
         # A prompt may end inside a character's bytes, so its whole last character goes before.
         self._characters = Characters(vocabulary, prompt[-4:])
         edges = vocabulary.edges(tools=bool(settings.tools)) if first_section else {}
-        trim = not continuation and not settings.constrained
+        trim = not continuation or settings.constrained
         self._sections = Sections(edges, first_section or "normal", settings.stop or (), trim)
         self._started = self._first_token = time.perf_counter()
 
@@ -76,7 +78,9 @@ class Answer:
             self.tokens.append(token)
             if token in self._vocabulary.ends:
                 return events + self._finish("stop")
-            if not self._vocabulary.is_silent(token, sections.section, sections.edges):
+            if self._vocabulary.is_silent(token, sections.section, sections.edges):
+                self._hidden += 1
+            else:
                 events += self._shown(sections.feed(self._characters.add(token)))
             if sections.stopped or (complete and number == len(tokens)):
                 return events + self._finish("stop")
@@ -109,6 +113,7 @@ class Answer:
             self._timing(),
             self.images,
             last in self._vocabulary.declared_ends or last not in self._vocabulary.ends,
+            self._hidden,
         )
         return [*events, completion]
 

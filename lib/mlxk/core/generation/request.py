@@ -39,7 +39,11 @@ class Delta:
 
 @dataclass(frozen=True)
 class Completion:
-    """`declared_end` is false if it stopped on a token that only the chat template knows."""
+    """The last two fields are faults of the model that the answer does not show.
+
+    `declared_end` is false if it stopped on a token that only the chat template knows, and
+    `hidden_tokens` counts special tokens that were left out of the text.
+    """
 
     text: str
     reasoning: str
@@ -50,6 +54,7 @@ class Completion:
     timing: dict[str, float | None]
     images: list[dict[str, Any]]
     declared_end: bool = True
+    hidden_tokens: int = 0
 
 
 Event = Delta | Completion | Failure

@@ -70,6 +70,10 @@ def _texts(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) and item for item in value)
 
 
+def _choices(value: Any) -> bool:
+    return _texts(value) and bool(value) and not any(item[0].isspace() for item in value)
+
+
 def _tools(value: Any) -> bool:
     return isinstance(value, list) and all(
         isinstance(tool, dict)
@@ -92,7 +96,7 @@ _RULES: dict[str, Rule] = {
     "seed": (_whole(-(2**63), 2**64 - 1), "a whole number of at most 64 bits"),
     "stop": (_texts, "a string or a list of strings, none empty"),
     "schema": (lambda value: isinstance(value, dict), "a JSON Schema object"),
-    "choices": (lambda value: _texts(value) and bool(value), "a list of strings, none empty"),
+    "choices": (_choices, "a list of strings, none empty or beginning with a blank"),
     "tools": (_tools, 'a list of {"type": "function", "function": {"name": …}}'),
     "raw": _SWITCH,
     "no_think": _SWITCH,

@@ -29,9 +29,10 @@ class Vocabulary:
             turn_ends = ["<|return|>", "<|call|>"]
         else:
             turn_ends = [end for end in _TURN_ENDS if end in str(tokenizer.chat_template)]
-        self.ends = self.declared_ends | {ids[end] for end in turn_ends if end in ids}
+        ends = self.declared_ends | {ids[end] for end in turn_ends if end in ids}
         self._special = {number: t.content for number, t in added.items() if t.special}
         self._size = max(len(tokenizer), max(added, default=0) + 1)
+        self.ends = {token for token in ends if token in range(self._size)}
 
     def is_silent(self, token: int, section: str, edges: Edges) -> bool:
         """Whether a token has no text: padding, or a special one that opens or closes nothing."""

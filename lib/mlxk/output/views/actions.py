@@ -16,7 +16,8 @@ def pulled(data: dict[str, Any]) -> str:
     if data["action"] == "skipped":
         return one_line(f"skipped {data['name']} (a workspace)")
     notes = [size(data["download_bytes"])] if data["download_bytes"] else []
-    notes += ["more than the disk has room for"] * (data.get("fits") is False)
+    notes += ["no room on the disk"] * (data.get("fits_disk") is False)
+    notes += ["too large for memory"] * (data.get("fits_memory") is False)
     rest = f" ({', '.join(notes)})" if notes else ""
     return one_line(f"{_verb(data)} {data['name']}@{short_hash(data['hash'])}{rest}")
 

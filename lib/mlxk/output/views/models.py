@@ -3,6 +3,7 @@
 from typing import Any
 
 from mlxk.output.table import Column
+from mlxk.output.views.reports import summary
 from mlxk.output.wording import age, short_hash, size
 
 
@@ -64,6 +65,7 @@ def _sections(data: dict[str, Any]) -> dict[str, list[str]]:
             f"{size(r['size_bytes']):>9}  {short_hash(r['hash'])}  {', '.join(r['refs'])}".rstrip()
             for r in data["revisions"]
         ],
+        "reports": list(map(summary, data["reports"])),
         "files": [f"{size(file['size_bytes']):>9}  {file['name']}" for file in data["files"]],
     }
 

@@ -2,8 +2,8 @@
 
 import secrets
 from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 import mlx.core as mx
 import numpy as np
@@ -11,21 +11,30 @@ from mlx_lm import sample_utils
 
 from mlxk.core.errors import Failure
 from mlxk.core.generation.answer import Answer
+from mlxk.core.generation.choices import Choice, spellings
 from mlxk.core.generation.request import Event
 from mlxk.core.generation.settings import Settings
 from mlxk.core.generation.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from mlxk.core.generation.grammar import Constraint, Grammars
+    from mlxk.core.generation.grammar import Grammars
 
 _REPETITION_WINDOW = 64
 _COLDEST = 1e-4  # below this, dividing by the temperature overflows; it is greedy in effect
 
 
+class Constraint(Protocol):
+    def allowed(self) -> Any:
+        """The tokens that may come next."""
+
+    def take(self, token: int) -> tuple[list[int], bool]:
+        """Accept a token. Returns it with any that must follow, and whether that is the end."""
+
+
 class Row:
     """Randomness is the row's own, so a seeded answer does not depend on its neighbours."""
 
-    def __init__(self, key: int, answer: Answer, constraint: "Constraint | None") -> None:
+    def __init__(self, key: int, answer: Answer, constraint: Constraint | None) -> None:
         self.key, self.answer, self.constraint = key, answer, constraint
         settings = answer.settings
         seed = secrets.randbits(64) if settings.seed is None else settings.seed % 2**64
@@ -40,17 +49,20 @@ class Row:
 
     def pick(self, logits: Any) -> Any:
         """The next token, from logits of shape (1, vocabulary)."""
-        answer, settings = self.answer, self.answer.settings
+        answer = self.answer
         for penalty, sees_prompt in self._penalties:
             seen = answer.prompt[-_REPETITION_WINDOW:] * sees_prompt + answer.tokens
             logits = penalty(mx.array(seen, dtype=mx.uint32), logits)
-        if self.constraint:
-            bits = np.frombuffer(self.constraint.allowed(), np.uint8)
-            allowed = np.unpackbits(bits, count=logits.shape[-1], bitorder="little")
-            logits = mx.where(mx.array(allowed.view(bool)), logits, -mx.inf)
+        if not self.constraint:
+            return self._sample(logits)
+        tokens = np.array(self.constraint.allowed(), np.uint32)
+        allowed = mx.array(tokens[tokens < logits.shape[-1]])  # a tokenizer may know more
+        return allowed[self._sample(logits[:, allowed])]
+
+    def _sample(self, logits: Any) -> Any:
         if self.is_greedy:
             return mx.argmax(logits, axis=-1)
-        scores = logits.astype(mx.float32)
+        settings, scores = self.answer.settings, logits.astype(mx.float32)
         if settings.top_p < 1:
             scores = scores - mx.logsumexp(scores, axis=-1, keepdims=True)
             scores = sample_utils.apply_top_p(scores, max(settings.top_p, 1e-9))
@@ -90,12 +102,14 @@ class Rows:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
+        self._spellings = lru_cache(maxsize=16)(partial(spellings, vocabulary))
 
     def make(self, key: int, answer: Answer) -> Row:
-        settings = answer.settings
-        return Row(
-            key, answer, self._grammars.constraint(settings) if settings.constrained else None
-        )
+        schema, choices = answer.settings.schema, answer.settings.choices
+        if choices:
+            spelled = self._spellings(tuple(choices), answer.continuation)
+            return Row(key, answer, Choice(spelled, self._vocabulary.ends))
+        return Row(key, answer, None if schema is None else self._grammars.match(schema))
 
     @cached_property
     def _grammars(self) -> "Grammars":

@@ -1,0 +1,65 @@
+"""mlxk-bench: whether models work, and how well on this machine."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from mlxk.cli import options
+from mlxk.cli.items import Item, each, file_items, model_items
+from mlxk.cli.parser import Parser, duration, size
+from mlxk.cli.runner import Tool, run
+from mlxk.operations import Failure
+from mlxk.operations.loading import LoadOptions
+from mlxk.output.progress import Bar
+
+_EXAMPLES = ["mlxk-ls | mlxk-bench --save | mlxk-fmt", "mlxk-bench --import their-reports.jsonl"]
+_TIMEOUT = 1800
+
+
+def parser() -> Parser:
+    parser = Parser("bench", "Probe whether models work, and measure them here.", _EXAMPLES)
+    add = parser.add_argument
+    add("models", nargs="*", metavar="MODEL", help="names or folders (default: from stdin)")
+    add("--save", action="store_true", help="keep the reports, for mlxk-show to list")
+    add("--import", dest="merge", metavar="FILE", help="keep the reports in FILE; run nothing")
+    add("--timeout", type=duration, metavar="TIME", help="for each model (default: 30m)")
+    add("--memory-limit", type=size, metavar="SIZE", help="skip models that need more than this")
+    add("-f", "--force", action="store_true", help="try even a model that seems too large")
+    options.add_remote_code(parser)
+    return parser
+
+
+def _imported(args: Namespace) -> Iterator[Any]:
+    from mlxk.operations.bench import checked, merge
+
+    settings = (args.timeout, args.memory_limit, args.force or args.trust_remote_code or None)
+    if args.models or any(setting is not None for setting in settings):
+        raise Failure("usage", "--import runs no model; drop the models and their options")
+    items = model_items(()) if args.merge == "-" else file_items(args.merge)
+    outcomes = list(each(items, lambda item: [checked(item.value)]))
+    merged = iter(merge([outcome for outcome in outcomes if isinstance(outcome, dict)]))
+    return (next(merged) if isinstance(outcome, dict) else outcome for outcome in outcomes)
+
+
+def work(args: Namespace) -> Iterator[Any]:
+    from mlxk.operations.bench import Catalogue, bench
+
+    if args.merge is not None:
+        yield from _imported(args)
+        return
+    if args.timeout == 0:
+        raise Failure("usage", "--timeout 0 would fail every model; give a longer time")
+    catalogue, timeout = Catalogue(), args.timeout or _TIMEOUT
+    loading = LoadOptions(True, args.trust_remote_code, args.memory_limit, args.force)
+
+    def handle(item: Item) -> list[Any]:
+        return [bench(item.model(), catalogue, loading, timeout=timeout, save=args.save)]
+
+    with Bar("probed", " models") as bar:
+        for outcome in each(model_items(args.models), handle):
+            yield outcome
+            bar.advance(1)
+
+
+def main(argv: list[str] | None = None) -> int:
+    return run(Tool("bench", parser, work), argv)

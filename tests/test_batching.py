@@ -1,0 +1,130 @@
+"""Batching and the prefix cache never change an answer, and do save the work."""
+
+import importlib
+import json
+import random
+
+import pytest
+
+from mlxk.core.engine.text import loader, padding
+from mlxk.core.engine.text.engine import TextEngine
+from mlxk.core.model.workspaces import open_folder
+from mlxk.operations.converse import Conversation
+from mlxk.operations.generate import Request, Settings
+from support import tiny
+from support.real_models import CHAT
+
+SMALL = {
+    **{"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 16},
+    **{"num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5},
+    **{"vocab_size": 262, "max_position_embeddings": 512, "rope_theta": 1e4},
+    **{"tie_word_embeddings": True, "sliding_window": 8, "sliding_window_pattern": 2},
+    **{"n_ctx": 512, "n_embd": 64, "n_head": 4, "n_layer": 2, "n_positions": 512},
+    **{"layer_norm_epsilon": 1e-5},
+}
+
+
+def jobs(count):
+    chance = random.Random(0)
+    openings = ["", "An instruction that is shared. ", "An instruction that differs. "]
+    return [
+        {
+            "prompt": chance.choice(openings) + "".join(chance.choices("abc ", k=length)) + "?",
+            "max_tokens": chance.randint(1, 12),
+        }
+        for length in chance.choices([0, 3, 12, 70, 600], [2, 4, 4, 4, 1], k=count)
+    ]
+
+
+def test_answers_are_the_same_batched_and_alone_with_and_without_the_prefix_cache(mlxk, babbler):
+    def texts(*flags):
+        return [a["text"] for a in mlxk("gen", babbler, *flags, stdin=jobs(80)).ok]
+
+    alone = texts("--batch-size", 1, "--no-prefix-cache")
+    assert len(set(alone)) > 40
+    assert texts("--batch-size", 7) == alone
+    assert texts("--batch-size", 1) == alone
+
+
+def test_a_real_model_answers_alike_alone_and_batched(served):
+    rows = [{"prompt": p} for p in ("Hi", "Name a fruit.", "What is the largest ocean on Earth?")]
+    runs = [served("gen", CHAT, "--max-tokens", 8, "--batch-size", n, stdin=rows) for n in (1, 3)]
+    assert [a["text"] for a in runs[0].ok] == [a["text"] for a in runs[1].ok]
+
+
+def architecture(name, **settings):
+    module = importlib.import_module(f"mlx_lm.models.{name.replace('mistral', 'llama')}")
+    importlib.import_module("mlx.core").random.seed(0)
+    return module.Model(module.ModelArgs.from_dict(SMALL | {"model_type": name} | settings))
+
+
+@pytest.mark.parametrize("name", sorted(padding.PROVEN))
+def test_architectures_that_are_spared_the_trial_would_pass_it(name):
+    assert padding.batches_faithfully(architecture(name))
+
+
+def test_the_trial_catches_a_model_that_ignores_the_padding_mask(monkeypatch):
+    monkeypatch.setattr("mlx_lm.models.llama.create_attention_mask", lambda *_, **__: "causal")
+    assert not padding.batches_faithfully(architecture("llama"))
+
+
+def test_a_recurrent_model_answers_alike(served, workspaces):
+    settings = {"state_size": 8, "conv_kernel": 4, "time_step_rank": 4}
+    settings |= {"use_bias": False, "use_conv_bias": True}
+    tiny.write_tokenizer(folder := workspaces / "recurrent")
+    architecture("mamba", **settings).save_weights(str(folder / "model.safetensors"))
+    (folder / "config.json").write_text(json.dumps(SMALL | settings | {"model_type": "mamba"}))
+    rows = [job for job in jobs(16) if len(job["prompt"]) < 200]
+    runs = [served("gen", folder, "--batch-size", n, stdin=rows).ok for n in (1, 8)]
+    assert [a["text"] for a in runs[0]] == [a["text"] for a in runs[1]]
+
+
+class Counted:
+    """The model, noting the shape of each pass."""
+
+    def __init__(self, model):
+        self.model, self.layers, self.passes = model, model.layers, []
+
+    def __call__(self, tokens, cache):
+        self.passes.append(tokens.shape)
+        return self.model(tokens, cache=cache)
+
+    @property
+    def tokens(self):
+        return sum(rows * length for rows, length in self.passes)
+
+
+def engine(folder, **bounds):
+    model, tokenizer = loader.load(folder, adapter=None, trusted=False, widen=False)
+    bounds = {"width": 8, "kv_tokens": None, "prefix_bytes": 2**30} | bounds
+    return TextEngine(open_folder(folder), counted := Counted(model), tokenizer, **bounds), counted
+
+
+def passes(folder, **bounds):
+    worker, counted = engine(folder, **bounds)
+    for key in range(8):
+        message = {"role": "user", "content": "x" * 100 + str(key)}
+        worker.submit(key, Request([message], Settings(max_tokens=2)))
+    done = 0
+    while done < 8:
+        done += sum(hasattr(event, "finish_reason") for _, event in worker.step())
+    return counted
+
+
+def test_a_shared_prefix_is_read_once(babbler):
+    assert passes(babbler).tokens < 150
+    assert passes(babbler, prefix_bytes=0).tokens > 800
+
+
+@pytest.mark.parametrize(("bounds", "rows"), [({}, 8), ({"width": 3}, 3), ({"kv_tokens": 250}, 2)])
+def test_the_batch_is_as_wide_as_its_size_and_memory_allow(babbler, bounds, rows):
+    assert max(shape[0] for shape in passes(babbler, **bounds).passes) == rows
+
+
+def test_a_conversation_reads_only_what_is_new(babbler):
+    worker, counted = engine(babbler, width=1)
+    conversation = Conversation(worker, Settings(max_tokens=4), None)
+    list(conversation.ask("x" * 300))
+    counted.passes.clear()
+    assert list(conversation.ask("y"))[-1].prompt_tokens > 300
+    assert counted.tokens < 15

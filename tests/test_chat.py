@@ -1,0 +1,64 @@
+"""mlxk-chat, on a terminal."""
+
+import contextlib
+import os
+import pty
+import signal
+
+from support.server import eventually
+
+
+class Terminal:
+    def __init__(self, shell, *args):
+        self._ours, theirs = pty.openpty()
+        os.set_blocking(self._ours, False)
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        self.process = shell.start("chat", *args, env={"TERM": "xterm"}, **streams)
+        os.close(theirs)
+        self._shown = b""
+
+    def until(self, text):
+        """What was shown before `text`."""
+
+        def seen():
+            with contextlib.suppress(BlockingIOError):
+                self._shown += os.read(self._ours, 65536)
+            return text in self._shown
+
+        eventually(seen)
+        before, _, self._shown = self._shown.partition(text)
+        return before
+
+    def type(self, keys):
+        before = self.until(b"> ")
+        os.write(self._ours, keys)
+        return before
+
+
+def test_a_conversation(mlxk, scripted):
+    count = "{{ 'z' if messages[-1].content == 'loop' else messages | length }}"
+    model = scripted(["1", "first"], ["3", "second"], ["z", "la", "la"], template=count)
+    terminal = Terminal(mlxk, model, "--max-tokens", 4000)
+    terminal.type(b"hello\n")
+    assert b"first" in terminal.type(b"\x1b[A\n")
+    recalled = terminal.type(b"loop\n")
+    assert b"hello" in recalled
+    assert b"second" in recalled
+    terminal.until(b"lalala")
+    terminal.process.send_signal(signal.SIGINT)
+    assert b"cut off" not in terminal.type(b"/clear\n")
+    terminal.type(b"again\n")
+    assert b"first" in terminal.type(b"\x04")
+    assert terminal.process.wait() == 0
+
+
+def test_through_a_server_with_a_system_prompt(served, scripted):
+    model = scripted(["f", "with system"], template="{{ messages[0].content }}")
+    terminal = Terminal(served, model, "--system", "Be brief")
+    terminal.type(b"hello\n")
+    assert b"with system" in terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
+
+
+def test_a_pipe_is_sent_to_gen(mlxk):
+    assert "mlxk-gen" in mlxk("chat", "m").error["message"]

@@ -1,0 +1,220 @@
+"""mlxk-gen: its input forms, its options, and the real models."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from support import tiny
+from support.commands import ROOT
+from support.real_models import BASE, CHAT, EMBEDDER, WHISPER
+
+EXPECTED = json.loads((ROOT / "tests/data/expected.json").read_text())
+SAMPLED = ["--temperature", 1.5, "--seed", 1]
+
+
+@pytest.fixture
+def text(served, babbler):
+    def answer(*args, stdin=b""):
+        return served("gen", babbler, "--max-tokens", 24, *args, stdin=stdin).one["text"]
+
+    return answer
+
+
+@pytest.mark.parametrize(("model", "kind"), [(CHAT, "chat"), (BASE, "base")])
+def test_greedy_answers_equal_those_of_transformers(real, model, kind):
+    jobs = [{"prompt": prompt} for prompt in EXPECTED[kind]]
+    answers = real("gen", model, "--max-tokens", 24, stdin=jobs).ok
+    assert [answer["text"] for answer in answers] == list(EXPECTED[kind].values())
+
+
+def test_the_record(served):
+    ran = served(
+        "gen", CHAT, stdin=[{"id": "a", "prompt": "What is the capital of France?", "n": 1}]
+    )
+    answer = ran.one
+    assert answer.pop("timing")["seconds"] > 0
+    assert len(answer.pop("hash")) == 40
+    assert answer == {
+        "id": "a",
+        "model": CHAT,
+        "text": "The capital of France is Paris.",
+        "input": {"prompt": "What is the capital of France?", "n": 1},
+        "finish_reason": "stop",
+        "usage": {"prompt_tokens": 37, "completion_tokens": 8},
+    }
+    assert ran.stderr == ""
+
+
+def test_every_way_to_give_one_prompt(text):
+    whole = text("Say\n\nthis")
+    assert whole != text("Say")
+    assert text("--prompt", "Say\n\nthis") == whole
+    assert text("Say", stdin="this\n") == whole
+    assert text("-", stdin=b"\xef\xbb\xbfSay\r\n\r\nthis\r\n") == whole
+    assert text("Say", stdin=[{"text": "this"}]) == whole
+    assert text("Say", "--input", "lines", stdin="this\n") == whole
+    assert text("--template", "Say\n\n{a.b}", stdin=[{"a": {"b": "this"}}]) == whole
+    assert text(stdin=[{"messages": [{"role": "user", "content": "Say\n\nthis"}]}]) == whole
+    assert text("Say\n\nthis", "-n", stdin="ignored") == whole
+
+
+def test_a_template_substitutes_once_and_its_fields_are_data(text):
+    job = {"a": "{stop}", "stop": "x"}
+    assert text("--template", '{a} {stop} {{a}} {"k": 1}', stdin=[job]) == text(
+        '{stop} x {a} {"k": 1}'
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "base"),
+    [
+        ("system", "Be brief", []),
+        ("max_tokens", 3, []),
+        ("repetition_penalty", 5.0, []),
+        ("temperature", 5.0, SAMPLED),
+        ("seed", 2, SAMPLED),
+        ("top_p", 0.2, SAMPLED),
+        ("top_k", 2, SAMPLED),
+        ("min_p", 0.7, SAMPLED),
+    ],
+)
+def test_a_setting_takes_effect_as_a_flag_and_in_a_job(text, name, value, base):
+    flagged = text("q", *base, f"--{name.replace('_', '-')}", value)
+    assert flagged != text("q", *base)
+    assert flagged == text(*base, stdin=[{"prompt": "q", name: value}])
+
+
+def test_raw_skips_the_template(text):
+    assert text("q", "--raw") == text("q", "--no-chat-template") != text("q")
+
+
+def test_seeds_repeat_whatever_is_beside_them_and_no_seed_varies(served, babbler, text):
+    jobs = [{"prompt": "q", "seed": seed} for seed in (1, 2, 1, None, None, None)]
+    flags = ["--temperature", 1.5, "--max-tokens", 24]
+    texts = [answer["text"] for answer in served("gen", babbler, *flags, stdin=jobs).ok]
+    assert texts[0] == texts[2] == text("q", *SAMPLED)
+    assert len(set(texts)) == 5
+
+
+def test_a_bad_row_fails_alone_and_keeps_its_id(served, babbler):
+    rows = b'{"prompt":"a"}\n{"id":"x","prompt":7}\n{"prompt":"\xff"}\n{"id":0,"text":"\xe2\x80\x9cb"}\n'
+    ran = served("gen", babbler, "--max-tokens", 1, stdin=rows, env={"LC_ALL": "C"})
+    assert [(r["data"] or r["error"])["id"] for r in ran.records] == [1, "x", 3, 0]
+    assert [(e["type"], e["line"]) for e in ran.errors] == [("invalid_input", n) for n in (2, 3)]
+    assert ran.status == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "remedy"),
+    [
+        ("no/such-model", "model_not_found", "mlxk-pull no/such-model"),
+        (WHISPER, "unsupported_model", "mlxk-transcribe"),
+        (EMBEDDER, "unsupported_model", "mlxk-embed"),
+    ],
+)
+def test_a_model_that_cannot_load_fails_the_run_once(real, model, kind, remedy):
+    error = real("gen", model, stdin=[{"prompt": "a"}] * 3).error
+    assert error["type"] == kind
+    assert remedy in error["message"]
+
+
+def test_truncated_weights_are_refused_by_name(mlxk, tmp_path):
+    weights = tiny.random_model(tmp_path / "m") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    error = mlxk("gen", "./m", "q").error
+    assert error["type"] == "model_unhealthy"
+    assert "model.safetensors" in error["message"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--input", "text", "Say"], ["--template", "{a}"]])
+def test_empty_input_is_no_jobs(mlxk, flags):
+    assert mlxk("gen", "no/such-model", *flags).ok == []
+
+
+def test_text_that_looks_like_records_names_the_flag(served, babbler, text):
+    assert "--input text" in served("gen", babbler, stdin="{curly} prose").error["message"]
+    assert text("--input", "text", stdin="{curly} prose") == text("{curly} prose")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--max-tokens", "0"],
+        ["--temperature", "nan"],
+        ["--choices", "a,,b"],
+        ["--choices", "a", "--stop", "b"],
+        ["--schema", "missing.json"],
+        ["--template", "no fields"],
+        ["--adapter", "missing"],
+        ["--prompt", "twice"],
+        ["--server", "http://127.0.0.1:1", "--memory-limit", "1G"],
+        ["--server", "localhost"],
+    ],
+)
+def test_usage_errors(mlxk, flags):
+    assert mlxk("gen", "m", "q", *flags).error["type"] == "usage"
+
+
+def test_a_co_process_gets_each_answer_before_it_asks_again(mlxk, babbler):
+    with mlxk.start("gen", babbler, "--max-tokens", 2) as process:
+        for number in range(3):
+            process.stdin.write(b'{"id":%d,"prompt":"q"}\n' % number)
+            process.stdin.flush()
+            assert json.loads(process.stdout.readline())["data"]["id"] == number
+        process.terminate()
+        assert (process.wait(), process.stdout.read()) == (143, b"")
+
+
+def test_n_never_waits_for_an_idle_pipe(served, babbler):
+    with served.start("gen", babbler, "q", "-n", "--max-tokens", 1) as process:
+        assert process.wait(timeout=120) == 0
+
+
+@pytest.mark.parametrize(("flags", "streams"), [([], True), (["--no-stream"], False)])
+def test_text_streams_unless_told_not_to(served, babbler, flags, streams):
+    with served.start("gen", babbler, "q", "-n", "--text", "--max-tokens", 400, *flags) as process:
+        assert process.stdout.read1().endswith(b"\n") != streams
+        process.kill()
+
+
+def test_an_adapter_changes_the_answer(mlxk, tmp_path, babbler, text):
+    layer, random = "model.layers.1.mlp.down_proj", np.random.default_rng(0)
+    shapes = {f"{layer}.lora_a": (64, 2), f"{layer}.lora_b": (2, 64)}
+    weights = {name: random.normal(size=shape).astype("f4") for name, shape in shapes.items()}
+    save_file(weights, tmp_path / "adapters.safetensors")
+    lora = {"rank": 2, "scale": 1.0, "dropout": 0.0, "keys": ["mlp.down_proj"]}
+    config = {"num_layers": 1, "lora_parameters": lora}
+    (tmp_path / "adapter_config.json").write_text(json.dumps(config))
+    assert mlxk("gen", babbler, "q", "--max-tokens", 24, "--adapter", ".").one["text"] != text("q")
+
+
+def test_a_models_code_runs_only_when_trusted(mlxk, tmp_path):
+    model, marker = tiny.random_model(tmp_path / "m", model_file="own.py"), tmp_path / "ran"
+    code = f"open({str(marker)!r}, 'w')\nfrom mlx_lm.models.llama import Model, ModelArgs\n"
+    (model / "own.py").write_text(code)
+    jobs = [{"prompt": "y", "max_tokens": 1}] * 2
+    assert mlxk("gen", model, stdin=jobs).error["type"] == "remote_code_refused"
+    assert not marker.exists()
+    assert len(mlxk("gen", model, "--trust-remote-code", stdin=jobs).ok) == 2
+    assert marker.exists()
+
+
+def test_a_tokenizers_code_is_neither_run_nor_asked_about(mlxk, tmp_path):
+    model, marker = tiny.random_model(tmp_path / "m"), tmp_path / "ran"
+    (model / "own.py").write_text(f"open({str(marker)!r}, 'w')")
+    own = {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["own.Own", "own.Own"]}}
+    (model / "tokenizer_config.json").write_text(json.dumps(own))
+    ran = mlxk("gen", model, "--input", "lines", "--max-tokens", 1, stdin="y\ny\n")
+    assert len(ran.data) == 2 or ran.error["type"] == "remote_code_refused"
+    assert not marker.exists()
+
+
+def test_a_progress_bar_on_a_terminal(served, babbler, tmp_path):
+    (tmp_path / "jobs").write_text("q\n" * 64)
+    with open(tmp_path / "jobs") as jobs:
+        flags = ["--input", "lines", "--max-tokens", 40, "--batch-size", 1]
+        ran = served.on_terminal("gen", babbler, *flags, stdin=jobs, stdout=subprocess.DEVNULL)
+    assert " jobs/s" in ran.text

@@ -1,0 +1,183 @@
+"""Every route of mlxk-serve, through the official client."""
+
+import base64
+import io
+
+import numpy as np
+import openai
+import pytest
+from PIL import Image, ImageDraw
+
+from support import tiny
+from support.commands import SPEECH
+from support.real_models import BASE, CHAT, EMBEDDER, VISION, WHISPER
+
+FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
+Q = [{"role": "user", "content": "q"}]
+TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
+
+
+@pytest.fixture
+def client(server, babbler):
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0) as client:
+        yield client
+
+
+def test_chat(client):
+    reply = client.chat.completions.create(model=CHAT, messages=FRANCE)
+    (choice,) = reply.choices
+    assert (choice.message.content, choice.finish_reason) == (
+        "The capital of France is Paris.",
+        "stop",
+    )
+    assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (37, 8)
+    assert reply.id.endswith(reply._request_id)
+
+
+def test_streamed_chat_equals_unstreamed_and_ends_with_usage(client):
+    ask = {"model": "babbler", "messages": Q, "max_completion_tokens": 9}
+    whole = client.chat.completions.create(**ask)
+    usage = {"stream": True, "stream_options": {"include_usage": True}}
+    *chunks, last = client.chat.completions.create(**ask, **usage)
+    deltas = [chunk.choices[0].delta for chunk in chunks]
+    assert "".join(d.content or "" for d in deltas) == whole.choices[0].message.content
+    assert (deltas[0].role, len(deltas) > 5) == ("assistant", True)
+    assert chunks[-1].choices[0].finish_reason == whole.choices[0].finish_reason == "length"
+    assert (last.choices, last.usage) == ([], whole.usage)
+
+
+def test_seed_n_and_stop(client):
+    def texts(**more):
+        ask = {"model": "babbler", "messages": Q, "max_tokens": 12, "temperature": 2}
+        return [c.message.content for c in client.chat.completions.create(**ask, **more).choices]
+
+    first, second = texts(seed=1, n=2)
+    assert first != second
+    assert texts(seed=2) == [second]
+    assert texts(seed=1, stop=first[6:9]) == [first[:6]]
+
+
+@pytest.mark.parametrize("name", ["presence_penalty", "frequency_penalty"])
+def test_penalties(client, name):
+    ask = {"model": "babbler", "messages": Q, "max_tokens": 60}
+    replies = [client.chat.completions.create(**ask, **{name: amount}) for amount in (-2, 2)]
+    few, many = (set(reply.choices[0].message.content) for reply in replies)
+    assert len(few) < len(many)
+
+
+def test_reasoning_and_tool_calls(client, scripted):
+    call = '{"name": "weather", "arguments": {"city": "Köln"}}'
+    script = ["q", "<think>", "hmm", "</think>", "<tool_call>", call, "</tool_call>"]
+    template = "{# <tool_call> tool_call.name #}" + tiny.ECHO_LAST
+    model = scripted(script, ["°", "warm"], ["C", "warm"], template=template).name
+    ask = {"model": model, "messages": Q, "tools": TOOLS}
+    (whole,) = client.chat.completions.create(**ask).choices
+    with client.chat.completions.stream(**ask) as stream:
+        (streamed,) = stream.get_final_completion().choices
+    for choice in (whole, streamed):
+        (function,) = (call.function for call in choice.message.tool_calls)
+        assert (function.name, function.arguments) == ("weather", '{"city":"Köln"}')
+        assert (choice.finish_reason, choice.message.reasoning_content) == ("tool_calls", "hmm")
+    result = {"role": "tool", "tool_call_id": whole.message.tool_calls[0].id, "content": "25 C"}
+    ask["messages"] = [*Q, whole.message, result]
+    assert client.chat.completions.create(**ask).choices[0].message.content == "warm"
+
+
+def test_response_format(client):
+    import pydantic
+
+    class Verdict(pydantic.BaseModel):
+        good: bool
+
+    reply = client.chat.completions.parse(model="babbler", messages=Q, response_format=Verdict)
+    assert isinstance(reply.choices[0].message.parsed, Verdict)
+    ask = {"model": "babbler", "messages": Q, "max_tokens": 1}
+    reply = client.chat.completions.create(**ask, response_format={"type": "json_object"})
+    assert reply.choices[0].message.content == "{"
+
+
+def test_an_image(client):
+    picture = Image.new("RGB", (64, 64), "white")
+    ImageDraw.Draw(picture).ellipse((8, 8, 56, 56), fill="green")
+    picture.save(file := io.BytesIO(), "PNG")
+    url = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    parts = [{"type": "image_url", "image_url": {"url": url, "detail": "low"}}]
+    parts.append({"type": "text", "text": "What colour is the circle?"})
+    messages = [{"role": "user", "content": parts}]
+    reply = client.chat.completions.create(model=VISION, messages=messages, max_tokens=10)
+    assert "green" in reply.choices[0].message.content.lower()
+
+
+def test_completions(client):
+    ask = {"model": BASE, "prompt": ["The meaning of life is", "One, two,"], "max_tokens": 2}
+    reply = client.completions.create(**ask)
+    assert [choice.text for choice in reply.choices] == [" not the", " three,"]
+    assert reply.usage.total_tokens == 5 + 4 + 2 * 2
+    texts = ["", ""]
+    for chunk in client.completions.create(**ask, stream=True):
+        texts[chunk.choices[0].index] += chunk.choices[0].text
+    assert texts == [" not the", " three,"]
+
+
+def test_embeddings(client, served):
+    texts = ["a cat", "the quick brown fox"]
+    expected = [result["embedding"] for result in served("embed", EMBEDDER, *texts).ok]
+    for options in ({}, {"encoding_format": "float", "dimensions": 384}):  # base64 by default
+        reply = client.embeddings.create(model=EMBEDDER, input=texts, **options)
+        assert np.allclose([entry.embedding for entry in reply.data], expected, atol=1e-6)
+        assert reply.usage.prompt_tokens == 4 + 6
+    with pytest.raises(openai.BadRequestError, match="384"):
+        client.embeddings.create(model=EMBEDDER, input="a", dimensions=8)
+
+
+@pytest.mark.parametrize(
+    ("format", "mark"), [("text", "park.\n"), ("srt", "1\n00:00:00,"), ("vtt", "WEBVTT\n")]
+)
+def test_transcription_documents(client, format, mark):
+    text = client.audio.transcriptions.create(model=WHISPER, file=SPEECH, response_format=format)
+    assert mark in text
+    assert "park" in text
+
+
+def test_transcription_in_detail(client):
+    detail = {"response_format": "verbose_json", "timestamp_granularities": ["word", "segment"]}
+    reply = client.audio.transcriptions.create(model=WHISPER, file=SPEECH, **detail)
+    assert (reply.language, round(reply.duration)) == ("en", 4)
+    assert [word.word for word in reply.words] == reply.text.split()
+    assert "".join(segment.text for segment in reply.segments).strip() == reply.text
+
+
+def test_translation(client):
+    spanish = SPEECH.with_name("spanish.opus")
+    heard = client.audio.transcriptions.create(model=WHISPER, file=spanish).text
+    assert client.audio.translations.create(model=WHISPER, file=spanish).text not in ("", heard)
+    with pytest.raises(openai.BadRequestError):
+        client.audio.translations.create(model=WHISPER, file=b"no audio")
+
+
+def test_models(client):
+    assert {CHAT, EMBEDDER, WHISPER, "babbler"} <= {model.id for model in client.models.list()}
+    assert client.models.retrieve(CHAT).context_length == 8192
+
+
+@pytest.mark.parametrize(
+    ("parameters", "status", "code"),
+    [
+        ({"model": "no/such-model"}, 404, "model_not_found"),
+        ({"model": EMBEDDER}, 400, "unsupported_model"),
+        ({"messages": [{"role": "user", "content": "q" * 5000}]}, 400, "context_overflow"),
+        ({"messages": []}, 400, "invalid_input"),
+        ({"temperature": -1}, 400, "invalid_input"),
+        ({"logprobs": True}, 400, "invalid_input"),
+        ({"logit_bias": {"1": 5}}, 400, "invalid_input"),
+        ({"tools": TOOLS, "tool_choice": "required"}, 400, "invalid_input"),
+        ({"extra_body": {"adapters": "/"}}, 400, "invalid_input"),
+    ],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_errors(client, parameters, status, code, stream):
+    with pytest.raises(openai.APIStatusError) as caught:
+        client.chat.completions.create(
+            **{"model": "babbler", "messages": Q} | parameters, stream=stream
+        )
+    assert (caught.value.status_code, caught.value.code) == (status, code)

@@ -1,0 +1,222 @@
+"""mlxk-serve as a process: its guards, its queue, its models, and --server."""
+
+import contextlib
+import json
+import random
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from support import tiny
+from support.commands import SPEECH
+from support.real_models import WHISPER
+from support.server import Server, eventually
+
+ENDLESS = {"max_tokens": 10**6}
+
+
+@pytest.fixture
+def endless(tmp_path):
+    folder = tmp_path / "workspaces" / "endless"
+    return tiny.scripted_model(folder, [["q", "la", "la"]], max_position_embeddings=10**6).name
+
+
+@contextlib.contextmanager
+def hanging_up(server, model, **parameters):
+    """A request whose client leaves at the end of the block."""
+    messages = [{"role": "user", "content": "q"}]
+    body = json.dumps({"model": model, "messages": messages} | parameters)
+    head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+    with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as connection:
+        connection.sendall(f"{head}\r\n\r\n{body}".encode())
+        yield
+
+
+def untimed(ran):
+    return (
+        ran.status,
+        ran.stderr,
+        [r | {"data": (r["data"] or {}) | {"timing": 0}} for r in ran.records],
+    )
+
+
+def test_gen_gives_the_same_records_here_and_on_a_server(mlxk, served, workspaces, babbler):
+    jobs = [{"id": n, "prompt": "q" * n, "seed": n, "temperature": n % 2} for n in range(50)]
+    jobs += [{"prompt": "q" * 5000}, {"prompt": "q", "schema": {"type": "boolean"}}]
+    command = ["gen", "babbler", "--max-tokens", 6, "--system", "Be brief"]
+    local = mlxk(*command, stdin=jobs, env={"MLXK_WORKSPACE_HOME": workspaces})
+    assert untimed(served(*command, stdin=jobs)) == untimed(local)
+    assert (len(local.data), len(local.errors)) == (50, 2)
+
+
+def test_transcribe_gives_the_same_records_here_and_on_a_server(real, served, tmp_path):
+    (tmp_path / "notes.txt").write_text("no audio")
+    command = ["transcribe", "-m", WHISPER, "-", "notes.txt", SPEECH]
+    local = real(*command, stdin=SPEECH.read_bytes())
+    assert untimed(served(*command, stdin=SPEECH.read_bytes())) == untimed(local)
+    assert (len(local.data), len(local.errors)) == (2, 1)
+
+
+def test_a_client_imports_no_engine(served, babbler):
+    ran = served("gen", babbler, "q", "--max-tokens", 1, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert ran.one["text"]
+    assert imported & {"orjson", "mlx", "numpy", "transformers", "huggingface_hub"} == {"orjson"}
+
+
+@pytest.mark.parametrize(
+    "command", [["gen", "m", "q"], ["embed", "m", "q"], ["transcribe", SPEECH]]
+)
+def test_an_unreachable_server_is_a_network_error(mlxk, command):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        assert mlxk(*command, "--server", url).error["type"] == "network_error"
+
+
+@pytest.mark.parametrize("header", [{"Host": "evil.example"}, {"Origin": "https://evil.example"}])
+def test_web_pages_are_refused(server, header):
+    response = server.http.get("/v1/models", headers=header)
+    assert (response.status_code, response.json()["error"]["code"]) == (403, "access_denied")
+    assert "access-control-allow-origin" not in response.headers
+
+
+def test_a_request_cannot_reach_a_path_a_url_or_a_models_code(server, workspaces, tmp_path):
+    outside = tiny.random_model(tmp_path / "outside")
+    for name in (str(outside), f"{workspaces}/../{outside.parent.name}/outside", "x/../../outside"):
+        assert server.chat(name, "q").status_code == 404
+    with socket.create_server(("127.0.0.1", 0)) as bait:
+        for url in (f"http://127.0.0.1:{bait.getsockname()[1]}/", str(SPEECH), f"file://{SPEECH}"):
+            part = {"type": "image_url", "image_url": {"url": url}}
+            assert server.chat("babbler", [part]).json()["error"]["param"] == "image_url"
+        bait.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            bait.accept()
+    coded = tiny.random_model(workspaces / "coded", model_file="own.py")
+    (coded / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    assert server.chat("coded", "q").json()["error"]["code"] == "remote_code_refused"
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_log_has_the_request_id_and_no_prompt(server, babbler):
+    responses = [server.chat("babbler", "secret", max_tokens=1), server.chat("babbler", ["secret"])]
+    ids = [response.headers["x-request-id"] for response in responses]
+    eventually(lambda: all(id in server.log for id in ids))
+    lines = {line["request_id"]: line for line in server.events("request")}
+    assert [(lines[id]["status"], lines[id].get("error")) for id in ids] == [
+        (200, None),
+        (400, "invalid_input"),
+    ]
+    assert "secret" not in server.log
+
+
+def test_it_refuses_to_start(mlxk, server):
+    assert "MLXK_API_KEY" in mlxk("serve", "--host", "0.0.0.0").error["message"]
+    assert "--port" in mlxk("serve", "--port", urlsplit(server.url).port).error["message"]
+    assert mlxk("serve", "--port", 0, "--model", "no/such").error["type"] == "model_not_found"
+
+
+def test_key_cors_hosts_and_sizes(mlxk):
+    flags = ["--cors", "https://app.example", "--allow-host", "box", "--max-body", "1k"]
+    with Server(mlxk, *flags, "--max-audio", "2k", env={"MLXK_API_KEY": "sesame"}) as server:
+        assert server.health() == {"status": "healthy"}
+        assert mlxk("gen", "m", "q", "--server", server.url).error["type"] == "access_denied"
+        keyed = {"MLXK_API_KEY": "sesame", "MLXK_SERVER": server.url}
+        assert mlxk("gen", "m", "q", env=keyed).error["type"] == "model_not_found"
+        server.http.headers["Authorization"] = "Bearer sesame"
+        page = server.http.get(
+            "/v1/models", headers={"Origin": "https://app.example", "Host": "box"}
+        )
+        assert page.headers["access-control-allow-origin"] == "https://app.example"
+        assert page.status_code == 200
+        assert server.chat("m", "q" * 1000).status_code == 413
+        chunked = server.http.post("/v1/embeddings", content=iter([b" " * 600] * 2))
+        assert "--max-body" in chunked.json()["error"]["message"]
+        upload = server.http.post("/v1/audio/transcriptions", files={"file": b"x" * 3000})
+        assert "--max-audio" in upload.json()["error"]["message"]
+        assert "sesame" not in server.log
+
+
+def test_the_queue_is_bounded_a_hang_up_frees_it_and_sigterm_drains(mlxk, endless):
+    with Server(mlxk, "--model", endless, "--max-queue", 2) as server:
+        with hanging_up(server, endless, **ENDLESS):
+            with hanging_up(server, endless, **ENDLESS, stream=True):
+                eventually(lambda: server.jobs() == 2)
+                refused = server.chat(endless, "q")
+                assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+            eventually(lambda: server.jobs() == 1)
+            jobs, flags = [{"prompt": "q"}] * 3, ["--server", server.url, "--max-tokens", 2]
+            assert len(mlxk("gen", endless, *flags, stdin=jobs).ok) == 3  # it waits its turn
+        eventually(lambda: server.jobs() == 0)
+        with ThreadPoolExecutor() as pool:
+            reply = pool.submit(server.chat, None, "q", max_tokens=500)
+            eventually(server.jobs)
+            server.process.terminate()
+            assert reply.result().json()["usage"]["completion_tokens"] == 500
+        assert server.process.wait() == 0
+        socket.create_server(("127.0.0.1", urlsplit(server.url).port)).close()
+
+
+def test_a_server_that_dies_in_mid_answer_is_no_success(mlxk, endless):
+    with Server(mlxk, "--batch-size", 1) as server:
+        flags = ["-n", "--server", server.url, "--max-tokens", 10**6]
+        with mlxk.start("gen", endless, "q", *flags) as client:
+            eventually(server.jobs)
+            server.process.kill()
+            assert json.loads(client.stdout.read())["error"]["type"] == "network_error"
+            assert client.wait() == 1
+
+
+def test_models_come_and_go_within_the_memory_limit(mlxk, tmp_path):
+    for seed, name in enumerate("abc"):  # each needs 2.5 MB with its KV cache
+        tiny.random_model(tmp_path / "workspaces" / name, seed=seed)
+    with Server(mlxk, "--memory-limit", "6M", "--idle-timeout", "4s") as server:
+        texts = [server.chat(name, "q", max_tokens=9).json()["choices"] for name in "abac"]
+        assert texts[0] == texts[2] != texts[1]
+        assert [line["model"] for line in server.events("loaded")] == ["a", "b", "c"]
+        eventually(lambda: len(server.events("unloaded")) == 3)
+        gone = [(line["model"], line["reason"]) for line in server.events("unloaded")]
+        assert gone == [("b", "memory"), ("a", "idle"), ("c", "idle")]
+
+
+def test_a_replaced_workspace_is_loaded_again(server, scripted):
+    for word in ("old", "newer"):
+        reply = server.chat(scripted(["q", word]).name, "q").json()
+        assert reply["choices"][0]["message"]["content"] == word
+
+
+MALFORMED = [b"", b"{", b"[]", b"\xff", b'{"model":7}', b'{"model":"babbler","messages":[{}]}']
+MALFORMED += [b'{"messages":' + b"[" * 900 + b"]" * 900 + b"}", b'{"model":"babbler","n":1e9}']
+PATHS = ["/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/audio/translations"]
+PATHS += ["/mlxk/v1/generate?model=babbler", "/mlxk/v1/transcribe?options=1", "/nowhere"]
+
+
+def test_mixed_traffic_gets_no_5xx_and_no_wrong_answer_and_memory_levels_off(server, babbler):
+    def client(number):
+        chance = random.Random(number)
+        prompt, kind = "q" * chance.randint(1, 200), chance.random()
+        if kind < 0.15:
+            response = server.http.post(chance.choice(PATHS), content=chance.choice(MALFORMED))
+            assert response.status_code < 500
+        elif kind < 0.3:
+            with hanging_up(server, "babbler", stream=kind < 0.22):
+                server.health()
+        else:
+            reply = server.chat("babbler", prompt, choices=[f"for {number}"]).json()
+            assert reply["choices"][0]["message"]["content"] == f"for {number}"
+            assert reply["usage"]["prompt_tokens"] == len(prompt) + 4
+
+    sizes, before = [], len(server.events("request"))
+    with ThreadPoolExecutor(32) as clients:
+        for start in range(0, 500, 100):
+            list(clients.map(client, range(start, start + 100)))
+            eventually(lambda: server.health()["requests"] == server.jobs() == 0)
+            sizes.append(psutil.Process(server.process.pid).memory_info().rss)
+    lines = server.events("request")[before:]
+    assert [
+        line for line in lines if line["status"] >= 500 or line.get("error") == "internal_error"
+    ] == []
+    assert sizes[-1] - sizes[1] < 40 * 2**20

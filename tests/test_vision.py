@@ -1,0 +1,94 @@
+"""Images in mlxk-gen."""
+
+import io
+
+import pytest
+from PIL import ExifTags, Image, ImageDraw
+
+from mlxk.core.generation.images import open_image
+from mlxk.core.generation.request import ImageFile
+from support.real_models import VISION
+
+QUESTION = "What colour is the circle?"
+
+
+def circle(path, colour, **options):
+    image = Image.new("RGB", (300, 200), "white")
+    ImageDraw.Draw(image).ellipse((80, 30, 220, 170), fill=colour)
+    image.save(path, **options)
+
+
+def camera():
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Make: "Acme", ExifTags.Base.Model: "One"})
+    taken = {ExifTags.Base.DateTimeOriginal: "2026:01:31 09:00:00"}
+    exif.get_ifd(ExifTags.IFD.Exif).update(taken | {ExifTags.Base.OffsetTimeOriginal: "+01:00"})
+    exif.get_ifd(ExifTags.IFD.GPSInfo).update({1: "N", 2: (0, 0, 0), 3: "W", 4: (78, 30, 0)})
+    return exif
+
+
+def opened(image, format, longest=None, **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return open_image(ImageFile("x", file.getvalue()), longest)
+
+
+def test_each_job_sees_its_own_image_and_a_bad_one_fails_alone(real, tmp_path):
+    circle(tmp_path / "red.jpg", "red", exif=camera())
+    circle(tmp_path / "blue.heic", "blue")
+    (tmp_path / "text.jpg").write_text("no picture")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "red.jpg").read_bytes()[:1500])
+    names = ["red.jpg", "missing.jpg", "text.jpg", "cut.jpg", "http://127.0.0.1:1/x.jpg"]
+    jobs = [{"images": [name], "no_tiling": True} for name in names]
+    jobs.append({"images": ["blue.heic"], "max_image_size": 512, "choices": ["Red", "Blue"]})
+    ran = real("gen", VISION, QUESTION, "--max-tokens", 8, stdin=jobs)
+    red, blue = ran.data
+    assert "red" in red["text"].lower()
+    assert blue["text"] == "Blue"
+    assert red["usage"] == {
+        "prompt_tokens": 81,
+        "completion_tokens": red["usage"]["completion_tokens"],
+    }
+    assert blue["usage"]["prompt_tokens"] == 81
+    assert [(e["id"], e["type"]) for e in ran.errors] == [(n, "invalid_input") for n in range(2, 6)]
+    gps = {"latitude": 0, "longitude": -78.5}
+    exif = {"time": "2026-01-31T08:00:00Z", "gps": gps, "camera": "Acme One"}
+    assert red["images"] == [{"file": "red.jpg", "width": 300, "height": 200, "exif": exif}]
+
+
+def test_the_image_flags(served, tmp_path):
+    circle(tmp_path / "photo.jpg", "red", exif=camera())
+    flags = ["--image", "photo.jpg", "--no-tiling", "--exif-context", "--max-tokens", 1]
+    assert 110 < served("gen", VISION, QUESTION, *flags).one["usage"]["prompt_tokens"] < 150
+
+
+def test_a_vision_model_samples_by_its_seed(served):
+    jobs = [{"prompt": "Write a word.", "seed": seed} for seed in (1, 2, 1)]
+    answers = served("gen", VISION, "--temperature", 2, "--max-tokens", 4, stdin=jobs).ok
+    assert answers[0]["text"] == answers[2]["text"] != answers[1]["text"]
+
+
+def test_a_text_model_refuses_an_image(served, babbler, tmp_path):
+    circle(tmp_path / "photo.png", "red")
+    assert served("gen", babbler, "q", "--image", "photo.png").error["type"] == "unsupported_model"
+
+
+def test_an_oversized_image_is_its_jobs_error(served, tmp_path):
+    Image.new("1", (13000, 13000)).save(tmp_path / "huge.png")
+    assert "megapixels" in served("gen", VISION, "q", "--image", "huge.png").error["message"]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "GIF", "HEIF"])
+def test_formats(format):
+    image, entry = opened(Image.new("RGB", (80, 40), "red"), format, longest=40)
+    assert (image.mode, image.size, entry["width"]) == ("RGB", (40, 20), 80)
+    assert image.getpixel((5, 5))[0] > 240
+
+
+def test_a_photo_is_turned_upright():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    assert opened(Image.new("RGB", (4, 2)), "JPEG", exif=exif)[0].size == (2, 4)
+
+
+def test_transparency_becomes_white():
+    assert opened(Image.new("RGBA", (2, 2)), "PNG")[0].getpixel((0, 0)) == (255, 255, 255)
