@@ -88,7 +88,8 @@ class Handler(BaseHTTPRequestHandler):
         if file.endswith(caches.LFS_SUFFIXES):
             oid = caches.etag(file, content)
             entry["oid"] = caches.git_id(oid.encode())
-            entry["lfs"] = {"oid": oid, "size": len(content), "pointerSize": 130}
+            entry["size"] = self.hub.claimed_size or len(content)
+            entry["lfs"] = {"oid": oid, "size": entry["size"], "pointerSize": 130}
         return entry
 
     def file(self, name, revision, file):
@@ -129,6 +130,8 @@ class Handler(BaseHTTPRequestHandler):
 class Hub(ThreadingHTTPServer):
     handler = Handler
     request_queue_size = 64
+    claimed_size = None
+    """What the listing says that each weight file takes, in place of the truth."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.handler)

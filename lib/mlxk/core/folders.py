@@ -3,8 +3,11 @@
 import errno
 import os
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 
+_BLOCK = 2**16
+_NAME = attrgetter("name")
 _LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", ".AppleDouble", "@eaDir"})
 
 
@@ -16,7 +19,8 @@ def entries(folder: Path | str) -> list[os.DirEntry[str]]:
     """A folder's entries by name, without litter. A missing folder has none."""
     try:
         with os.scandir(folder) as found:
-            return sorted((e for e in found if not is_litter(e.name)), key=lambda e: e.name)
+            listed = [e for e in found if e.name not in _LITTER and e.name[:2] != "._"]
+        return sorted(listed, key=_NAME)
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -41,5 +45,15 @@ def content_status(entry: os.DirEntry[str]) -> os.stat_result | None:
 
 
 def read_bytes(path: str, limit: int = -1) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(limit)
+    """A listing reads thousands of small files, for which `open` costs more than the reading."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        parts = [os.read(descriptor, _BLOCK if limit < 0 else limit)]
+        while limit < 0 and parts[-1]:
+            parts.append(os.read(descriptor, _BLOCK))
+        return b"".join(parts)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)

@@ -14,6 +14,7 @@ from mlxk.core.model.description import Model, describe, describe_anyway
 from mlxk.core.model.folder import ModelFolder
 from mlxk.core.model.integrity import check
 from mlxk.core.model.lookup import Catalogue, open_revision
+from mlxk.core.model.memory import available_bytes, stored_bytes
 from mlxk.core.model.names import ModelName, is_path, is_repository_name
 from mlxk.core.model.workspaces import open_folder, workspace_home
 from mlxk.core.progress import UNWATCHED, Progress
@@ -34,9 +35,13 @@ class PullOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Pulled(Model):
+    """A dry run also says if the download fits on the disk, the weights in memory, and both."""
+
     action: Action
     download_bytes: int
     fits: bool | None = None
+    fits_disk: bool | None = None
+    fits_memory: bool | None = None
     dry_run: bool = False
 
 
@@ -51,7 +56,7 @@ def pull(
 ) -> Pulled:
     place = _place(wanted, catalogue)
     if isinstance(place, ModelFolder):
-        return _record(describe_anyway(place), "skipped", 0, options)
+        return _record(describe_anyway(place), "skipped", 0, options, None)
     options = replace(options, repair=options.repair or wanted.unhealthy)
     target = Target.of(place, wanted, update=options.update)
     if _has_commit(target, options):
@@ -107,7 +112,7 @@ def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before
         if not plan.model.files:
             size = sum(revision.files[file].size for file in plan.fetch)
             described = replace(described, size_bytes=size, reason="it is not downloaded yet")
-        return _record(described, action, plan.download_bytes, options)
+        return _record(described, action, plan.download_bytes, options, plan.weight_bytes)
     if not repository.path.exists():
         prepare()  # a refusal must not leave even a lock file
     with locks.changing(repository, patience):
@@ -120,7 +125,7 @@ def _finish(target: Target, action: Action, fetched: int, options: PullOptions) 
     model = _as_named(open_revision(target.repository, target.revision), target)
     for ref in () if options.dry_run else model.refs:
         target.repository.write_ref(ref, target.revision)
-    return _record(describe(model), action, fetched, options)
+    return _record(describe(model), action, fetched, options, stored_bytes(model))
 
 
 def _as_named(model: ModelFolder, target: Target) -> ModelFolder:
@@ -129,7 +134,11 @@ def _as_named(model: ModelFolder, target: Target) -> ModelFolder:
     return replace(model, refs=refs, scope="model" if "main" in refs else "revision")
 
 
-def _record(model: Model, action: Action, size: int, options: PullOptions) -> Pulled:
-    fits = size <= free_bytes(model.path) if options.dry_run else None
-    dry_run = options.dry_run
-    return Pulled(**vars(model), action=action, download_bytes=size, fits=fits, dry_run=dry_run)
+def _record(
+    model: Model, action: Action, size: int, options: PullOptions, weight_bytes: int | None
+) -> Pulled:
+    pulled = Pulled(**vars(model), action=action, download_bytes=size, dry_run=options.dry_run)
+    if not options.dry_run or weight_bytes is None:
+        return pulled
+    disk, memory = size <= free_bytes(model.path), weight_bytes <= available_bytes()
+    return replace(pulled, fits=disk and memory, fits_disk=disk, fits_memory=memory)

@@ -31,7 +31,7 @@ class Repository:
         return cls(name, cache_root() / (_PREFIX + name.replace("/", "--")))
 
     def snapshot(self, commit: str) -> Path:
-        return self.path.joinpath("snapshots", commit)
+        return self.path / f"snapshots/{commit}"
 
     def note(self, commit: str, kind: Note) -> Path:
         return self.path.joinpath(NOTES, f"{commit}.{kind}")

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 
 from mlxk.core.cache.repository import Repository
-from mlxk.core.folders import content_status, walk
+from mlxk.core.folders import content_status, entries, walk
 
 Sizes = dict[tuple[int, int], int]
 """Device and inode to length."""
@@ -15,10 +15,14 @@ def by_identity(statuses: Iterable[os.stat_result | None]) -> Sizes:
     return {(s.st_dev, s.st_ino): s.st_size for s in statuses if s and stat.S_ISREG(s.st_mode)}
 
 
-def repository_sizes(repository: Repository) -> Sizes:
-    """All revisions, with partial downloads and what the model uses of the shared store."""
-    return by_identity(
-        content_status(entry)
-        for part in ("blobs", "snapshots")
-        for _, entry in walk(f"{repository.path}/{part}")
-    )
+def repository_sizes(repository: Repository, known: tuple[str, Sizes] | None = None) -> Sizes:
+    """All revisions, with partial downloads and what the model uses of the shared store.
+
+    `known` is a commit and the sizes of its files, which saves looking at them again.
+    """
+    commit, sizes = known or (None, {})
+    seen = {inode for _, inode in sizes}
+    snapshots = entries(f"{repository.path}/snapshots")
+    folders = [f"{repository.path}/blobs", *(s.path for s in snapshots if s.name != commit)]
+    rest = [e for folder in folders for _, e in walk(folder) if e.inode() not in seen]
+    return sizes | by_identity(map(content_status, rest))

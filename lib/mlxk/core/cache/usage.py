@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from mlxk.core.model.folder import ModelFolder
@@ -28,9 +29,13 @@ def last_used(model: ModelFolder) -> float | None:
     return max(times, default=None)
 
 
+@cache
+def _private_folder() -> str:
+    return (os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) + "/mlxk/used"
+
+
 def _marks(model: ModelFolder, commits: list[str]) -> list[str]:
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    private = f"{state}/mlxk/used{model.path}/.used"
+    private = f"{_private_folder()}{model.path}/.used"
     if not model.repository:
         return [private]
     return [*(str(model.repository.note(commit, "used")) for commit in commits), private]

@@ -1,5 +1,6 @@
 """What a pull has to do, worked out before it writes anything."""
 
+import stat
 from dataclasses import dataclass, replace
 
 from mlxk.core.cache.listing import Listing, Published
@@ -7,6 +8,8 @@ from mlxk.core.cache.repository import Repository
 from mlxk.core.cache.store import has_content
 from mlxk.core.hub.remote import Revision
 from mlxk.core.hub.selection import Selection, choose, essential
+from mlxk.core.model import roles
+from mlxk.core.model.checksums import verify
 from mlxk.core.model.findings import Findings
 from mlxk.core.model.folder import ModelFolder
 from mlxk.core.model.integrity import check
@@ -34,6 +37,13 @@ class Plan:
     def is_repair(self) -> bool:
         was_here = bool(self.model.files or self.model.refs) and not self.unfinished
         return was_here and bool(self.damaged or not self.sound)
+
+    @property
+    def weight_bytes(self) -> int:
+        """Of the weights that would be loaded."""
+        taken = {*self.fetch, *self.model.files} & self.revision.files.keys()
+        weights = filter(roles.is_weights, essential(self.revision.name, taken))
+        return sum(self.revision.files[file].size for file in weights)
 
     @property
     def download_bytes(self) -> int:
@@ -74,13 +84,23 @@ def plan_pull(
     named = {p.file for p in findings.problems if p.code != "missing_weights"} & set(revision.files)
     missing = {file for file in (*chosen, *named) if file and file not in model.files}
     fetch = sorted(file for file in missing | damaged if not selection.excludes(file))
+    if sound and not (fetch or unfinished):
+        needed = list(promised)  # the choice of files was not ours
     return Plan(revision, model, fetch, damaged, needed, sound, unfinished)
 
 
 def _damaged(model: ModelFolder, findings: Findings, revision: Revision) -> set[str]:
+    """What fetching again would mend, which a file that was published broken is not."""
     found = [*findings.problems, *(w for w in findings.warnings if w.code in _CURED_BY_FETCHING)]
     names = {finding.file for finding in found if finding.file}
-    return {n for n in names if n in model.files and n in revision.files}
+
+    def is_as_published(name: str) -> bool:
+        status, file = model.files[name], revision.files[name]
+        whole = status and stat.S_ISREG(status.st_mode) and status.st_size == file.size
+        return bool(whole and name not in hashed and verify(f"{model.path}/{name}", file))
+
+    hashed = {finding.file for finding in found if finding.code == "hash_mismatch"}
+    return {n for n in names & model.files.keys() & revision.files.keys() if not is_as_published(n)}
 
 
 def _chosen_before(repository: Repository, cached: ModelFolder, *, as_before: bool) -> set[str]:

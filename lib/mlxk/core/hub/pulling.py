@@ -44,6 +44,11 @@ def carry_out(repository: Repository, plan: Plan, patience: float, progress: Pro
             with suppress(OSError, Failure):
                 _clear_up(repository, plan, error)
             raise
+    for name, status in plan.model.files.items():
+        if (
+            status is None and name not in revision.files
+        ):  # a dead link that is no file of the hub's
+            (plan.model.path / name).unlink(missing_ok=True)
     listing = Listing(revision.files, tuple(plan.needed))
     model = replace(plan.model, expected=listing)
     if problems := check(model).problems:

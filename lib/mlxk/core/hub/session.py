@@ -31,7 +31,7 @@ def _client(patience: float) -> httpx2.Client:
 
     def refuse_long_waits(response: httpx2.Response) -> None:
         wait = response.headers.get("Retry-After", "")
-        if response.is_error and wait.isdecimal() and int(wait) > patience:
+        if response.status_code in (429, 503) and wait.isdecimal() and int(wait) > patience:
             message = f"the hub is busy (HTTP {response.status_code}); run again in {wait} s"
             raise Failure("network_error", message)
 

@@ -1,5 +1,6 @@
 """Downloading files side by side. The library checks only their length, so each is hashed."""
 
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -73,9 +74,12 @@ def into_cache(
     def fetch(etag: str, names: list[str]) -> int:
         locks.wait_until_free(locks.blob_lock(repository, etag), revision.name, patience)
         started.add(etag)
-        for name in set(names) & set(damaged):
+        for name in (spoiled := set(names) & set(damaged)):
             (repository.snapshot(revision.commit) / name).unlink(missing_ok=True)
-        return sum(_cache_file(repository, revision, name, progress) for name in names)
+        return sum(
+            _cache_file(repository, revision, name, progress, anew=bool(spoiled) and not twin)
+            for twin, name in enumerate(names)
+        )
 
     earlier = partial_downloads(repository)
     try:
@@ -87,12 +91,15 @@ def into_cache(
         raise
 
 
-def _cache_file(repository: Repository, revision: Revision, file: str, progress: Progress) -> int:
+def _cache_file(
+    repository: Repository, revision: Revision, file: str, progress: Progress, *, anew: bool
+) -> int:
+    """Two attempts. Unless `anew`, the first only links to a blob that seems to be there."""
     path, published = repository.snapshot(revision.commit) / file, revision.files[file]
-    fetched = 0
-    for force in (False, True):  # the first attempt may only link to a blob that is there
-        if force or not (path.exists() or has_content(repository, published)):
-            fetched += published.size
+    fetched, cached = 0, path.exists() or has_content(repository, published)
+    anew |= not cached and os.path.lexists(repository.path / "blobs" / published.etag)
+    for force in (anew, True):
+        fetched += published.size if force or not cached else 0
         _download(revision, file, progress, force=force, cache_dir=repository.path.parent)
         if _is_right(path, revision, file):
             return fetched

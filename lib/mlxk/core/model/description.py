@@ -11,7 +11,7 @@ from typing import Any
 from mlxk.core.cache.sizes import by_identity, repository_sizes
 from mlxk.core.cache.usage import last_used
 from mlxk.core.errors import as_failure
-from mlxk.core.model import manifest, traits
+from mlxk.core.model import traits
 from mlxk.core.model.findings import Findings
 from mlxk.core.model.folder import ModelFolder
 from mlxk.core.model.integrity import glance
@@ -70,7 +70,7 @@ def describe(model: ModelFolder, findings: Findings | None = None) -> Model:
         quantization=traits.quantization(model),
         context_length=traits.context_length(model),
         last_used=timestamp(last_used(model)),
-        origin=None if model.repository else manifest.origin(model),
+        origin=None if model.repository else _origin(model),
     )
 
 
@@ -109,9 +109,10 @@ def unreadable(model: ModelFolder, error: Exception) -> Model:
 
 
 def size_bytes(model: ModelFolder) -> int:
+    sizes = by_identity(model.files.values())
     if model.repository and model.scope == "model":
-        return sum(repository_sizes(model.repository).values())
-    return sum(by_identity(model.files.values()).values())
+        sizes = repository_sizes(model.repository, (model.hash or "", sizes))
+    return sum(sizes.values())
 
 
 def last_modified(model: ModelFolder) -> float | None:
@@ -123,6 +124,12 @@ def last_modified(model: ModelFolder) -> float | None:
 
 def timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def _origin(model: ModelFolder) -> str | None:
+    from mlxk.core.model.manifest import origin  # most listings have no workspace
+
+    return origin(model)
 
 
 def _framework(model: ModelFolder) -> str:

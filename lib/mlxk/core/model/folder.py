@@ -57,6 +57,11 @@ class ModelFolder:
         return read_listing(self.repository, self.hash)
 
     @cached_property
+    def derived(self) -> dict[str, Any]:
+        """Where other modules keep what they have worked out from these files."""
+        return {}
+
+    @cached_property
     def card(self) -> str:
         """The YAML at the head of the model card."""
         found = _FRONT_MATTER.match(self.read("README.md", 8192).decode(errors="replace"))

@@ -6,7 +6,7 @@ import stat
 
 from mlxk.core.errors import Failure
 from mlxk.core.folders import entries
-from mlxk.core.model import manifest, roles
+from mlxk.core.model import roles
 from mlxk.core.model.contents import check_content
 from mlxk.core.model.findings import DamagedFile, Finding, Findings
 from mlxk.core.model.folder import ModelFolder
@@ -20,7 +20,9 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
     """A file that cannot be read raises OSError: that is no verdict."""
     findings = _inspect(model, thorough=True)
     if model.repository is None:
-        for file, message in manifest.edits(model, deep=deep, progress=progress):
+        from mlxk.core.model.manifest import edits
+
+        for file, message in edits(model, deep=deep, progress=progress):
             findings.warnings.append(Finding("modified", file, message))
         return findings
     if deep:

@@ -21,6 +21,8 @@ class Keep:
 
     def protects(self, model: ModelFolder) -> bool:
         """Whether removing `model` would take anything that is named."""
+        if not (self._short_names or self._whole_names):
+            return False
         name = model.name.casefold()
         named = [kept for kept in self._short_names if kept.name.casefold() in name]
         named += self._whole_names.get(name, [])

@@ -29,10 +29,13 @@ class Footprint:
         return self.kv_values * (_FLOAT32 if widen or self.stored >= self.widened else 2)
 
 
+def stored_bytes(model: ModelFolder) -> int:
+    return sum(s.st_size for name in traits.weight_files(model) if (s := model.files[name]))
+
+
 def footprint(model: ModelFolder) -> Footprint:
     """From the weight files' headers. Raises `DamagedFile` if one is broken."""
-    files = traits.weight_files(model)
-    stored = sum(status.st_size for name in files if (status := model.files[name]))
+    files, stored = traits.weight_files(model), stored_bytes(model)
     bits = (traits.quantization(model) or {}).get("bits")
     if not files or not all(name.endswith(".safetensors") for name in files):
         # An npz has no cheap header; MLX writes them in 16 bits unless quantized.

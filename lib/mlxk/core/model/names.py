@@ -50,7 +50,7 @@ class ModelName:
         named = cls.parse(value["name"])
         commit, refs, scope = value.get("hash"), value.get("refs") or [], value.get("scope")
         if value.get("location") == "workspace":
-            commit = None  # a folder has no revisions
+            named, commit = cls(value["name"]), None  # a folder has no revisions, and may have an @
         if commit is not None and not re.fullmatch("[0-9a-f]{4,64}", str(commit)):
             raise Failure("invalid_input", f'"hash" is no commit: {commit!r}', name=named.name)
         if not isinstance(refs, list) or not all(isinstance(ref, str) for ref in refs):

@@ -18,8 +18,8 @@ def check_needs(model: ModelFolder, findings: Findings) -> None:
             if name not in model.files:
                 code = "missing_shard" if "-of-" in name else "missing_file"
                 findings.add(code, name, "is missing")
-    check_shards(model, findings)
     weights = [name for name in model.files if roles.is_weights(name)]
+    check_shards(model, weights, findings)
     if not weights:
         _without_weights(model, findings)
     if not any(map(_NEEDS_CONFIG.fullmatch, weights)):

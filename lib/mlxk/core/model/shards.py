@@ -3,18 +3,16 @@
 import os
 import re
 
-from mlxk.core.model import roles
 from mlxk.core.model.findings import Findings
 from mlxk.core.model.folder import ModelFolder
 
 SHARD = re.compile(r"(.*\D)(\d{1,6})-of-(\d{1,6})(\.\w+)")
-_INDEX = re.compile(r"(.*)(\.safetensors|\.bin)\.index\.json")
+_INDEXES = (".safetensors.index.json", ".bin.index.json")
 
 
-def check_shards(model: ModelFolder, findings: Findings) -> None:
+def check_shards(model: ModelFolder, weights: list[str], findings: Findings) -> None:
     """A gap is harmless if the same folder has whole weights besides, which would be loaded."""
-    weights = [name for name in model.files if roles.is_weights(name)]
-    indexes = [name for name in model.files if _INDEX.fullmatch(name)]
+    indexes = [name for name in model.files if name.endswith(_INDEXES)]
     if not indexes and not any("-of-" in name for name in weights):
         return
     mapped = {index: _mapped(model, index) for index in indexes}

@@ -39,6 +39,13 @@ def classes(model: ModelFolder) -> list[str]:
 
 def kind(model: ModelFolder) -> Kind:
     """`unknown` is also every task that no tool of ours does, such as classification."""
+    if "kind" not in model.derived:
+        model.derived["kind"] = _kind(model)
+    found: Kind = model.derived["kind"]
+    return found
+
+
+def _kind(model: ModelFolder) -> Kind:
     name, named = architecture(model), " ".join(classes(model))
     if name is None or _OTHER_TASK.search(named):
         return "unknown"
@@ -51,11 +58,11 @@ def kind(model: ModelFolder) -> Kind:
     known = "For" not in named and engines.text_module(name, []) is not None
     if named and not _GENERATES.search(named) and not known:
         return "unknown"
-    return "vision" if any(model.config.get(key) for key in _VISION_KEYS) else "text"
+    return "vision" if any(map(model.config.get, _VISION_KEYS)) else "text"
 
 
 def _embeds(model: ModelFolder, name: str, named: str) -> bool:
-    if "embedding" in name or any(file in model.files for file in _EMBEDDER_FILES):
+    if "embedding" in name or not model.files.keys().isdisjoint(_EMBEDDER_FILES):
         return True
     encoder = bool(_ENCODER.search(name))
     if encoder and "For" not in named:

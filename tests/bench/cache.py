@@ -1,0 +1,59 @@
+"""The cache tools against `hf cache ls` and openssl."""
+
+import shutil
+
+from bench.timing import cost, race, report
+from support import caches
+from support.commands import Shell
+
+PEER = "hf cache ls"
+COMMANDS = {"ls": ["mlxk-ls"], "health": ["mlxk-health", "--all"], PEER: PEER.split()}
+LARGE_FILES, LARGE_BYTES = 4, 2**28
+
+
+def run(shell):
+    times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()})
+    report("ls, the real models", times["ls"], PEER, times[PEER], target="4")
+    report("health --all, the real models", times["health"], PEER, times[PEER])
+    _many_models(Shell(shell.home / "many"))
+    _large_files(Shell(shell.home / "large"))
+
+
+def _seconds(shell, command):
+    return lambda: cost(shell, command).seconds
+
+
+def _many_models(shell):
+    _fill(shell.cache, range(1000))
+    times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()})
+    peaks = {name: cost(shell, command).peak_bytes / 2**20 for name, command in COMMANDS.items()}
+    _fill(shell.cache, range(1000, 10_000))
+    for tool, target in (("ls", "2"), ("health", "1")):
+        job = f"{tool}, 1,000 models"
+        report(job, times[tool], PEER, times[PEER], target=target)
+        report(f"{job}, peak memory", peaks[tool], PEER, peaks[PEER], "MiB", "under 60 MiB")
+        tenfold = race({tool: _seconds(shell, COMMANDS[tool])})[tool]
+        report(f"{tool}, 10,000 models", tenfold, "10 times 1,000", 10 * times[tool], target="1")
+
+
+def _fill(cache, numbers):
+    for number in numbers:
+        files = caches.model(number, size=64)
+        caches.add(cache, f"org{number % 50}/model-{number}", files, tree=files)
+
+
+def _large_files(shell):
+    shards = caches.sharded(LARGE_FILES, size=LARGE_BYTES // 2)
+    files = sorted(caches.add(shell.cache, "org/sharded", shards).glob("*.safetensors"))
+    for number in range(LARGE_FILES):
+        snapshot = caches.add(shell.cache, f"org/{number}", caches.model(number, LARGE_BYTES // 2))
+        files.append(snapshot / "model.safetensors")
+    if not shutil.which("openssl"):
+        return
+    runners = {
+        "ours": _seconds(shell, ["mlxk-health", "--all", "--deep"]),
+        "openssl": _seconds(shell, ["openssl", "dgst", "-sha256", *files]),
+    }
+    times = race(runners)
+    job = f"health --deep, {len(files)} files, 1 GiB"
+    report(job, times["ours"], "openssl dgst -sha256", times["openssl"], target="1.5")

@@ -1,0 +1,305 @@
+"""Verdicts on damaged caches, and on odd ones that are sound. One cache holds every case."""
+
+import hashlib
+import io
+import os
+import shutil
+import struct
+import zipfile
+
+import pytest
+
+from support import caches, mishaps, real_models
+from support.caches import add, as_json, index, model, overwrite, safetensors, sharded, without
+from support.commands import Shell
+
+WEIGHTS = "model.safetensors"
+SECOND = "model-00002-of-00003.safetensors"
+INDEX = "model.safetensors.index.json"
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 4096\n"
+BARE = without(model(), WEIGHTS)
+WHISPER = {"config.json": as_json({"model_type": "whisper", "n_audio_ctx": 1500})}
+SEEING = model(model_type="idefics3", vision_config={"hidden_size": 8})
+
+
+def gguf():
+    header = b"GGUF" + struct.pack("<IQQ", 3, 1, 1)
+    header += struct.pack("<Q4sIIQ", 4, b"list", 9, 8, 2) + struct.pack("<Q1s", 1, b"a") * 2
+    header += struct.pack("<Q1sIQIQ", 1, b"w", 1, 64, 0, 0)
+    return header + bytes(-len(header) % 32 + 256)
+
+
+def archive():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as file:
+        file.writestr("w.npy", bytes(500))
+    return buffer.getvalue()
+
+
+def cached(files=None, then=None, **options):
+    def build(cache, name):
+        snapshot = add(cache, name, files or model(), **options)
+        if then:
+            then(snapshot)
+
+    return build
+
+
+def replaced(file, content, files=None, **options):
+    return cached(files, lambda snapshot: overwrite(snapshot / file, content), **options)
+
+
+def beside(path, content):
+    return cached(then=lambda snapshot: caches.write(snapshot.parents[1] / path, content))
+
+
+def relinked(target):
+    def change(snapshot):
+        (snapshot / WEIGHTS).unlink()
+        (snapshot / WEIGHTS).symlink_to(target)
+
+    return cached(then=change)
+
+
+def litter(snapshot):
+    home = snapshot.parents[1]
+    for folder in (snapshot, home, home.parent, home / "refs", home / "blobs", snapshot.parent):
+        for name in (".DS_Store", "._model.safetensors", "._main", "Thumbs.db"):
+            (folder / name).write_bytes(b"\0\5\x16\7\xff\xfe")
+
+
+def broken_old_revision(cache, name):
+    (add(cache, name, model(1), refs=()) / WEIGHTS).resolve().unlink()
+    add(cache, name, model(2))
+
+
+def only_a_partial(cache, name):
+    caches.write(caches.folder_of(cache, name) / "blobs/x.incomplete", b"half")
+
+
+def renamed_blob(name_of):
+    def change(snapshot):
+        link = snapshot / "config.json"
+        blob = link.resolve().rename(link.resolve().with_name(name_of(link.read_bytes())))
+        link.unlink()
+        link.symlink_to(blob)
+
+    return cached(then=change)
+
+
+def git_sha256(content):
+    return hashlib.sha256(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def flipped(file, **options):
+    return cached(then=lambda snapshot: caches.flip(snapshot / file), **options)
+
+
+ODD_NAMES = sharded(pattern="model.safetensors-{:05}-of-{:05}.safetensors")
+ODD_SECOND = "model.safetensors-00002-of-00003.safetensors"
+TEMPLATED = model() | {"chat_template.jinja": b"{{ messages }} and more"}
+DAMAGED = {
+    "truncated": (replaced(WEIGHTS, safetensors()[:-100]), "truncated", WEIGHTS),
+    "cut-header": (replaced(WEIGHTS, safetensors()[:20]), "truncated", WEIGHTS),
+    "one-byte": (replaced(WEIGHTS, b"x"), "truncated", WEIGHTS),
+    "too-long": (replaced(WEIGHTS, safetensors() + b"more"), "size_mismatch", WEIGHTS),
+    "empty": (replaced(WEIGHTS, b""), "empty_file", WEIGHTS),
+    "zeros": (replaced(WEIGHTS, bytes(len(safetensors()))), "bad_header", WEIGHTS),
+    "noise": (replaced(WEIGHTS, b"\xff" * 999), "bad_header", WEIGHTS),
+    "pointer": (replaced(WEIGHTS, POINTER), "lfs_pointer", WEIGHTS),
+    "html": (replaced(WEIGHTS, b"<!DOCTYPE html><title>502</title>"), "error_page", WEIGHTS),
+    "api-error": (replaced("config.json", b'{"error":"no"}'), "error_page", "config.json"),
+    "lost-blob": (relinked("../../blobs/gone"), "broken_link", WEIGHTS),
+    "link-loop": (relinked(WEIGHTS), "broken_link", WEIGHTS),
+    "link-to-folder": (relinked(".."), "missing_file", WEIGHTS),
+    "lost-payload": (
+        cached(model(77), lambda s: (s / WEIGHTS).resolve().unlink(), shared=True),
+        *("broken_link", WEIGHTS),
+    ),
+    "no-weights": (cached(BARE), "missing_weights", WEIGHTS),
+    "no-config": (cached(without(model(), "config.json")), "missing_file", "config.json"),
+    "cut-config": (replaced("config.json", b'{"model_type": "ll'), "bad_json", "config.json"),
+    "list-config": (replaced("config.json", b"[1]"), "bad_json", "config.json"),
+    "no-tokenizer": (cached(without(model(), "tokenizer.json")), "missing_file", "tokenizer.json"),
+    "cut-tokenizer": (replaced("tokenizer.json", b'{"model": {'), "bad_json", "tokenizer.json"),
+    "no-processor": (cached(SEEING), "missing_file", "preprocessor_config.json"),
+    "lost-shard": (cached(without(sharded(), SECOND)), "missing_shard", SECOND),
+    "lost-shard-no-index": (cached(without(sharded(), SECOND, INDEX)), "missing_shard", SECOND),
+    "lost-odd-shard": (cached(without(ODD_NAMES, ODD_SECOND, INDEX)), "missing_shard", ODD_SECOND),
+    "lost-unnumbered": (
+        cached(model() | index([WEIGHTS, "vision.safetensors"])),
+        *("missing_shard", "vision.safetensors"),
+    ),
+    "cut-shard": (replaced(SECOND, safetensors(2)[:-1], sharded()), "truncated", SECOND),
+    "cut-gguf": (cached({"m.gguf": gguf()[:-1]}), "truncated", "m.gguf"),
+    "not-gguf": (cached({"m.gguf": bytes(99)}), "bad_header", "m.gguf"),
+    "cut-npz": (cached(WHISPER | {"weights.npz": archive()[:-30]}), "truncated", "weights.npz"),
+    "cut-torch": (
+        cached(BARE | {"pytorch_model.bin": archive()[:-30]}),
+        *("truncated", "pytorch_model.bin"),
+    ),
+    "shorter-than-listed": (
+        replaced("chat_template.jinja", b"{{ messages }}", TEMPLATED, tree=TEMPLATED),
+        *("truncated", "chat_template.jinja"),
+    ),
+    "dangling-ref": (beside("refs/main", b"a" * 40), "no_snapshot", None),
+    "no-snapshots": (cached(then=lambda s: shutil.rmtree(s.parent)), "no_snapshot", None),
+    "empty-snapshot": (lambda cache, name: add(cache, name, {}), "no_snapshot", None),
+    "only-a-partial": (only_a_partial, "no_snapshot", None),
+}
+ONLY_DEEP = {
+    "flipped": (flipped(WEIGHTS), WEIGHTS),
+    "flipped-listed": (flipped(WEIGHTS, tree=model()), WEIGHTS),
+    "flipped-shared": (flipped(WEIGHTS, files=model(78), shared=True), WEIGHTS),
+    "flipped-no-links": (flipped(WEIGHTS, links=False, tree=model()), WEIGHTS),
+    "flipped-small": (flipped("tokenizer_config.json"), "tokenizer_config.json"),
+}
+SOUND = {
+    "plain": (cached(), None),
+    "sharded": (cached(sharded()), None),
+    "shards-no-index": (cached(without(sharded(), INDEX)), None),
+    "odd-shard-names": (cached(ODD_NAMES), None),
+    "stale-index": (cached(sharded(2) | index(list(sharded(5))[4:9])), "stale_index"),
+    "index-over-one-file": (cached(model() | index([SECOND])), "stale_index"),
+    "litter": (cached(then=litter), None),
+    "ref-newline": (beside("refs/main", caches.commit_of(model()).encode() + b"\r\n"), None),
+    "no-ref": (cached(refs=()), None),
+    "leftover": (beside("blobs/abc.1234abcd.incomplete", b"half"), "partial_download"),
+    "orphan": (beside("blobs/" + "a" * 64, b"old"), None),
+    "broken-old-revision": (broken_old_revision, None),
+    "filtered": (cached(tree=model() | {"pytorch_model.bin": b"x", "onnx/m.onnx": b"y"}), None),
+    "broken-tree": (beside(f"trees/{caches.commit_of(model())}.json", b"{"), None),
+    "no-links": (cached(links=False, tree=model()), None),
+    "no-links-no-hashes": (cached(links=False), "unverified"),
+    "shared": (cached(shared=True), None),
+    "mirror-etag": (renamed_blob(lambda content: "etag-1"), "unverified"),
+    "sha256-git": (renamed_blob(git_sha256), None),
+    "gguf": (cached({"m.gguf": gguf()}), None),
+    "npz": (cached(WHISPER | {"weights.npz": archive()}), None),
+    "torch": (cached(BARE | {"pytorch_model.bin": archive()}), None),
+    "invented-type": (cached(model(model_type="nonesuch")), None),
+    "nan-config": (cached(model(limit=float("inf"), huge=10**30)), None),
+    "sentencepiece": (cached(without(model(), "tokenizer.json") | {"tokenizer.model": b"x"}), None),
+    "adapter": (
+        cached({"adapter_config.json": b"{}", "adapters.safetensors": safetensors()}),
+        None,
+    ),
+    "tokenizer-only": (cached(without(BARE, "config.json")), "no_weights"),
+    "vision": (cached(SEEING | {"processor_config.json": b"{}"}), None),
+    "empty-extras": (cached(model() | {"__init__.py": b"", "results.json": b"{}\n{}\n"}), None),
+    "partial-in-a-name": (cached(model() | {"partial_notes.tmp": b"x"}), None),
+    "changed-readme": (flipped("README.md"), "hash_mismatch"),
+}
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory):
+    shell = Shell(tmp_path_factory.mktemp("health"))
+    for case, (build, *_) in (DAMAGED | ONLY_DEEP | SOUND).items():
+        build(shell.cache, f"t/{case}")
+    return shell
+
+
+def verdicts(shell, *flags):
+    before = caches.state(shell.home)
+    ran = shell("health", "--all", *flags)
+    assert (ran.status, ran.errors, ran.stderr) == (1, [], "")
+    assert caches.state(shell.home) == before
+    return {data["name"].removeprefix("t/"): data for data in ran.data}
+
+
+@pytest.fixture(scope="module")
+def quick(shell):
+    return verdicts(shell)
+
+
+@pytest.fixture(scope="module")
+def deep(shell):
+    return verdicts(shell, "--deep")
+
+
+def problems(data):
+    assert (data["health"] == "unhealthy") == bool(data["problems"])
+    return [(problem["code"], problem["file"]) for problem in data["problems"]]
+
+
+@pytest.mark.parametrize("case", DAMAGED)
+def test_damage_is_found_and_named(quick, deep, case):
+    assert problems(quick[case]) == problems(deep[case]) == [DAMAGED[case][1:]]
+    assert not quick[case]["runtime_compatible"]
+
+
+@pytest.mark.parametrize("case", ONLY_DEEP)
+def test_wrong_bytes_of_the_right_length_need_a_deep_check(quick, deep, case):
+    assert (problems(quick[case]), quick[case]["checked"]) == ([], "quick")
+    assert problems(deep[case]) == [("hash_mismatch", ONLY_DEEP[case][1])]
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_odd_but_sound_models_are_healthy(quick, deep, case):
+    assert problems(quick[case]) == problems(deep[case]) == []
+    assert {warning["code"] for warning in deep[case]["warnings"]} == {SOUND[case][1]} - {None}
+
+
+def test_intact_is_separate_from_runnable(quick):
+    assert (quick["plain"]["runtime_compatible"], quick["plain"]["reason"]) == (True, None)
+    for case, word in {"gguf": "GGUF", "torch": "safetensors", "invented-type": "nonesuch"}.items():
+        assert not quick[case]["runtime_compatible"]
+        assert word in quick[case]["reason"]
+
+
+def test_ls_and_show_cover_every_case(shell, quick):
+    listed = shell("ls").ok
+    assert [data["name"] for data in listed] == [data["name"] for data in quick.values()]
+    assert len(shell("show", stdin=listed).ok) == len(listed)
+    assert shell("ls", "--revisions", "--text").status == 0
+
+
+def test_deep_checks_keep_the_order_of_their_input(shell):
+    ran = shell("health", "--deep", stdin="t/sharded\nt/absent\n{broken\nt/plain\n")
+    outcomes = [r["data"]["name"] if r["data"] else r["error"]["type"] for r in ran.records]
+    assert outcomes == ["t/sharded", "model_not_found", "invalid_input", "t/plain"]
+
+
+def test_a_deep_verdict_does_not_wait_for_more_input(shell):
+    with shell.start("health", "--deep") as process:
+        process.stdin.write(b"t/plain\n")
+        process.stdin.flush()
+        assert b'"healthy"' in process.stdout.readline()
+    assert process.returncode == 0
+
+
+def test_no_input_checks_nothing_and_all_takes_no_names(shell):
+    assert shell("health").ok == []
+    assert shell("health", "--all", "t/plain").error["type"] == "usage"
+
+
+@pytest.mark.parametrize("locked", [WEIGHTS, ".", "../..", "../../blobs", "../../refs/main"])
+def test_what_cannot_be_read_gets_an_error_and_no_verdict(mlxk, locked):
+    path = (add(mlxk.cache, "t/a", model()) / locked).resolve()
+    add(mlxk.cache, "t/b", model())
+    path.chmod(0)
+    try:
+        checked = mishaps.unprivileged(mlxk, "health", "--all")
+        listed = mishaps.unprivileged(mlxk, "ls")
+    finally:
+        path.chmod(0o700)
+    assert (checked.error["type"], checked.error["name"]) == ("io_error", "t/a")
+    assert [data["name"] for data in checked.data] == ["t/b"]
+    assert [data["runtime_compatible"] for data in listed.ok] == [False, True]
+
+
+def test_a_named_pipe_in_a_snapshot_is_not_opened(mlxk):
+    os.mkfifo(add(mlxk.cache, "t/m", BARE) / WEIGHTS)
+    assert problems(mlxk("health", "--deep", "t/m").data[0]) == [("missing_file", WEIGHTS)]
+
+
+def test_a_workspace_may_have_an_at_sign_in_its_name(mlxk):
+    caches.write_folder(mlxk.home / "workspaces/mine@home", model())
+    assert mlxk("health", "--all").one["name"] == "mine@home"
+
+
+def test_the_real_models_are_healthy_and_runnable(real):
+    checked = real("health", *real_models.ALL).ok
+    assert [(data["warnings"], data["reason"]) for data in checked] == [([], None)] * 6
+    assert real("health", "--deep", real_models.EMBEDDER).one["warnings"] == []

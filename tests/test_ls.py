@@ -1,0 +1,183 @@
+"""Listing and showing models, and selecting those that can go."""
+
+import json
+import sys
+
+import pytest
+
+from support import caches, real_models, tiny
+from support.caches import add, model, without
+
+MB = 1_000_000
+
+
+def names(ran):
+    return [data["name"] for data in ran.ok]
+
+
+def test_a_missing_cache_is_an_empty_list(mlxk):
+    assert mlxk("ls").ok == mlxk("health", "--all").ok == mlxk("prune", "--force").ok == []
+    assert list(mlxk.home.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {},
+        {"HF_HOME": "~/elsewhere"},
+        {"HF_HUB_CACHE": "$HOME/only", "HF_HOME": "~/ignored"},
+        {"HUGGINGFACE_HUB_CACHE": "relative"},
+        {"XDG_CACHE_HOME": "~/xdg"},
+    ],
+    ids=str,
+)
+def test_the_cache_is_where_the_library_has_it(mlxk, setting):
+    env = {"HF_HOME": None} | setting
+    code = "from huggingface_hub import constants; print(constants.HF_HUB_CACHE)"
+    add(mlxk.home / mlxk.run([sys.executable, "-c", code], env=env).text.strip(), "t/m", model())
+    assert names(mlxk("ls", env=env)) == ["t/m"]
+
+
+def test_a_linked_cache_works_and_data_sets_are_not_models(mlxk):
+    add(mlxk.home / "disk", "t/m", model(), shared=True)
+    (mlxk.home / "disk" / "datasets--t--d").mkdir()
+    mlxk.cache.parent.mkdir()
+    mlxk.cache.symlink_to(mlxk.home / "disk")
+    assert mlxk("ls").one["size_bytes"] == sum(map(len, model().values()))
+
+
+def test_a_damaged_model_is_listed_with_the_bytes_it_still_takes(mlxk):
+    snapshot = add(mlxk.cache, "t/m", model())
+    (snapshot / "model.safetensors").resolve().unlink()
+    caches.write(snapshot.parents[1] / "blobs/x.incomplete", bytes(1000))
+    listed = mlxk("ls").one
+    rest = without(model(), "model.safetensors")
+    assert listed["size_bytes"] == 1000 + sum(map(len, rest.values()))
+    assert "model.safetensors" in listed["reason"]
+
+
+def test_hostile_configs_hide_nothing(mlxk):
+    configs = [
+        {"model_type": "\ud800"},
+        {"model_type": ["llama"], "architectures": 7},
+        {"max_position_embeddings": 10**40, "quantization": {"bits": 10**40, "mode": {}}},
+        {"model_type": "../../x\x1b[2J", "quantization": "yes", "text_config": 3},
+    ]
+    for number, config in enumerate(configs):
+        add(mlxk.cache, f"t/m{number}", model(**config))
+    assert len(mlxk.pipeline("mlxk-ls | mlxk-health | mlxk-show").ok) == len(configs)
+    assert "\x1b" not in mlxk.pipeline("mlxk-ls | mlxk-show --text").text
+
+
+def test_patterns_and_orders(mlxk):
+    for name, size, age in [("b/Large", 9000, 9), ("a/small", 40, 5), ("C/small-2", 4000, 1)]:
+        add(mlxk.cache, name, model(size=size), days_old=age)
+    assert names(mlxk("ls")) == ["a/small", "b/Large", "C/small-2"]
+    assert names(mlxk("ls", "LARGE")) == ["b/Large"]
+    assert names(mlxk("ls", "s*l")) == names(mlxk("ls", "a/*")) == ["a/small"]
+    assert names(mlxk("ls", "--sort", "size")) == ["b/Large", "C/small-2", "a/small"]
+    assert names(mlxk("ls", "--sort", "modified")) == ["C/small-2", "a/small", "b/Large"]
+
+
+def test_revisions(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=("v1", "refs/pr/1")).name
+    new = add(mlxk.cache, "t/m", model(2)).name
+    listed = {d["hash"]: (d["scope"], d["refs"]) for d in mlxk("ls", "--revisions").ok}
+    assert listed == {old: ("revision", ["refs/pr/1", "v1"]), new: ("revision", ["main"])}
+    whole = mlxk("ls").one
+    assert (whole["hash"], whole["scope"]) == (new, "model")
+    assert whole["size_bytes"] == caches.disk_use(mlxk.cache / "models--t--m/blobs")
+
+
+def test_unused_counts_any_revision_and_spares_workspaces_and_kept_models(mlxk):
+    for name in ("t/old", "t/kept", "t/mixed"):
+        add(mlxk.cache, name, model(), days_old=40)
+    add(mlxk.cache, "t/mixed", model(1), refs=("v2",), days_old=2)
+    add(mlxk.cache, "t/new", model(), days_old=29)
+    caches.backdate(caches.write_folder(mlxk.home / "workspaces/mine", model()), 99)
+    (mlxk.home / "keep").write_text("# ours\nt/kept\n")
+    assert names(mlxk("ls", "--unused", "30d", "--keep", "keep")) == ["t/old"]
+
+
+def test_only_an_engine_moves_last_used(mlxk):
+    folder = tiny.random_model(mlxk.home / "tiny")
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    add(mlxk.cache, "t/m", files, days_old=40)
+    add(mlxk.cache, "t/a", model(), days_old=1)
+    assert mlxk.pipeline("mlxk-ls | mlxk-health --deep | mlxk-show").status == 0
+    assert mlxk("ls", "--unused", "30d").one["last_used"] is None
+    assert mlxk("gen", "t/m", "-n", "hi", "--max-tokens", "1").status == 0
+    assert mlxk("ls", "--unused", "30d").ok == []
+    assert names(mlxk("ls", "--sort", "used")) == ["t/m", "t/a"]
+
+
+def test_over_budget_counts_shared_bytes_once_and_frees_them_with_their_last_user(mlxk):
+    for name, seed, age in [("t/new", 3, 1), ("t/twin2", 1, 5), ("t/own", 2, 7), ("t/twin", 1, 9)]:
+        add(mlxk.cache, name, model(seed, MB), shared=True, days_old=age)
+    assert mlxk("ls", "--over-budget", "3.1M").ok == []
+    assert names(mlxk("ls", "--over-budget", "2.1M")) == ["t/twin", "t/own"]
+    assert names(mlxk("ls", "--over-budget", "1.1M")) == ["t/twin", "t/own", "t/twin2"]
+    (mlxk.home / "keep").write_text('"t/own"\n')
+    kept = mlxk("ls", "--over-budget", "2.1M", "--keep", "keep")
+    assert (names(kept), kept.stderr) == (["t/twin", "t/twin2"], "")
+    assert "exceed the budget" in mlxk("ls", "--over-budget", "0.5M", "--keep", "keep").stderr
+
+
+def test_over_budget_by_revision(mlxk):
+    oldest = add(mlxk.cache, "t/m", model(1, MB), refs=())
+    add(mlxk.cache, "t/m", model(2, MB), days_old=1)
+    caches.backdate(oldest, 9)
+    assert mlxk("ls", "--revisions", "--over-budget", "1.5M").one["hash"] == oldest.name
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'{"name": "t/m"',
+        b"t/m # ours\n",
+        "t/m\n".encode("utf-16"),
+        json.dumps({"status": "error", "command": "list", "data": None, "error": {}}).encode(),
+    ],
+)
+def test_a_keep_file_that_cannot_be_read_in_full_stops_the_tool(mlxk, content):
+    add(mlxk.cache, "t/m", model())
+    (mlxk.home / "keep").write_bytes(content)
+    ran = mlxk("ls", "--unused", "0", "--keep", "keep")
+    assert (ran.error["type"], ran.error["file"], ran.data) == ("invalid_input", "keep", [])
+
+
+def test_the_real_models_are_told_apart(real):
+    listed = {data["name"]: (data["model_type"], data["capabilities"]) for data in real("ls").ok}
+    assert listed[real_models.CHAT] == ("chat", ["text-generation", "chat"])
+    assert listed[real_models.VISION] == ("chat", ["text-generation", "chat", "vision"])
+    assert listed[real_models.BASE] == ("base", ["text-generation"])
+    assert listed[real_models.WHISPER] == ("audio", ["audio", "audio-translate-en"])
+    assert listed[real_models.EMBEDDER] == ("embedding", ["embeddings"])
+
+
+def test_show_a_real_model(real):
+    shown = real("show", "smollm2", "--memory-limit", "1G").one
+    assert (shown["parameters"], shown["context_length"]) == (134_515_008, 8192)
+    assert (shown["license"], shown["config"]["model_type"]) == ("apache-2.0", "llama")
+    assert {"name": "model.safetensors", "size_bytes": 269_060_552} in shown["files"]
+    assert [revision["refs"] for revision in shown["revisions"]] == [["main"]]
+    kv_cache = 2048 * 2 * 30 * 3 * 64 * 2
+    assert (shown["memory_bytes"], shown["fits"]) == (269_060_552 + kv_cache, True)
+    text = real("show", "smollm2", "--memory-limit", "100M", "--text").text
+    assert "does not fit in 100.0 MB" in text
+    assert "134,515,008" in text
+
+
+def test_show_gives_no_estimate_from_part_of_the_weights(mlxk):
+    add(mlxk.cache, "t/m", without(caches.sharded(), "model-00002-of-00003.safetensors"))
+    shown = mlxk("show", "t/m").one
+    assert (shown["parameters"], shown["memory_bytes"], shown["fits"]) == (None, None, None)
+
+
+def test_names_resolve_from_strict_to_loose(mlxk):
+    for name in ("T/Model", "mlx-community/model", "t/model-2"):
+        add(mlxk.cache, name, model())
+    found = mlxk("show", "t/model", "model", "el-2")
+    assert names(found) == ["T/Model", "mlx-community/model", "t/model-2"]
+    missed = mlxk("show", "mod", "t/mod", "T/Model@abcd").errors
+    assert [e["type"] for e in missed] == ["ambiguous_match", "model_not_found", "hash_not_found"]

@@ -1,0 +1,135 @@
+"""Pruning, and what holds after any rm or prune of any cache."""
+
+import random
+
+import pytest
+from huggingface_hub import scan_cache_dir
+
+from support import caches, mishaps
+from support.caches import add, disk_use, model, state, write
+
+
+def pruned(shell, *flags):
+    ran = shell("prune", "--force", *flags)
+    return sorted((data["kind"], data["hash"] or data["path"].split("/")[-1]) for data in ran.ok)
+
+
+def test_it_takes_partials_orphans_and_superseded_revisions(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=5)
+    add(mlxk.cache, "t/m", model(2))
+    write(old.parents[1] / "blobs/abc.1234abcd.incomplete", bytes(100))
+    write(old.parents[1] / "blobs/orphan", bytes(100))
+    payload = (add(mlxk.cache, "t/gone", model(3), shared=True) / "model.safetensors").resolve()
+    (mlxk.cache / "models--t--gone").rename(mlxk.home / "taken-by-hand")
+    write(mlxk.cache / ".mlxk-staging-x/new/blobs/half", bytes(100))
+    assert pruned(mlxk) == [
+        *sorted([("orphan_blob", payload.name), ("orphan_blob", "orphan")]),
+        ("partial_download", ".mlxk-staging-x"),
+        ("partial_download", "abc.1234abcd.incomplete"),
+        ("revision", old.name),
+    ]
+    assert pruned(mlxk) == []
+    assert mlxk("health", "--deep", "t/m").one["warnings"] == []
+
+
+def test_it_spares_every_revision_that_may_be_wanted(mlxk):
+    add(mlxk.cache, "t/only", model(), refs=(), days_old=9)
+    for name, refs in [("tagged", ["v1"]), ("used", []), ("damaged", []), ("no-main", [])]:
+        old = add(mlxk.cache, f"t/{name}", model(1), refs=refs, days_old=9)
+        new = add(mlxk.cache, f"t/{name}", model(2), ["main"] * (name != "no-main"), days_old=5)
+    write(mlxk.cache / f"models--t--used/.mlxk/{old.name}.used", b"")
+    caches.overwrite(mlxk.cache / f"models--t--damaged/snapshots/{new.name}/config.json", b"{")
+    add(mlxk.cache, "t/pinned-later", model(1), days_old=9)
+    add(mlxk.cache, "t/pinned-later", model(2), refs=(), days_old=5)
+    (add(mlxk.cache, "t/lost-link", model()) / "model.safetensors").unlink()
+    before = state(mlxk.cache)
+    assert pruned(mlxk) == []
+    assert state(mlxk.cache) == before
+
+
+def test_keep_names_models_or_revisions(mlxk):
+    for name in ("t/whole", "t/pinned"):
+        first = add(mlxk.cache, name, model(1), days_old=9).name
+    (mlxk.home / "models").write_bytes(mlxk("ls", "whole").stdout)
+    (mlxk.home / "commits").write_bytes(mlxk("ls", "pinned", "--revisions").stdout)
+    for name in ("t/whole", "t/pinned"):
+        second = add(mlxk.cache, name, model(2), days_old=5).name
+        add(mlxk.cache, name, model(3))
+    assert pruned(mlxk, "--keep", "models", "--keep", "commits") == [("revision", second)]
+    assert mlxk("health", "--deep", f"t/pinned@{first}", f"t/whole@{second}").status == 0
+
+
+def test_a_download_in_progress_is_left_alone(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=5)
+    add(mlxk.cache, "t/m", model(2))
+    for name in ("active.1234abcd.incomplete", "dead.1234abcd.incomplete", "just-finished"):
+        write(old.parents[1] / "blobs" / name, bytes(100))
+    with (
+        mishaps.held(mlxk.cache / ".locks/models--t--m/active.lock"),
+        mishaps.held(mlxk.cache / ".mlxk-staging-x/lock"),
+    ):
+        assert pruned(mlxk) == [("partial_download", "dead.1234abcd.incomplete")]
+    assert len(pruned(mlxk)) == 4
+
+
+def test_it_asks_on_a_terminal_and_needs_force_elsewhere(mlxk):
+    write(add(mlxk.cache, "t/m", model()).parents[1] / "blobs/x.incomplete", bytes(2000))
+    assert mlxk("prune").error["type"] == "confirmation_required"
+    assert mlxk.on_terminal("prune", typed=b"n\n").status == 1
+    shown = mlxk.on_terminal("prune", typed=b"y\n").text
+    assert "delete 1 partial download (2.0 kB)?" in shown
+    assert "deleted partial download of t/m (2.0 kB)" in shown
+
+
+def test_a_model_that_cannot_be_read_loses_nothing_and_stops_nothing(mlxk):
+    snapshot = add(mlxk.cache, "t/a", model())
+    write(add(mlxk.cache, "t/b", model()).parents[1] / "blobs/x.incomplete", b"x")
+    snapshot.chmod(0)
+    ran = mishaps.unprivileged(mlxk, "prune", "--force")
+    snapshot.chmod(0o700)
+    assert (ran.error["name"], [data["name"] for data in ran.data]) == ("t/a", ["t/b"])
+    assert mlxk("health", "--deep", "t/a").status == 0
+
+
+def random_cache(cache, rng):
+    """Few distinct contents, so that revisions and models share many. Returns the revisions."""
+    revisions = set()
+    for name in (f"t/m{number}" for number in range(rng.randint(3, 6))):
+        layout = rng.choice([{}, {"shared": True}, {"shared": True}, {"links": False}])
+        editions = rng.sample([(seed, note) for seed in range(3) for note in range(3)], 4)
+        for number, (seed, note) in enumerate(editions[: rng.randint(1, 4)]):
+            files = model(seed, note=note) | {"extra/head.safetensors": caches.safetensors(note)}
+            refs = rng.choice([["main"], ["main"], [f"v{number}"], []])
+            age = 9 - number
+            snapshot = add(cache, name, files, refs, tree=files, days_old=age, **layout)
+            revisions.add((name, snapshot.name))
+        for junk in rng.sample(["blobs/x.1.incomplete", "blobs/orphan", ".DS_Store"], 1):
+            write(snapshot.parents[1] / junk, rng.randbytes(50))
+    return revisions
+
+
+def random_targets(revisions, rng):
+    by_name = dict(rng.sample(sorted(revisions), 2))
+    return [name if rng.random() < 0.4 else f"{name}@{hash}" for name, hash in by_name.items()]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_after_any_rm_or_prune_the_rest_is_whole_and_freed_bytes_are_true(mlxk, seed):
+    rng = random.Random(seed)
+    left = random_cache(mlxk.cache, rng)
+    for tool in rng.sample(["rm", "prune"], 2):
+        targets = random_targets(left, rng) if tool == "rm" else []
+        used = disk_use(mlxk.cache)
+        planned, done = mlxk(tool, "--dry-run", *targets).ok, mlxk(tool, "--force", *targets).ok
+        assert [d["freed_bytes"] for d in planned] == [d["freed_bytes"] for d in done]
+        assert sum(data["freed_bytes"] for data in done) == used - disk_use(mlxk.cache)
+        if tool == "prune":
+            targets = [f"{d['name']}@{d['hash']}" for d in done if d["kind"] == "revision"]
+        left = {(n, hash) for n, hash in left if not {n, f"{n}@{hash}"} & set(targets)}
+        checked = mlxk("health", "--deep", stdin=[f"{n}@{hash}" for n, hash in left]).ok
+        assert all(w["code"] != "unverified" for data in checked for w in data["warnings"])
+        scanned = scan_cache_dir(mlxk.cache)
+        assert scanned.warnings == []
+        assert {(r.repo_id, c.commit_hash) for r in scanned.repos for c in r.revisions} == left
+    needed = {path.resolve() for path in mlxk.cache.glob("*/snapshots/**/*")}
+    assert {path for path in mlxk.cache.glob("blobs/*/*") if not path.suffix} <= needed

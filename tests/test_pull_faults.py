@@ -1,0 +1,172 @@
+"""A pull ends healthy or in an error, whatever the hub, the disk or a signal does."""
+
+import shutil
+import signal
+import time
+
+import pytest
+
+from support import caches, mishaps
+from support.caches import add, model
+from support.commands import Shell
+from support.hub import Hub
+
+WEIGHTS = "model.safetensors"
+DOWNLOAD = f"GET /t/m/resolve/.*{WEIGHTS}"
+
+
+@pytest.fixture
+def hub():
+    with Hub() as hub:
+        hub.publish("t/m", model(2))
+        yield hub
+
+
+@pytest.fixture
+def online(tmp_path, hub):
+    return Shell(tmp_path, **hub.env)
+
+
+def stalled_pull(online, hub):
+    """A running pull that has every file but the weights."""
+    hub.fail("stall", DOWNLOAD, times=1)
+    process = online.start("pull", "t/m")
+    assert hub.stalled.wait(120)
+    while len(list(online.cache.glob("*/snapshots/*/*"))) < len(model()) - 1:
+        assert process.poll() is None
+        time.sleep(0.02)
+    return process
+
+
+def test_refusals_leave_no_debris_and_the_next_model_still_runs(online, hub):
+    for name, fault in {"t/gated": "gated", "t/forbidden": 403}.items():
+        hub.publish(name, model())
+        hub.fail(fault, f"/{name}/resolve/.*{WEIGHTS}")
+    ran = online("pull", "t/gated", "t/forbidden", "t/absent", "t/m@nonesuch", "t/m")
+    types = ["access_denied", "access_denied", "model_not_found", "hash_not_found"]
+    assert ([error["type"] for error in ran.errors], ran.status) == (types, 1)
+    assert "hf auth login" in ran.errors[0]["message"]
+    assert {path.name for path in online.cache.rglob("models--*")} == {"models--t--m"}
+
+
+def test_a_refusal_in_mid_download_leaves_no_entry(online, hub):
+    hub.fail(403, DOWNLOAD)
+    assert online("pull", "t/m").error["type"] == "access_denied"
+    assert online("ls").ok == []
+
+
+@pytest.mark.parametrize("fault", [429, 503, "silent", "drop"])
+def test_a_branch_is_never_unchanged_without_word_from_the_hub(online, hub, fault):
+    add(online.cache, "t/m", model(2))
+    hub.fail(fault, "/api/")
+    assert online("pull", "t/m", "--timeout", "1").error["type"] == "network_error"
+
+
+def test_offline_and_a_stopped_hub_are_errors(mlxk):
+    add(mlxk.cache, "t/m", model())
+    assert "HF_HUB_OFFLINE" in mlxk("pull", "t/m").error["message"]
+    with Hub() as stopped:
+        env = stopped.env
+    assert mlxk("pull", "t/m", env=env).error["type"] == "network_error"
+
+
+def test_a_page_in_place_of_an_answer_is_a_network_error(online, hub):
+    hub.fail(200, "/api/")
+    assert online("pull", "t/m").error["type"] == "network_error"
+
+
+def test_brief_trouble_is_outlasted(online, hub):
+    hub.fail(429, "/revision/", times=1)
+    hub.fail("silent", "/tree/", times=1)  # the library alone would wait here for ever
+    for fault in (503, "drop", "corrupt"):
+        hub.fail(fault, DOWNLOAD, times=1)
+    ran = online("pull", "t/m", "--timeout", "3")
+    assert (ran.one["action"], ran.stderr) == ("downloaded", "")
+    assert online("health", "--deep", "t/m").status == 0
+
+
+@pytest.mark.parametrize("fault", [403, 429, "corrupt", "full disk"])
+def test_a_failed_update_leaves_the_old_revision_current_and_whole(online, hub, fault):
+    old = add(online.cache, "t/m", model(1)).name
+    if fault == "full disk":
+        ran = online.run(mishaps.disk_full_at(".incomplete", "pull", "t/m"))
+    else:
+        hub.fail(fault, DOWNLOAD, headers={"Retry-After": 86_400})
+        ran = online("pull", "t/m")
+    expected = {403: "access_denied", "full disk": "insufficient_disk"}
+    assert ran.error["type"] == expected.get(fault, "network_error")
+    verdicts = online.pipeline("mlxk-ls --revisions | mlxk-health").data
+    assert [(d["hash"], d["refs"]) for d in verdicts if not d["problems"]] == [(old, ["main"])]
+    assert online("health", "--deep", "t/m").status == 0
+    hub.faults.clear()
+    assert online("pull", "t/m").one["action"] == "updated"
+
+
+def test_a_repair_that_gets_wrong_bytes_does_not_pass_for_healthy(online, hub):
+    caches.overwrite(add(online.cache, "t/m", model(2)) / WEIGHTS, b"cut")
+    hub.fail("corrupt", DOWNLOAD)
+    assert online("pull", "t/m").error["file"] == WEIGHTS
+    assert online("health", "t/m").data[0]["health"] == "unhealthy"
+
+
+def test_a_model_that_is_damaged_on_the_hub_is_an_error_and_is_not_fetched_again(online, hub):
+    hub.publish("t/m", model() | {WEIGHTS: caches.safetensors()[:-8]})
+    assert [error["type"] for error in online("pull", "t/m", "t/m").errors] == [
+        "model_unhealthy"
+    ] * 2
+    assert hub.downloads() == sorted(model())
+
+
+def test_space_is_checked_for_the_total_before_anything_is_written(online, hub):
+    hub.publish("t/m", caches.sharded(3))
+    hub.claimed_size = shutil.disk_usage(online.home).free // 2
+    error = online("pull", "t/m").error
+    assert (error["type"], online.cache.exists()) == ("insufficient_disk", False)
+    assert error["needed_bytes"] > error["free_bytes"] > hub.claimed_size
+    hub.claimed_size = 2**60
+    planned = online("pull", "t/m", "--dry-run").one
+    assert [planned[key] for key in ("fits", "fits_disk", "fits_memory")] == [False] * 3
+
+
+def test_a_killed_pull_is_unhealthy_and_a_rerun_fetches_only_the_rest(online, hub):
+    with stalled_pull(online, hub) as process:
+        assert online("rm", "--force", "t/m").error["type"] == "model_in_use"
+        assert online("pull", "t/m", "--timeout", "0.5").error["type"] == "model_in_use"
+        assert online("prune", "--force").ok == []
+        process.kill()
+    assert online("health", "t/m").data[0]["health"] == "unhealthy"
+    hub.downloads()
+    assert (online("pull", "t/m").one["action"], hub.downloads()) == ("downloaded", [WEIGHTS])
+    assert online("health", "--deep", "t/m").one["warnings"][0]["code"] == "partial_download"
+    assert online("prune", "--force").one["kind"] == "partial_download"
+
+
+def test_files_that_a_killed_pull_had_not_hashed_are_hashed_by_the_rerun(online, hub):
+    with stalled_pull(online, hub) as process:
+        process.kill()
+    caches.flip(next(online.cache.glob("*/snapshots/*/tokenizer_config.json")))
+    hub.downloads()
+    assert online("pull", "t/m").status == 0
+    assert hub.downloads() == [WEIGHTS, "tokenizer_config.json"]
+
+
+def test_a_signal_ends_it_at_once_and_leaves_no_partial_file(online, hub):
+    with stalled_pull(online, hub) as process:
+        process.send_signal(signal.SIGTERM)
+        assert (process.wait(), process.stdout.read()) == (143, b"")
+    assert list(online.cache.rglob("*.incomplete")) == []
+
+
+def test_waiting_for_the_lock_of_another_downloader_is_bounded(online, hub):
+    etag = caches.etag(WEIGHTS, model(2)[WEIGHTS])
+    lock = online.cache / f".locks/models--t--m/{etag}.lock"
+    with mishaps.held(lock):
+        error = online("pull", "t/m", "--timeout", "1").error
+    assert (error["type"], error["file"]) == ("model_in_use", str(lock))
+    assert online("pull", "t/m").status == 0
+
+
+def test_two_pulls_at_once_download_each_file_once(online, hub):
+    ran = online.pipeline("mlxk-pull t/m & mlxk-pull t/m; wait")
+    assert sorted(data["action"] for data in ran.ok) == ["downloaded", "unchanged"]
+    assert hub.downloads() == sorted(model())

@@ -1,0 +1,213 @@
+"""Removal takes what was named, all of it, and nothing else."""
+
+import itertools
+import shutil
+import signal
+
+import pytest
+from huggingface_hub import scan_cache_dir
+
+from support import caches, mishaps
+from support.caches import add, disk_use, model, state
+from support.commands import Shell
+
+
+def names(shell):
+    return [data["name"] for data in shell("ls").ok]
+
+
+def remove(shell, *args, **options):
+    """Remove for real, checking the bytes against the disk and against a dry run."""
+    before, used = state(shell.home), disk_use(shell.home)
+    planned = shell("rm", "--dry-run", *args, **options).ok
+    assert state(shell.home) == before
+    removed = shell("rm", "--force", *args, **options).ok
+    assert [(d["freed_bytes"], d["dry_run"]) for d in planned] == [
+        (d["freed_bytes"], True) for d in removed
+    ]
+    assert sum(data["freed_bytes"] for data in removed) == used - disk_use(shell.home)
+    return removed
+
+
+@pytest.mark.parametrize("layout", [{}, {"links": False}, {"shared": True, "tree": model()}])
+def test_one_call_removes_everything(mlxk, layout):
+    add(mlxk.cache, "t/m", model(), **layout)
+    assert remove(mlxk, "t/m")[0]["action"] == "deleted"
+    assert disk_use(mlxk.cache) <= 2  # the shared store's marker
+    assert not (mlxk.cache / "models--t--m").exists()
+
+
+def test_a_revision_takes_only_its_own_data_and_the_last_takes_the_folder(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=("v1",), tree=model(1)).name
+    new = add(mlxk.cache, "t/m", model(2)).name
+    add(mlxk.cache, "t/same-commit", model(1))
+    assert remove(mlxk, f"t/m@{old[:7]}")[0]["scope"] == "revision"
+    checked = mlxk.pipeline("mlxk-ls --revisions | mlxk-health --deep").ok
+    assert [data["hash"] for data in checked] == [new, old]
+    assert [path for path in state(mlxk.cache / "models--t--m") if old in path.name] == []
+    assert scan_cache_dir(mlxk.cache).warnings == []
+    remove(mlxk, "t/m@main")
+    assert names(mlxk) == ["t/same-commit"]
+
+
+def test_a_shared_file_goes_with_its_last_user_even_one_that_was_copied(mlxk):
+    payload = (add(mlxk.cache, "t/a", model(), shared=True) / "model.safetensors").resolve()
+    add(mlxk.cache, "t/b", model(), shared=True)
+    shutil.copytree(mlxk.cache / "models--t--a", mlxk.cache / "models--t--copy", symlinks=True)
+    assert all(data["freed_bytes"] < 4096 for data in remove(mlxk, "t/a", "t/b"))
+    assert mlxk("health", "--deep", "t/copy").status == 0
+    remove(mlxk, "t/copy")
+    assert not payload.exists()
+
+
+@pytest.mark.parametrize("lost", ["{}.refs", "../.huggingface-shared-blobs"])
+def test_a_shared_file_stays_if_its_users_cannot_be_known(mlxk, lost):
+    payload = (add(mlxk.cache, "t/a", model(), shared=True) / "model.safetensors").resolve()
+    (payload.parent / lost.format(payload.name)).unlink()
+    remove(mlxk, "t/a")
+    assert mlxk("prune", "--force").ok == []
+    assert payload.exists()
+
+
+def test_a_file_with_another_hard_link_frees_nothing(mlxk):
+    blob = (add(mlxk.cache, "t/m", model()) / "model.safetensors").resolve()
+    (mlxk.home / "mine").hardlink_to(blob)
+    assert remove(mlxk, "t/m")[0]["freed_bytes"] < 4096
+
+
+def test_aborted_downloads_are_removed_one_by_one(mlxk):
+    (mlxk.cache / "models--t--a/snapshots").mkdir(parents=True)
+    add(mlxk.cache, "t/b", {})
+    caches.write(mlxk.cache / "models--t--c/blobs/x.incomplete", bytes(500))
+    assert remove(mlxk, "t/c")[0]["freed_bytes"] == 500
+    assert names(mlxk) == ["t/a", "t/b"]
+    remove(mlxk, stdin=mlxk("ls").stdout)
+    assert names(mlxk) == []
+
+
+def test_only_exact_names_count(mlxk):
+    add(mlxk.cache, "mlx-community/Model", model())
+    wrong = ["Model", "mlx-community/model", "mlx-community/*", "mlx-community/Model@ffff"]
+    errors = mlxk("rm", "--force", *wrong).errors
+    assert [error["type"] for error in errors] == ["model_not_found"] * 3 + ["hash_not_found"]
+    twice = mlxk("rm", "--force", "mlx-community/Model", "mlx-community/Model")
+    assert (len(twice.data), twice.error["type"]) == (1, "model_not_found")
+
+
+def test_a_record_without_a_scope_names_a_revision_and_its_path_is_ignored(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=()).name
+    new = add(mlxk.cache, "t/m", model(2))
+    remove(mlxk, stdin=[{"name": "t/m", "hash": old, "path": str(new)}])
+    assert mlxk("health", "--deep", "t/m").one["hash"] == new.name
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"name": "t/b"',
+        "null",
+        '{"size_bytes": 1}',
+        '{"name": "t/b", "hash": null}',
+        '{"name": "t/b", "scope": "revision"}',
+        '{"name": "t/b", "hash": "../.."}',
+    ],
+)
+def test_malformed_input_deletes_nothing(mlxk, line):
+    add(mlxk.cache, "t/a", model())
+    add(mlxk.cache, "t/b", model())
+    before = state(mlxk.cache)
+    ran = mlxk("rm", "--force", stdin=f"t/a\n{line}\n")
+    assert (ran.error["type"], ran.error["line"], ran.data) == ("invalid_input", 2, [])
+    assert state(mlxk.cache) == before
+
+
+def test_an_error_from_upstream_is_passed_on_and_not_acted_on(mlxk):
+    add(mlxk.cache, "t/a", model())
+    add(mlxk.cache, "t/b", model())
+    error = {"type": "io_error", "message": "no", "name": "t/a"}
+    upstream = {"status": "error", "command": "health", "data": None, "error": error}
+    assert mlxk("rm", "--force", stdin=[upstream, "t/b"]).error == error
+    assert mlxk("rm", "--force").ok == []
+    assert names(mlxk) == ["t/a"]
+
+
+def test_it_asks_on_a_terminal_and_needs_force_elsewhere(mlxk):
+    add(mlxk.cache, "t/m", model())
+    assert mlxk("rm", "t/m").error["type"] == "confirmation_required"
+    assert mlxk("rm", stdin="t/m\n").error["type"] == "confirmation_required"
+    declined = mlxk.on_terminal("rm", "t/m", typed=b"\n")
+    assert (declined.status, names(mlxk)) == (1, ["t/m"])
+    assert "delete t/m (4.4 kB)? [y/N]" in declined.text
+    assert "deleted t/m" in mlxk.on_terminal("rm", "t/m", typed=b"y\n").text
+    assert names(mlxk) == []
+
+
+@pytest.mark.parametrize("lock", ["abc.lock", "mlxk.lock"])
+def test_a_held_lock_stops_it_and_a_stale_one_does_not(mlxk, lock):
+    add(mlxk.cache, "t/m", model())
+    with mishaps.held(mlxk.cache / ".locks/models--t--m" / lock):
+        for flag in ("--force", "--dry-run"):
+            assert mlxk("rm", flag, "t/m").error["type"] == "model_in_use"
+    assert mlxk("health", "t/m").status == 0
+    remove(mlxk, "t/m")
+    assert (mlxk.cache / ".locks/models--t--m" / lock).exists()
+
+
+def test_keep_protects_a_model_or_a_revision(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=()).name
+    new = add(mlxk.cache, "t/m", model(2)).name
+    add(mlxk.cache, "t/whisper-tiny", model())
+    (mlxk.home / "keep").write_bytes(f"\ufeffT/M@{old[:8]}\r\nwhisper\r\n".encode())
+    ran = remove(mlxk, "--keep", "keep", "t/m", f"t/m@{old}", "t/whisper-tiny", f"t/m@{new}")
+    assert [data["action"] for data in ran] == ["skipped"] * 3 + ["deleted"]
+    assert mlxk("rm", "-f", "--keep", "absent", "t/m").error["type"] == "io_error"
+    assert names(mlxk) == ["t/m", "t/whisper-tiny"]
+
+
+@pytest.mark.parametrize("part", [".", "blobs", "snapshots", "refs", "snapshot", "blob"])
+def test_no_link_is_followed_out_of_the_cache(mlxk, part):
+    snapshot = add(mlxk.cache, "t/m", model(1), refs=("v1",))
+    add(mlxk.cache, "t/m", model(2))
+    special = {"snapshot": snapshot, "blob": (snapshot / "model.safetensors").resolve()}
+    inside, outside = special.get(part, snapshot.parents[1] / part), mlxk.home / "outside"
+    outside.mkdir()
+    inside.symlink_to(inside.rename(outside / "data"))
+    before = state(outside)
+    mlxk("prune", "--force")
+    mlxk("rm", "--force", "t/m@v1")
+    remove(mlxk, "t/m")
+    assert (state(outside), names(mlxk)) == (before, [])
+
+
+def test_it_works_on_a_full_disk(mlxk):
+    add(mlxk.cache, "t/m", model(), shared=True)
+    ran = mlxk.run(mishaps.disk_full_at(str(mlxk.cache), "rm", "--force", "t/m"))
+    assert ran.one["freed_bytes"] > 4096
+
+
+@pytest.mark.parametrize(
+    ("name", "finish"),
+    [("t/m", "rm"), ("t/m@{}", "rm"), ("t/m@{}", "prune")],
+    ids=["model", "revision", "revision-then-prune"],
+)
+def test_killed_half_way_it_leaves_no_false_health_and_can_be_finished(tmp_path, name, finish):
+    def scene(step):
+        shell = Shell(tmp_path / str(step))
+        old = add(shell.cache, "t/m", model(1), refs=(), shared=True, days_old=1).name
+        add(shell.cache, "t/m", model(2), shared=True)
+        add(shell.cache, "t/other", model(2), shared=True)
+        return shell, name.format(old)
+
+    shell, target = scene("undisturbed")
+    shell("rm", "--force", target)
+    expected = disk_use(shell.cache)
+    for step in itertools.count(int(finish == "prune"), 2 if "@" in name else 5):
+        shell, target = scene(step)
+        if shell.run(mishaps.killed_at(step, "rm", "--force", target)).status != -signal.SIGKILL:
+            break
+        for snapshot in shell.cache.glob("*/snapshots/*"):
+            assert all((snapshot / file).exists() for file in model())
+        assert shell(finish, "--force", *[target] * (finish == "rm")).ok
+        assert disk_use(shell.cache) == expected
+        assert scan_cache_dir(shell.cache).warnings == []
+    assert step > 5
