@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from support import tiny
 from support.caches import flip
+from support.real_models import WHISPER
 from support.transfers import (
     INDEX,
     MANIFEST,
@@ -119,6 +120,20 @@ def test_what_cannot_be_converted_whole_is_refused_before_writing(mlxk, tmp_path
     assert mlxk("convert", "org/rotten", "--repair-index").error["type"] == "model_unhealthy"
     assert names_in(tmp_path / "workspaces") == []
     assert not (tmp_path / "ran").exists()
+
+
+def test_whisper_has_no_mixed_recipe(real):
+    error = real("convert", WHISPER, "--recipe", "mixed_4_6").error
+    assert error["type"] == "unsupported_model" and "--recipe" in error["message"]
+
+
+def test_trusted_code_is_run_and_carried_over(mlxk, model):
+    configure(model, model_file="own.py", model_type="own")
+    (model / "own.py").write_text("from mlx_lm.models.llama import Model, ModelArgs\n")
+    before = contents(model)
+    assert mlxk("convert", model, "-q", 4, "--trust-remote-code", "-o", "out").ok
+    assert contents(mlxk.home / "out").keys() == {*before, INDEX, MANIFEST}
+    assert contents(model) == before
 
 
 def test_a_stale_index_is_repaired(mlxk, model):

@@ -51,9 +51,9 @@ def test_a_dry_run_lists_what_the_real_one_then_sends(mlxk, hub):
 
 
 def test_ignored_files_stay_at_home(mlxk, hub):
-    private = {"logs/run.txt": b"1", "sub/secret.key": b"2", "scratch.txt": b"3"}
+    private = {"logs/run.txt": b"1", "sub/secret.key": b"2", "cle\u0301": b"", "scratch.txt": b"3"}
     public = {"public.key": b"4", ".gitignore": b"scratch.txt\n"}
-    patterns = "\ufeff*.key\r\n# a comment\r\n!public.key\r\nlogs/\r\n".encode()
+    patterns = "\ufeff*.key\r\n# a comment\r\n!public.key\r\nlogs/\r\ncl\u00e9".encode()
     hidden = {".hfignore": patterns, ".git/config": b"5", ".mlxk_workspace.json": b"{}"}
     caches.write_folder(mlxk.home / "mine", private | public | hidden)
     dry = mlxk("push", "./mine", "me/new", "--create", "--dry-run").one

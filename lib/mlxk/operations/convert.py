@@ -46,7 +46,7 @@ def convert(
     building.check_outside(target, [source])
     require_healthy(source)
     if not recipe.repair_index:
-        _require_convertible(source, trusted)
+        _require_convertible(source, recipe, trusted)
     step = building.step_from(source, "convert", progress) | {"settings": recipe.settings()}
     if building.is_made(target, step, progress):
         return made(open_folder(target), "unchanged", building.label(source))
@@ -61,13 +61,15 @@ def convert(
     return made(open_folder(target), "converted", building.label(source))
 
 
-def _require_convertible(source: ModelFolder, trusted: bool) -> None:
+def _require_convertible(source: ModelFolder, recipe: Recipe, trusted: bool) -> None:
     kind = traits.kind(source)
     if source.config.get("model_file") and not trusted:
         raise refused_code(source)
     reason = None if source.config.get("model_file") else why_not_runnable(source)
     if kind == "embedding":
         reason = "it is an embedding model, and only text, vision and Whisper models can be"
+    if kind == "speech" and recipe.mix:
+        reason = "mlx-whisper takes one bit width for all layers; use --quantize, not --recipe"
     if reason or kind == "unknown":
         raise _unsupported(source, f"cannot be converted: {reason or 'its kind is unknown'}")
 
