@@ -135,6 +135,8 @@ def test_over_budget_by_revision(mlxk):
     [
         b'{"name": "t/m"',
         b"t/m # ours\n",
+        b"# lines that end in CR\rt/m\r",
+        b"t/*\n",
         "t/m\n".encode("utf-16"),
         json.dumps({"status": "error", "command": "list", "data": None, "error": {}}).encode(),
     ],

@@ -1,10 +1,15 @@
 """--keep, which ls, rm and prune share."""
 
+import re
 from argparse import Namespace
 
 from mlxk.cli.items import Item, file_items
 from mlxk.cli.parser import Parser
 from mlxk.operations import Failure, Keep, ModelName
+
+_COMMENT = re.compile(r"#[^\r]*")
+_NOT_IN_A_NAME = re.compile(r"[^\w./@+#-]")
+"""A glob, an address or a list would match no model, and so protect none without a word."""
 
 
 def add_keep(parser: Parser) -> None:
@@ -30,7 +35,7 @@ def _names(path: str) -> list[ModelName]:
                 raise item
             if not isinstance(item, Item):
                 raise Failure("invalid_input", "it holds an error record")
-            if not (item.plain and item.value.startswith("#")):
+            if not (item.plain and _COMMENT.fullmatch(item.value)):
                 names.append(_name(item))
         except Failure as failure:
             line = item.line if isinstance(item, Item) else failure.details.get("line")
@@ -40,6 +45,7 @@ def _names(path: str) -> list[ModelName]:
 
 
 def _name(item: Item) -> ModelName:
-    if item.plain and len(item.value.split()) > 1:
-        raise Failure("invalid_input", "a line holds more than a name; quote a name with spaces")
+    if item.plain and (odd := _NOT_IN_A_NAME.search(item.value)):
+        remedy = "write one name a line, or a JSON string if a name holds that"
+        raise Failure("invalid_input", f"a line holds {odd[0]!r}; {remedy}")
     return item.model()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from functools import cache
 from typing import Any
 
 import orjson
@@ -42,10 +43,15 @@ def fields_of(result: Any) -> Any:
     if not dataclasses.is_dataclass(result):
         return result
     return {
-        field.name: value
-        for field in dataclasses.fields(result)
-        if (value := getattr(result, field.name)) is not field.default
+        name: value
+        for name, default in _defaults(result.__class__)
+        if (value := getattr(result, name)) is not default
     }
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in dataclasses.fields(kind)]
 
 
 def encode(value: Any) -> bytes:
