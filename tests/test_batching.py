@@ -14,14 +14,12 @@ from mlxk.operations.generate import Request, Settings
 from support import tiny
 from support.real_models import CHAT
 
-SMALL = {
-    **{"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 16},
-    **{"num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5},
-    **{"vocab_size": 262, "max_position_embeddings": 512, "rope_theta": 1e4},
-    **{"tie_word_embeddings": True, "sliding_window": 8, "sliding_window_pattern": 2},
-    **{"n_ctx": 512, "n_embd": 64, "n_head": 4, "n_layer": 2, "n_positions": 512},
-    **{"layer_norm_epsilon": 1e-5},
-}
+SMALL = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 16}
+SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5}
+SMALL |= {"vocab_size": 262, "max_position_embeddings": 512, "rope_theta": 1e4}
+SMALL |= {"tie_word_embeddings": True, "sliding_window": 8, "sliding_window_pattern": 2}
+SMALL |= {"n_ctx": 512, "n_embd": 64, "n_head": 4, "n_layer": 2, "n_positions": 512}
+SMALL |= {"layer_norm_epsilon": 1e-5}
 
 
 def jobs(count):

@@ -100,7 +100,8 @@ def test_seeds_repeat_whatever_is_beside_them_and_no_seed_varies(served, babbler
 
 
 def test_a_bad_row_fails_alone_and_keeps_its_id(served, babbler):
-    rows = b'{"prompt":"a"}\n{"id":"x","prompt":7}\n{"prompt":"\xff"}\n{"id":0,"text":"\xe2\x80\x9cb"}\n'
+    rows = b'{"prompt":"a"}\n{"id":"x","prompt":7}\n{"prompt":"\xff"}\n'
+    rows += '{"id":0,"text":"“b”"}\n'.encode()
     ran = served("gen", babbler, "--max-tokens", 1, stdin=rows, env={"LC_ALL": "C"})
     assert [(r["data"] or r["error"])["id"] for r in ran.records] == [1, "x", 3, 0]
     assert [(e["type"], e["line"]) for e in ran.errors] == [("invalid_input", n) for n in (2, 3)]
@@ -213,7 +214,7 @@ def test_a_tokenizers_code_is_neither_run_nor_asked_about(mlxk, tmp_path):
 
 
 def test_a_progress_bar_on_a_terminal(served, babbler, tmp_path):
-    (tmp_path / "jobs").write_text("q\n" * 64)
+    (tmp_path / "jobs").write_text("q\n" * 20)
     with open(tmp_path / "jobs") as jobs:
         flags = ["--input", "lines", "--max-tokens", 40, "--batch-size", 1]
         ran = served.on_terminal("gen", babbler, *flags, stdin=jobs, stdout=subprocess.DEVNULL)

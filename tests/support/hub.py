@@ -144,9 +144,9 @@ class Hub(ThreadingHTTPServer):
         url = f"http://127.0.0.1:{self.server_port}"
         return {"HF_ENDPOINT": url, "HF_HUB_OFFLINE": None, "no_proxy": "127.0.0.1"}
 
-    def publish(self, name, files, refs=("main",)):
+    def publish(self, name, files, refs=("main",), commit=None):
         """A commit of `files`, from name to bytes. Returns its hash."""
-        repo, commit = self.repos.setdefault(name, Repo()), caches.commit_of(files)
+        repo, commit = self.repos.setdefault(name, Repo()), commit or caches.commit_of(files)
         repo.commits[commit] = dict(files)
         repo.refs |= dict.fromkeys(refs, commit)
         return commit

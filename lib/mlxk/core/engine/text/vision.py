@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import mlx.core as mx
@@ -52,9 +53,8 @@ class VisionEngine:
         if template := getattr(self._processor, "chat_template", None):
             tokenizer.chat_template = template
         vocabulary = Vocabulary(tokenizer, folder)
-        self._prompter = Prompter(
-            vocabulary, self._template, traits.context_length(folder), kv_tokens
-        )
+        template = partial(_template, self._processor, self._model.config)
+        self._prompter = Prompter(vocabulary, template, traits.context_length(folder), kv_tokens)
         self._rows = Rows(vocabulary)
         self._start_token = tokenizer.bos_token
         self._jobs: deque[tuple[int, Steps]] = deque()
@@ -133,15 +133,11 @@ class VisionEngine:
         answer.images = entries
         return self._rows.make(key, answer), dict(inputs)
 
-    def _template(self, messages: list[Message], **variables: Any) -> Any:
-        count = sum(message.get("images", 0) for message in messages)
-        return mlx_vlm.apply_chat_template(
-            self._processor,
-            self._model.config,
-            list(map(_in_parts, messages)),
-            num_images=count,
-            **variables,
-        )
+
+def _template(processor: Any, config: Any, messages: list[Message], **variables: Any) -> Any:
+    count = sum(message.get("images", 0) for message in messages)
+    parts = list(map(_in_parts, messages))
+    return mlx_vlm.apply_chat_template(processor, config, parts, num_images=count, **variables)
 
 
 def _in_parts(message: Message) -> Message:

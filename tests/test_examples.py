@@ -1,0 +1,104 @@
+"""The examples of the manual and the README run as they are printed."""
+
+import json
+import os
+import re
+import shutil
+import socket
+
+import pytest
+from PIL import Image
+
+from support import real_models, tiny
+from support.commands import ROOT, SCRIPTS, Shell
+from support.hub import Hub
+
+NAME = {"type": "string", "maxLength": 20}
+PEOPLE = {"type": "array", "items": NAME, "maxItems": 2}
+
+
+def examples():
+    for page in sorted((ROOT / "man").iterdir()):
+        section = page.read_text().partition(".Sh EXAMPLES")[2].partition("\n.Sh ")[0]
+        for number, block in enumerate(re.findall(r"\.Bd -literal.*\n((?:.*\n)+?)\.Ed", section)):
+            yield f"{page.name}-{number}", block.replace("\\&", "").replace("\\e", "\\")
+    # Blocks marked `sh` install the tools or need other machines.
+    for number, block in enumerate(re.findall(r"```console\n(.+?)```", README, re.S)):
+        yield f"README-{number}", "".join(re.findall(r"^\$ ((?:.*[\\|]\n)*.*\n)", block, re.M))
+
+
+README = (ROOT / "README.md").read_text()
+EXAMPLES = dict(examples())
+CRONTAB = EXAMPLES.pop(next(name for name, text in EXAMPLES.items() if "SHELL=" in text))
+
+
+@pytest.fixture(scope="module")
+def hub(real_home):
+    """A hub that has the real models at their real commits."""
+    with Hub() as hub:
+        for name in real_models.ALL:
+            folder = real_models.folder(name)
+            paths = (path for path in folder.rglob("*") if path.is_file())
+            files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+            hub.publish(name, files, commit=folder.name)
+        yield hub
+
+
+@pytest.fixture
+def user(tmp_path, real_home, hub):
+    """A home with the examples' files, and a cache of its own with the real models in it."""
+
+    def share(source, target):
+        try:
+            os.link(source, target)
+        except OSError:  # another file system
+            shutil.copy2(source, target)
+
+    shutil.copytree(real_home / "hub", tmp_path / "hf/hub", symlinks=True, copy_function=share)
+    shutil.copy(ROOT / "tests/data/meeting.wav", tmp_path / "audio.wav")
+    Image.new("RGB", (64, 64), "red").save(tmp_path / "photo.jpg")
+    tiny.random_model(tmp_path / "large")
+    (tmp_path / "notes.txt").write_text("What is the capital of France?\n")
+    (tmp_path / "lines.txt").write_text("A cat.\nA dog.\n")
+    rows = ["Ada loves it, it is wonderful!", "Terrible. Alan hates it."]
+    (tmp_path / "rows.jsonl").write_text("".join(json.dumps({"text": r}) + "\n" for r in rows))
+    (tmp_path / "people.json").write_text(json.dumps(PEOPLE))
+    shell = Shell(tmp_path, **hub.env)
+    (tmp_path / "models.lock").write_bytes(shell("ls").stdout)
+    yield shell
+    shutil.rmtree(tmp_path / "hf")
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example(user, name):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        script = EXAMPLES[name].replace("8765", str(free.getsockname()[1]))
+    if "parallel" in script and not shutil.which("parallel"):
+        pytest.skip("needs GNU parallel")
+    ran = user.pipeline(f"set -e\n{script}")
+    assert ran.status == 0, ran.stderr
+    written = b"".join(path.read_bytes() for path in user.home.glob("*.jsonl"))
+    assert b'"status":"error"' not in ran.stdout + written
+    assert ran.stdout or b'"status":"success"' in written or "mlxk-ls" in script
+
+
+def test_the_demo(user):
+    ran = user.run(["bash", ROOT / "tests/demo.sh"])
+    assert ran.status == 0, ran.stderr
+    assert "Paris" in ran.text
+    assert "Friday" in ran.text
+
+
+def test_the_crontab_is_silent_until_something_is_wrong(user):
+    (user.home / ".local").mkdir()
+    (user.home / ".local/bin").symlink_to(SCRIPTS)
+    settings = dict(re.findall(r"^(\w+)=(.*)", CRONTAB, re.M))
+    commands = re.findall(r"^(?:[\d*]+ ){5}(.*)", CRONTAB, re.M)
+
+    def cron(command):
+        return user.run([settings["SHELL"], "-c", command], env=settings)
+
+    assert [(r.status, r.stdout, r.stderr) for r in map(cron, commands)] == [(0, b"", "")] * 4
+    (user.home / "models.lock").unlink()
+    assert all(ran.status and "models.lock" in ran.stderr for ran in map(cron, commands[1:]))
+    assert len(user("ls").ok) == len(real_models.ALL)
