@@ -1,7 +1,6 @@
 """The pipe contract: arguments, signals, clean stdout, error records and the exit status."""
 
 import gc
-import logging
 import os
 import signal
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 
 from mlxk.cli.parser import Parser
 from mlxk.cli.sink import Form, Sink
-from mlxk.operations import Failure, as_failure
+from mlxk.operations import Failure, as_failure, notices
 from mlxk.output.streams import Outlet, ReaderGone, claim_stdout, complain
 
 
@@ -33,15 +32,6 @@ class Tool:
 
 class Terminated(BaseException):
     """SIGTERM or SIGHUP, raised like `KeyboardInterrupt` so that clean-up code runs."""
-
-
-class _Notices(logging.Handler):
-    def __init__(self, program: str) -> None:
-        super().__init__()
-        self._program = program
-
-    def emit(self, record: logging.LogRecord) -> None:
-        complain(self._program, record.getMessage())
 
 
 def run(tool: Tool, argv: list[str] | None) -> int:
@@ -76,9 +66,7 @@ def _run(tool: Tool, argv: list[str]) -> int:
     form = _form(getattr(args, "json", False), getattr(args, "text", False))
     args.form = "raw" if tool.raw(args) else form
     args.stdout = claim_stdout(quiet=not args.debug)
-    notices = logging.getLogger("mlxk")
-    notices.addHandler(_Notices(parser.prog))
-    notices.propagate = False
+    notices.listener = lambda message: complain(parser.prog, message)
     sink = Sink(parser.prog, tool.command, args.stdout, args.form, debug=args.debug)
     outcomes = _outcomes(tool, args, sink)
     try:

@@ -1,9 +1,21 @@
 """How work that takes long says so without printing."""
 
-import logging
+from collections.abc import Callable
 from typing import Protocol
 
-notices = logging.getLogger("mlxk")
+
+class _Notices:
+    """Not a logger: importing `logging` would take a tenth of the time of mlxk-ls."""
+
+    def __init__(self) -> None:
+        self.listener: Callable[[str], None] | None = None
+
+    def warning(self, message: str) -> None:
+        if self.listener:
+            self.listener(message)
+
+
+notices = _Notices()
 """`notices.warning` becomes a line on stderr. Keep it for results that are not what was asked."""
 
 

@@ -7,6 +7,7 @@ import os
 import time
 from typing import Any
 
+from mlxk.operations import notices
 from mlxk.output.envelope import encode
 
 
@@ -23,5 +24,6 @@ class _Warnings(logging.Handler):
 
 def log_warnings() -> None:
     """Send our own and uvicorn's to the log."""
-    for logger in map(logging.getLogger, ("mlxk", "uvicorn")):
-        logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
+    notices.listener = lambda message: log("warning", message=message)
+    logger = logging.getLogger("uvicorn")
+    logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
