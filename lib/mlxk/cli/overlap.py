@@ -1,30 +1,30 @@
-"""`each` for items that can be handled side by side."""
+"""Items handled side by side, on threads."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Queue
 from threading import Thread
+from typing import Any
 
-from mlxk.cli.items import Input, Item, Relayed, Result, each
-from mlxk.operations import Failure, as_failure
+from mlxk.operations import as_failure
 
 
-def each_overlapped(
-    inputs: Iterable[Input], handle: Callable[[Item], Iterable[Result]], width: int
-) -> Iterator[Result | Failure | Relayed]:
+def overlapped(
+    inputs: Iterable[Any], outcomes: Callable[[Any], Iterable[Any]], width: int
+) -> Iterator[Any]:
     """Outcomes keep the input's order, and none waits for more input to arrive."""
-    pending: Queue[Future[list[Result | Failure | Relayed]] | None] = Queue(width)
+    pending: Queue[Future[list[Any]] | None] = Queue(width)
     pool = ThreadPoolExecutor(width)
 
-    def outcomes(item: Input) -> list[Result | Failure | Relayed]:
-        return list(each([item], handle))
+    def collected(item: Any) -> list[Any]:
+        return list(outcomes(item))
 
     def feed() -> None:
         try:
             for item in inputs:
-                pending.put(pool.submit(outcomes, item))
+                pending.put(pool.submit(collected, item))
         except Exception as error:
-            pending.put(pool.submit(outcomes, as_failure(error)))
+            pending.put(pool.submit(collected, as_failure(error)))
         finally:
             pending.put(None)
 

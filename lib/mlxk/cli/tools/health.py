@@ -40,9 +40,9 @@ def work(args: Namespace) -> Iterator[Any]:
             return [check(item.model(), catalogue, bar, deep=args.deep)]
 
         if args.deep:  # most models are one large file, which keeps only one core busy
-            from mlxk.cli.overlap import each_overlapped
+            from mlxk.cli.overlap import overlapped
 
-            yield from each_overlapped(items, handle, 2 * (os.cpu_count() or 1))
+            yield from overlapped(items, lambda i: each([i], handle), 2 * (os.cpu_count() or 1))
         else:
             yield from each(items, handle)
 

@@ -1,13 +1,16 @@
 """mlxk-transcribe: speech to text and subtitles."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 from mlxk.cli import options
 from mlxk.cli.documents import Folder
-from mlxk.cli.jobs import Job
+from mlxk.cli.jobs import Job, JobInput
+from mlxk.cli.overlap import overlapped
 from mlxk.cli.parser import Parser
 from mlxk.cli.recordings import Recordings
 from mlxk.cli.runner import Tool, run
@@ -16,6 +19,8 @@ from mlxk.operations import Failure, require_extra
 from mlxk.operations.loading import plan_load, ready_model
 from mlxk.operations.transcribe import SpeechOptions, Transcriber, Transcribes, default_model
 from mlxk.output.progress import Bar
+
+_IN_FLIGHT = 2
 
 
 def parser() -> Parser:
@@ -46,6 +51,7 @@ def parser() -> Parser:
     add("--output-dir", metavar="DIR", help="write a text or subtitle file for each recording")
     add("--overwrite", action="store_true", help="replace files that are already in DIR")
     options.add_jobs(parser, ("audio", "text", "lines", "records"))
+    options.add_server(parser)
     options.add_loading(parser)
     return parser
 
@@ -76,6 +82,10 @@ def _as_usage(failure: Failure) -> Failure:
 
 
 def _load(args: Namespace, settings: SpeechOptions) -> Transcribes:
+    if args.server:
+        from mlxk.operations.remote import RemoteTranscriber
+
+        return RemoteTranscriber(args.server, args.model or os.environ.get("MLXK_TRANSCRIBE_MODEL"))
     require_extra("audio")
     name = default_model(translate=settings.translate) if args.model is None else args.model
     loading = options.load_options(args)
@@ -101,40 +111,55 @@ def _is_done(job: Job, args: Namespace) -> bool:
     return bool(args.ledger.has(job.id, job.fields, named=job.named))
 
 
-def work(args: Namespace) -> Iterator[Any]:
-    _refuse_conflicts(args)
-    try:
-        settings = SpeechOptions.of(vars(args))
-    except Failure as failure:
-        raise _as_usage(failure) from failure
-    recordings = Recordings(args)
-    folder = (
-        Folder(args.output_dir, args.format or "txt", args.overwrite) if args.output_dir else None
-    )
-    scribe = None
-    for job in recordings.jobs:
+class _Session:
+    def __init__(self, args: Namespace, settings: SpeechOptions) -> None:
+        self.recordings = Recordings(args)
+        self._args, self._settings = args, settings
+        self._folder = None
+        if args.output_dir:
+            self._folder = Folder(args.output_dir, args.format or "txt", args.overwrite)
+        self._scribe: Scribe | None = None
+
+    def outcomes(self, job: JobInput) -> Iterator[Any]:
         if not isinstance(job, Job):
             yield job
-        elif _is_done(job, args):
-            if folder:
-                folder.claim(job.fields["file"])
-        elif scribe and _is_raw(args):
+        elif _is_done(job, self._args):
+            if self._folder:
+                self._folder.claim(job.fields["file"])
+        elif self._scribe and _is_raw(self._args):
             message = "stdout holds the subtitles of one recording; add --output-dir for more"
             raise job.blame(Failure("usage", message))
         else:
-            with ExitStack() as stack:
-                try:
-                    file = recordings.name(job)
-                    own = settings if job.is_result else SpeechOptions.of(job.fields, settings)
-                    if folder:
-                        folder.check(file)
-                    audio = stack.enter_context(recordings.opened(file))
-                except Exception as error:
-                    yield job.blame(error)
-                    continue
-                # Only now, so that a mistyped name costs no download. A failure ends the run.
-                scribe = scribe or Scribe(_load(args, settings), args, folder)
-                yield from scribe.outcomes(job, file, audio, own)
+            yield from self._transcribed(job)
+
+    def _transcribed(self, job: Job) -> Iterator[Any]:
+        args, settings, folder = self._args, self._settings, self._folder
+        with ExitStack() as stack:
+            try:
+                file = self.recordings.name(job)
+                own = settings if job.is_result else SpeechOptions.of(job.fields, settings)
+                if folder:
+                    folder.check(file)
+                audio = stack.enter_context(self.recordings.opened(file))
+            except Exception as error:
+                yield job.blame(error)
+                return
+            # Only now, so that a mistyped name costs no download. A failure ends the run.
+            self._scribe = self._scribe or Scribe(_load(args, settings), args, folder)
+            yield from self._scribe.outcomes(job, file, audio, own)
+
+
+def work(args: Namespace) -> Iterator[Any]:
+    _refuse_conflicts(args)
+    options.refuse_with_server(args)
+    try:
+        session = _Session(args, SpeechOptions.of(vars(args)))
+    except Failure as failure:
+        raise _as_usage(failure) from failure
+    # Only whole records can overlap: text, segments and files are written as they come.
+    if args.server and args.form == "records" and not (args.segments or args.output_dir):
+        return overlapped(session.recordings.jobs, session.outcomes, _IN_FLIGHT)
+    return chain.from_iterable(map(session.outcomes, session.recordings.jobs))
 
 
 def main(argv: list[str] | None = None) -> int:

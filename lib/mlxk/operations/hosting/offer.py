@@ -11,6 +11,7 @@ from mlxk.core.model.lookup import Catalogue, open_revision
 from mlxk.core.model.names import ModelName, is_path
 from mlxk.core.model.workspaces import open_folder, workspace_home, workspace_names
 from mlxk.operations.loading import require_kind
+from mlxk.operations.transcribe import default_model
 
 __all__ = ["Model", "ModelFolder", "Offer"]
 
@@ -26,6 +27,8 @@ class Offer:
         """Without a name, the first preloaded model of the right kind."""
         if name is None:
             name = next((n for n, m in self._given.items() if traits.kind(m) in kinds), None)
+        if name is None and "speech" in kinds:
+            name = default_model()
         if not isinstance(name, str):
             raise Failure("invalid_input", "model must name a model; /v1/models lists them")
         if is_path(name) and not self._offers(name):

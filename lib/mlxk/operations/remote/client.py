@@ -28,9 +28,9 @@ _SILENT_SECONDS = 600
 
 
 class Client:
-    """Making one has the server load the model."""
+    """Making one has the server load the model, which without a name it chooses itself."""
 
-    def __init__(self, url: str, route: str, name: str, *, partials: bool = False) -> None:
+    def __init__(self, url: str, route: str, name: str | None, *, partials: bool = False):
         self._url, self._route, self._partials = url, route, partials
         try:
             self._parts = urlsplit(url)
@@ -41,7 +41,7 @@ class Client:
             message = f"--server (or MLXK_SERVER) is a URL like http://127.0.0.1:8000, not {url}"
             raise Failure("usage", message)
         self._patient_until = time.monotonic() + _STARTING_SECONDS
-        self._name = os.path.abspath(name) if is_path(name) else name
+        self._name = os.path.abspath(name) if name and is_path(name) else name
         ((_, self.model),) = self._events(b"", 0, {})
         self._name = self.model.exact
 
@@ -69,7 +69,8 @@ class Client:
             raise Failure("network_error", f"{self._url} is no mlxk-serve") from error
 
     def _response(self, body: bytes | IO[bytes], query: dict[str, str]) -> http.client.HTTPResponse:
-        query = query | {"model": self._name} | ({"partials": "1"} if self._partials else {})
+        query = query | ({} if self._name is None else {"model": self._name})
+        query |= {"partials": "1"} if self._partials else {}
         base = self._parts.path.rstrip("/").removesuffix("/v1")
         target = f"{base}{wire.ROUTES}/{self._route}?{urlencode(query, errors='replace')}"
         headers = {"Connection": "close"}

@@ -15,7 +15,7 @@ from mlxk.operations.transcribe import SpeechOptions, Steps
 class RemoteTranscriber:
     """A recording goes up whole, and its windows come back as they are done."""
 
-    def __init__(self, url: str, name: str) -> None:
+    def __init__(self, url: str, name: str | None) -> None:
         self._client = Client(url, "transcribe", name, partials=True)
         self.name: str = self._client.model.name
         self.hash: str | None = self._client.model.hash
