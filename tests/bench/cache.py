@@ -8,7 +8,12 @@ from support.commands import Shell
 
 PEER = "hf cache ls"
 COMMANDS = {"ls": ["mlxk-ls"], "health": ["mlxk-health", "--all"], PEER: PEER.split()}
-LARGE_FILES, LARGE_BYTES = 4, 2**28
+LARGE_FILES, LARGE_BYTES = 4, 2**27
+COMPANIONS = {
+    name: caches.as_json({name: 1})
+    for name in ("generation_config.json", "special_tokens_map.json", "vocab.json", "merges.txt")
+}
+"""With these a model has nine files, about as many as the real ones."""
 
 
 def run(shell):
@@ -32,21 +37,21 @@ def _many_models(shell):
         job = f"{tool}, 1,000 models"
         report(job, times[tool], PEER, times[PEER], target=target)
         report(f"{job}, peak memory", peaks[tool], PEER, peaks[PEER], "MiB", "under 60 MiB")
-        tenfold = race({tool: _seconds(shell, COMMANDS[tool])})[tool]
+        tenfold = cost(shell, COMMANDS[tool]).seconds
         report(f"{tool}, 10,000 models", tenfold, "10 times 1,000", 10 * times[tool], target="1")
 
 
 def _fill(cache, numbers):
     for number in numbers:
-        files = caches.model(number, size=64)
+        files = caches.model(number, size=64) | COMPANIONS
         caches.add(cache, f"org{number % 50}/model-{number}", files, tree=files)
 
 
 def _large_files(shell):
-    shards = caches.sharded(LARGE_FILES, size=LARGE_BYTES // 2)
+    shards = caches.sharded(LARGE_FILES, size=LARGE_BYTES)
     files = sorted(caches.add(shell.cache, "org/sharded", shards).glob("*.safetensors"))
     for number in range(LARGE_FILES):
-        snapshot = caches.add(shell.cache, f"org/{number}", caches.model(number, LARGE_BYTES // 2))
+        snapshot = caches.add(shell.cache, f"org/{number}", caches.model(number, LARGE_BYTES))
         files.append(snapshot / "model.safetensors")
     if not shutil.which("openssl"):
         return

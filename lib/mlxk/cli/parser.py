@@ -4,11 +4,13 @@ import argparse
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 from mlxk import __version__
 from mlxk.operations import Failure
 
+_HELP_WIDTH = 78  # to find the terminal's, argparse imports shutil and three compressors
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhdwy]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
@@ -23,7 +25,7 @@ class Parser(argparse.ArgumentParser):
             prog=f"mlxk-{tool}",
             description=summary,
             epilog=f"examples:\n{lines}\nSee mlxk-{tool}(1) and mlxk(7).",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH),
             allow_abbrev=False,
         )
         shared = self.add_argument_group("options of every tool")

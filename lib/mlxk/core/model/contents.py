@@ -8,7 +8,6 @@ import orjson
 
 from mlxk.core.model import roles
 from mlxk.core.model.findings import DamagedFile
-from mlxk.core.model.safetensors import read_header
 
 _HEAD = 256
 _LARGE_JSON = 2**18
@@ -64,6 +63,8 @@ def _check_json(file: BinaryIO, name: str, *, skim: bool) -> None:
 
 def _check_weights(file: BinaryIO, name: str, head: bytes, length: int) -> None:
     if name.endswith(".safetensors"):
+        from mlxk.core.model.safetensors import read_header
+
         read_header(file, length)
     elif name.endswith(".gguf"):
         from mlxk.core.model.gguf import check_gguf
