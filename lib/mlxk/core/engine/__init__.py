@@ -3,6 +3,6 @@
 OpenBLAS must be in the process before MLX is, so importing any engine binds it first.
 """
 
-from mlxk.core.engine.blas import bind
+from mlxk.core.engine.cpu.blas import bind
 
 bind()

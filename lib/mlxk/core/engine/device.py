@@ -1,5 +1,6 @@
 """What differs between Metal and the CPU, for every engine."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +9,8 @@ import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_unflatten
 
-from mlxk.core.engine.blas import bind
+from mlxk.core.engine.cpu import operators
+from mlxk.core.engine.cpu.blas import bind
 from mlxk.core.model import memory
 
 _BUFFER_CACHE = 256 * 2**20
@@ -22,6 +24,9 @@ def on_cpu() -> bool:
     return bool(mx.default_device() == mx.cpu)
 
 
+_HAS_KERNELS = on_cpu() and operators.install()
+
+
 def name() -> str:
     return str(mx.default_device().type.name)
 
@@ -31,7 +36,10 @@ def peak_bytes() -> int:
 
 
 def why_untuned() -> str | None:
-    return bind() if on_cpu() else None
+    if sys.platform != "linux" or not on_cpu() or _HAS_KERNELS:
+        return None
+    else:
+        return bind() or "this version of MLX does not call mlxk's CPU kernels; upgrade mlxk"
 
 
 def available_bytes() -> int:
