@@ -57,9 +57,8 @@ def whole_process(shell, clip):
         return done.seconds
 
     stock = [sys.executable, "-c", _MLX_AUDIO, real_models.folder(real_models.WHISPER), clip]
-    times = race(
-        {"ours": partial(seconds, *OURS, "--text", clip), "stock": partial(seconds, *stock)}
-    )
+    times = race({"ours": partial(seconds, *OURS, "--text", clip)})
+    times["stock"] = seconds(*stock)  # once, since it takes minutes
     job = f"whisper-tiny, {clip.name}, whole process"
     report(job, times["ours"], "mlx-audio", times["stock"], target="5")
 

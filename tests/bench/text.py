@@ -42,6 +42,7 @@ INSTRUCTION = (
 )
 THINGS = ["kettle", "spade", "toaster", "lamp", "hose", "blender", "bench", "knife"]
 OPINIONS = ["is wonderful, I love it", "broke at once, awful", "works very well", "is useless"]
+_LABEL_SLOTS = 4
 _numbers = itertools.count(100)
 
 
@@ -74,7 +75,7 @@ def run(shell):
         batch_with_start_up(shell, stock)
         if ollama:
             batch_loaded(ours, ollama)
-            labels(ours, ollama)
+            labels(shell, ours)
         else:
             print("Ollama is skipped: it is not on PATH, and BENCH_OLLAMA is not set")
     cold_start(shell, folder)
@@ -117,10 +118,10 @@ def batch_with_start_up(shell, stock):
         return done.seconds
 
     def scaled():
-        return 16 * timed(lambda: stock(jobs(stories(2), max_tokens=32)))
+        return 32 * timed(lambda: stock(jobs(stories(1), max_tokens=32)))
 
     times = race({"ours": ours, "stock": scaled})
-    peer = "mlx-lm one by one, loaded (2 timed, times 16)"
+    peer = "mlx-lm one by one, loaded (one timed each round, times 32)"
     report("32 prompts × 32 tokens, with start-up", times["ours"], peer, times["stock"], "s", "12")
 
 
@@ -135,7 +136,7 @@ def batch_loaded(ours, ollama):
     report(job, times["ours"], "Ollama, 32 slots", times["ollama"], target="1")
 
 
-def labels(ours, ollama):
+def labels(shell, ours):
     choices = ["positive", "negative"]
 
     def prompts():
@@ -148,9 +149,11 @@ def labels(ours, ollama):
     def our_turn():
         assert all(r["data"]["text"] in choices for r in ours(jobs(prompts(), choices=choices)))
 
-    times = race({"ours": lambda: timed(our_turn), "ollama": lambda: timed(ollamas_turn)})
+    # Ollama keeps the instruction once for each slot, so here it does best with few.
+    with peers.ollama(shell, real_models.folder(CHAT), _LABEL_SLOTS) as ollama:
+        times = race({"ours": lambda: timed(our_turn), "ollama": lambda: timed(ollamas_turn)})
     job = "200 rows, one 150-token instruction, `--choices`"
-    report(job, times["ours"], "Ollama, 32 slots", times["ollama"], target="2")
+    report(job, times["ours"], f"Ollama, {_LABEL_SLOTS} slots", times["ollama"], target="2")
 
 
 def cold_start(shell, folder):

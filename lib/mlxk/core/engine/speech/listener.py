@@ -8,11 +8,12 @@ from typing import Any
 import mlx.core as mx
 from mlx_whisper.audio import HOP_LENGTH, N_FFT, N_FRAMES, log_mel_spectrogram, pad_or_trim
 from mlx_whisper.tokenizer import LANGUAGES, TO_LANGUAGE_CODE, get_tokenizer
+from mlx_whisper.whisper import sinusoids
 
 from mlxk.core.audio.activity import Activity
 from mlxk.core.audio.transcript import RATE, Segment, SpeechOptions
 from mlxk.core.engine import device
-from mlxk.core.engine.speech import cpu, decoding
+from mlxk.core.engine.speech import attention, decoding
 from mlxk.core.engine.speech.checkpoint import load_whisper
 from mlxk.core.engine.speech.segments import Piece, split, time_words
 from mlxk.core.errors import Failure
@@ -24,8 +25,10 @@ WINDOW = N_FRAMES * HOP_LENGTH
 def load(folder: Path, *, widen: bool) -> Any:
     model = load_whisper(folder)
     device.settle(model, widen=widen)
-    if widen:
-        cpu.tune(model)
+    attention.fuse(model)
+    if widen:  # this is no parameter, so widening left it rounded to the checkpoint's type
+        positions = sinusoids(model.dims.n_audio_ctx, model.dims.n_audio_state)
+        model.encoder._positional_embedding = positions
     return model
 
 

@@ -49,7 +49,8 @@ class Prefiller:
         while jobs:
             count = _group_size([len(rest) for _, _, rest in jobs])
             group, jobs = jobs[:count], jobs[count:]
-            cache = read_batch(self._model, [job[1] for job in group], [job[2] for job in group])
+            rests = [_lengthened(*job, len(group[-1][2])) for job in group]
+            cache = read_batch(self._model, [job[1] for job in group], rests)
             yield [job[0] for job in group], cache
 
     def _starts(self, rows: list[Row]) -> list[tuple[Cache, int]]:
@@ -84,6 +85,15 @@ class Prefiller:
             self._model(mx.array([tokens[at : at + _CHUNK]]), cache=cache)
             mx.eval([layer.state for layer in cache])  # the logits are never computed
         return cache
+
+
+def _lengthened(row: Row, cache: Cache, rest: list[int], length: int) -> list[int]:
+    """Read the end of a prefix again in place of padding, whose removal copies the whole cache."""
+    prompt = row.answer.prompt[:-1]
+    if len(rest) < length < len(prompt) and caches.can_trim_prompt_cache(cache):
+        caches.trim_prompt_cache(cache, length - len(rest))
+        return prompt[-length:]
+    return rest
 
 
 def merged(plain: list[Cache]) -> Cache:
