@@ -79,6 +79,8 @@ def test_words_times_and_scores_are_those_of_stock_mlx_whisper(real, converted, 
     model = ready_model(str(real_models.folder(WHISPER)), ("speech",), LoadOptions())
     transcriber = Transcriber(model, plan_load(model, LoadOptions()))
     encoder, encoded = transcriber._model.encoder, []
+    assert encoder._positional_embedding.dtype == mx.float32
+    assert hasattr(type(encoder)(80, 2, 4, 1, 0), "_positional_embedding")
     encode = type(encoder).__call__
     monkeypatch.setattr(type(encoder), "__call__", lambda *a: encoded.append(1) or encode(*a))
     with open(SPEECH, "rb") as audio:
