@@ -23,7 +23,7 @@ demo: setup
 	PATH="$(VENV)/bin:$$PATH" bash tests/demo.sh
 
 test: setup | $(BATS)
-	BATS="$(BATS)" "$(VENV)/bin/pytest" -n 2 --dist loadfile $(TESTS)
+	BATS="$(BATS)" "$(VENV)/bin/pytest" -n 2 --dist worksteal $(TESTS)
 
 lint: setup
 	"$(VENV)/bin/ruff" check .

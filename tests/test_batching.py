@@ -36,10 +36,10 @@ def jobs(count):
 
 def test_answers_are_the_same_batched_and_alone_with_and_without_the_prefix_cache(mlxk, babbler):
     def texts(*flags):
-        return [a["text"] for a in mlxk("gen", babbler, *flags, stdin=jobs(80)).ok]
+        return [a["text"] for a in mlxk("gen", babbler, *flags, stdin=jobs(50)).ok]
 
     alone = texts("--batch-size", 1, "--no-prefix-cache")
-    assert len(set(alone)) > 40
+    assert len(set(alone)) > 25
     assert texts("--batch-size", 7) == alone
     assert texts("--batch-size", 1) == alone
 

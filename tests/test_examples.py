@@ -13,6 +13,7 @@ from support import real_models, tiny
 from support.commands import ROOT, SCRIPTS, Shell
 from support.hub import Hub
 
+MODELS = (real_models.CHAT, real_models.VISION, real_models.WHISPER, real_models.EMBEDDER)
 NAME = {"type": "string", "maxLength": 20}
 PEOPLE = {"type": "array", "items": NAME, "maxItems": 2}
 
@@ -29,6 +30,7 @@ def examples():
 
 README = (ROOT / "README.md").read_text()
 EXAMPLES = dict(examples())
+DEMO = EXAMPLES.pop("README-0")
 CRONTAB = EXAMPLES.pop(next(name for name, text in EXAMPLES.items() if "SHELL=" in text))
 
 
@@ -36,7 +38,7 @@ CRONTAB = EXAMPLES.pop(next(name for name, text in EXAMPLES.items() if "SHELL=" 
 def hub(real_home):
     """A hub that has the real models at their real commits."""
     with Hub() as hub:
-        for name in real_models.ALL:
+        for name in MODELS:
             folder = real_models.folder(name)
             paths = (path for path in folder.rglob("*") if path.is_file())
             files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
@@ -54,7 +56,9 @@ def user(tmp_path, real_home, hub):
         except OSError:  # another file system
             shutil.copy2(source, target)
 
-    shutil.copytree(real_home / "hub", tmp_path / "hf/hub", symlinks=True, copy_function=share)
+    unused = ["models--" + name.replace("/", "--") for name in {*real_models.ALL} - {*MODELS}]
+    options = {"symlinks": True, "copy_function": share, "ignore": shutil.ignore_patterns(*unused)}
+    shutil.copytree(real_home / "hub", tmp_path / "hf/hub", **options)
     shutil.copy(ROOT / "tests/data/meeting.wav", tmp_path / "audio.wav")
     Image.new("RGB", (64, 64), "red").save(tmp_path / "photo.jpg")
     tiny.random_model(tmp_path / "large")
@@ -70,19 +74,21 @@ def user(tmp_path, real_home, hub):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_example(user, name):
+def test_example(user, server, name):
     with socket.create_server(("127.0.0.1", 0)) as free:
         script = EXAMPLES[name].replace("8765", str(free.getsockname()[1]))
     if "parallel" in script and not shutil.which("parallel"):
         pytest.skip("needs GNU parallel")
-    ran = user.pipeline(f"set -e\n{script}")
+    warm = name.startswith(("mlxk-gen", "mlxk-embed", "README"))  # these only run models
+    ran = user.pipeline(f"set -e\n{script}", env={"MLXK_SERVER": server.url if warm else None})
     assert ran.status == 0, ran.stderr
     written = b"".join(path.read_bytes() for path in user.home.glob("*.jsonl"))
     assert b'"status":"error"' not in ran.stdout + written
     assert ran.stdout or b'"status":"success"' in written or "mlxk-ls" in script
 
 
-def test_the_demo(user):
+def test_the_demo_is_the_readmes_first_example(user):
+    assert DEMO in (ROOT / "tests/demo.sh").read_text()
     ran = user.run(["bash", ROOT / "tests/demo.sh"])
     assert ran.status == 0, ran.stderr
     assert "Paris" in ran.text
@@ -101,4 +107,4 @@ def test_the_crontab_is_silent_until_something_is_wrong(user):
     assert [(r.status, r.stdout, r.stderr) for r in map(cron, commands)] == [(0, b"", "")] * 4
     (user.home / "models.lock").unlink()
     assert all(ran.status and "models.lock" in ran.stderr for ran in map(cron, commands[1:]))
-    assert len(user("ls").ok) == len(real_models.ALL)
+    assert len(user("ls").ok) == len(MODELS)

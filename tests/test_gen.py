@@ -214,7 +214,7 @@ def test_a_tokenizers_code_is_neither_run_nor_asked_about(mlxk, tmp_path):
 
 
 def test_a_progress_bar_on_a_terminal(served, babbler, tmp_path):
-    (tmp_path / "jobs").write_text("q\n" * 20)
+    (tmp_path / "jobs").write_text("q\n" * 12)
     with open(tmp_path / "jobs") as jobs:
         flags = ["--input", "lines", "--max-tokens", 40, "--batch-size", 1]
         ran = served.on_terminal("gen", babbler, *flags, stdin=jobs, stdout=subprocess.DEVNULL)

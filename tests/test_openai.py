@@ -12,6 +12,8 @@ from support import tiny
 from support.commands import SPEECH
 from support.real_models import BASE, CHAT, EMBEDDER, VISION, WHISPER
 
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # two routes are, at OpenAI
+
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 Q = [{"role": "user", "content": "q"}]
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
