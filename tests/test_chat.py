@@ -3,7 +3,10 @@
 import contextlib
 import os
 import pty
+import readline
 import signal
+
+import pytest
 
 from support.server import eventually
 
@@ -62,3 +65,12 @@ def test_through_a_server_with_a_system_prompt(served, scripted):
 
 def test_a_pipe_is_sent_to_gen(mlxk):
     assert "mlxk-gen" in mlxk("chat", "m").error["message"]
+
+
+@pytest.mark.skipif("libedit" in readline.__doc__, reason="needs GNU readline")
+def test_a_paste_is_one_turn_and_an_unknown_command_none(served, scripted):
+    terminal = Terminal(served, scripted(["a", "first line"], ["b", "last line"]))
+    terminal.type(b"/helpa\n")
+    assert b"Ctrl-D" in terminal.type(b"\x1b[200~a\rb\x1b[201~\n")
+    assert b"first line" not in terminal.until(b"last line")
+    terminal.process.kill()

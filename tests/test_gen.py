@@ -219,3 +219,16 @@ def test_a_progress_bar_on_a_terminal(served, babbler, tmp_path):
         flags = ["--input", "lines", "--max-tokens", 40, "--batch-size", 1]
         ran = served.on_terminal("gen", babbler, *flags, stdin=jobs, stdout=subprocess.DEVNULL)
     assert " jobs/s" in ran.text
+
+
+@pytest.mark.parametrize(
+    ("stdin", "remedy"),
+    [
+        ('[\n {"text": "a"}]', "--input records"),
+        ('# rows\n{"text": "a"}', "--input records"),
+        ('{"text": "a", "image": "b"}\n' * 2, '"images"'),
+        ('{"text": "a", "top-k": 1}', '"top_k"'),
+    ],
+)
+def test_a_likely_mistake_is_warned_of_once(served, babbler, stdin, remedy):
+    assert served("gen", babbler, "--choices", "a", stdin=stdin).stderr.count(remedy) == 1

@@ -303,3 +303,13 @@ def test_the_real_models_are_healthy_and_runnable(real):
     checked = real("health", *real_models.ALL).ok
     assert [(data["warnings"], data["reason"]) for data in checked] == [([], None)] * 6
     assert real("health", "--deep", real_models.EMBEDDER).one["warnings"] == []
+
+
+def test_an_empty_ref_is_warned_of(mlxk):
+    (caches.add(mlxk.cache, "t/m", caches.model()).parents[1] / "refs/main").write_bytes(b"")
+    assert [warning["code"] for warning in mlxk("health", "t/m").one["warnings"]] == ["bad_ref"]
+
+
+def test_pull_says_that_it_cannot_repair_a_workspace(mlxk):
+    (mlxk.home / "workspaces/mine").mkdir(parents=True)
+    assert "mine is damaged" in mlxk.pipeline("mlxk-health --all | mlxk-pull").stderr

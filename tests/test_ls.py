@@ -183,3 +183,15 @@ def test_names_resolve_from_strict_to_loose(mlxk):
     assert names(found) == ["T/Model", "mlx-community/model", "t/model-2"]
     missed = mlxk("show", "mod", "t/mod", "T/Model@abcd").errors
     assert [e["type"] for e in missed] == ["ambiguous_match", "model_not_found", "hash_not_found"]
+
+
+@pytest.mark.parametrize("flags", [("--unused", "30"), ("--over-budget", "200")])
+def test_a_forgotten_unit_selects_nothing(mlxk, flags):
+    assert "needs a unit" in mlxk("ls", *flags).error["message"]
+
+
+@pytest.mark.parametrize("place", ["hf", "workspaces"])
+def test_models_on_an_unplugged_disk_are_not_taken_for_none(mlxk, place):
+    (mlxk.home / place).symlink_to(mlxk.home / "unplugged")
+    for command in (["ls"], ["health", "--all"]):
+        assert mlxk(*command).error["type"] == "io_error"

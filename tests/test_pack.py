@@ -179,3 +179,9 @@ def test_an_interrupted_unpack_shows_no_model_and_the_next_clears_up(mlxk, model
     assert len(list(there.cache.glob(".mlxk-staging-*"))) == (stop == signal.SIGKILL)
     assert actions(there("unpack", stdin=stream)) == ["unpacked"]
     assert names_in(there.cache) == [".locks", "models--org--tiny"]
+
+
+def test_a_name_that_promises_compression_and_an_empty_file_are_refused(mlxk):
+    assert mlxk("pack", "m", "-o", "m.tar.gz").error["type"] == "usage"
+    (mlxk.home / "empty.tar").touch()
+    assert mlxk("unpack", "empty.tar").error["type"] == "invalid_input"

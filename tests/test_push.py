@@ -51,7 +51,13 @@ def test_a_dry_run_lists_what_the_real_one_then_sends(mlxk, hub):
 
 
 def test_ignored_files_stay_at_home(mlxk, hub):
-    private = {"logs/run.txt": b"1", "sub/secret.key": b"2", "cle\u0301": b"", "scratch.txt": b"3"}
+    private = {
+        ".env": b"0",
+        "logs/run.txt": b"1",
+        "sub/secret.key": b"2",
+        "cle\u0301": b"",
+        "scratch.txt": b"3",
+    }
     public = {"public.key": b"4", ".gitignore": b"scratch.txt\n"}
     patterns = "\ufeff*.key\r\n# a comment\r\n!public.key\r\nlogs/\r\ncl\u00e9".encode()
     hidden = {".hfignore": patterns, ".git/config": b"5", ".mlxk_workspace.json": b"{}"}
@@ -68,8 +74,9 @@ def test_ignored_files_stay_at_home(mlxk, hub):
         (".hfignore", "*.key\n".encode("utf-16"), "invalid_input"),
         (".hfignore", "*.key\n".encode("utf-16-le"), "invalid_input"),
         (".hfignore", b"*\n", "invalid_input"),
+        (".gitignore", b"*.safetensors\n", "invalid_input"),
     ],
-    ids=["cut weights", "UTF-16", "UTF-16 without a mark", "all ignored"],
+    ids=["cut weights", "UTF-16", "UTF-16 without a mark", "all ignored", "weights ignored"],
 )
 def test_the_model_is_checked_before_the_hub_is_asked(mlxk, hub, file, content, kind):
     caches.write(mlxk.home / "mine" / file, content)

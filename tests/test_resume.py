@@ -54,3 +54,23 @@ def test_the_file_of_the_first_release_is_understood(mlxk, tmp_path):
     record = f'{{"status":"success","command":"gen","data":{data},"error":null}}\n'
     (tmp_path / "out").write_text(record)
     assert mlxk("gen", "m", "--resume", "out", stdin="a").ok == []
+
+
+def test_jobs_that_share_an_id_each_run_once(served):
+    jobs = [{"id": 1, "text": text} for text in ("a", "b", "c")]
+    served("embed", EMBEDDER, "--resume", "out", stdin=jobs[:1])
+    assert [r["text"] for r in served("embed", EMBEDDER, "--resume", "out", stdin=jobs).ok] == [
+        "b",
+        "c",
+    ]
+
+
+def test_a_result_from_upstream_is_known_by_its_content_and_not_its_position(served, babbler):
+    def heard(*files):
+        about = {"model": "w", "hash": None, "input": {}, "text": "Hello."}
+        return [about | {"id": number, "file": file} for number, file in enumerate(files, 1)]
+
+    for command in (["embed", EMBEDDER], ["gen", babbler, "--max-tokens", 1]):
+        served(*command, "--resume", command[0], stdin=heard("b.wav"))
+        again = served(*command, "--resume", command[0], stdin=heard("a.wav", "b.wav"))
+        assert again.one["input"]["file"] == "a.wav"

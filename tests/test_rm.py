@@ -211,3 +211,17 @@ def test_killed_half_way_it_leaves_no_false_health_and_can_be_finished(tmp_path,
         assert disk_use(shell.cache) == expected
         assert scan_cache_dir(shell.cache).warnings == []
     assert step > 5
+
+
+def test_a_branch_goes_alone_if_its_commit_has_another_name(mlxk):
+    add(mlxk.cache, "t/m", model(), refs=("main", "dev"))
+    assert remove(mlxk, "t/m@dev")[0]["freed_bytes"] == 40
+    assert mlxk("health", "--deep", "t/m").one["refs"] == ["main"]
+
+
+def test_keep_takes_a_path_and_refuses_what_is_no_name(mlxk):
+    (mlxk.home / "keep").write_text(str(add(mlxk.cache, "t/m", model())))
+    assert mlxk("rm", "-f", "--keep", "keep", "t/m").one["action"] == "skipped"
+    for line in ("t/m/", "models--t--m", "hub/t/m"):
+        (mlxk.home / "keep").write_text(line)
+        assert mlxk("rm", "-f", "--keep", "keep", "t/m").error["type"] == "invalid_input"

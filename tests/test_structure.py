@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.real_models import BASE, CHAT
 
 SCHEMA = {
@@ -58,3 +60,10 @@ def test_a_schema_that_cannot_be_enforced_is_refused(served, babbler):
     error = served("gen", babbler, stdin=[{"prompt": "q", "schema": {"type": "colour"}}]).error
     assert error["type"] == "invalid_input"
     assert "colour" in error["message"]
+
+
+@pytest.mark.parametrize(
+    "job", [{"schema": {"name": "string"}}, {"choices": ["ab", "ac"], "max_tokens": 1}]
+)
+def test_an_example_for_a_schema_and_half_a_choice_are_errors(served, babbler, job):
+    assert served("gen", babbler, stdin=[{"prompt": "q"} | job]).error["type"] == "invalid_input"

@@ -1,6 +1,7 @@
 """Input for the tools that run a model: text, lines or records, as jobs with ids."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import BufferedReader
@@ -9,9 +10,11 @@ from typing import Any
 from mlxk.cli.items import Input, Item, Relayed, read_items
 from mlxk.cli.lines import MAX_BYTES, Line, decode, numbered_lines
 from mlxk.cli.resume import Ledger
-from mlxk.operations import Failure, as_failure
+from mlxk.operations import Failure, as_failure, notices
+from mlxk.output.envelope import is_result
 
-_RESULT_FIELDS = {"model", "hash", "text", "input"}
+# An array of objects, or JSON Lines under one line of something else.
+_NEARLY_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|[#`/].*\n\{")')
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Job:
     @property
     def is_result(self) -> bool:
         """Another tool's result, whose fields describe what was done and ask for nothing."""
-        return self.fields.keys() >= _RESULT_FIELDS
+        return is_result(self.fields)
 
     def remaining(self, *carried: str) -> dict[str, Any]:
         """The result's `input`: the fields that it does not carry itself."""
@@ -52,13 +55,15 @@ def sniff(stream: BufferedReader) -> tuple[bytes, bool]:
 
 def stream_items(stream: BufferedReader, head: bytes, form: str, guessed: bool) -> Iterator[Input]:
     """Stdin as `records`, `lines` or one `text`. `head` is what `sniff` took from it."""
+    if guessed and form != "records" and _NEARLY_RECORDS.match(head):
+        notices.warning(
+            f"stdin looks like JSON but is read as {form}; for jobs say --input records"
+        )
     if form == "text":
         try:
-            text = decode(head + stream.read(max(0, MAX_BYTES + 1 - len(head))), "stdin").strip(
-                "\n"
-            )
+            text = decode(head + stream.read(max(0, MAX_BYTES + 1 - len(head))), "stdin")
             if text.strip():
-                yield Item(text)
+                yield Item(text.strip("\n"))
         except Failure as failure:
             yield failure
     elif form == "lines":

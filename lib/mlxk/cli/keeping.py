@@ -48,4 +48,7 @@ def _name(item: Item) -> ModelName:
     if item.plain and (odd := _NOT_IN_A_NAME.search(item.value)):
         remedy = "write one name a line, or a JSON string if a name holds that"
         raise Failure("invalid_input", f"a line holds {odd[0]!r}; {remedy}")
-    return item.model()
+    wanted = item.model()
+    if wanted.name.startswith("models--") or (wanted.is_full and not wanted.is_well_formed):
+        raise Failure("invalid_input", f"{wanted.name} is no model's name; write org/name")
+    return wanted

@@ -3,12 +3,13 @@
 import fcntl
 import os
 import stat
+from collections import Counter
 from typing import Any
 
 import orjson
 
 from mlxk.operations import Failure
-from mlxk.output.envelope import is_envelope
+from mlxk.output.envelope import is_envelope, is_result
 from mlxk.output.streams import Outlet
 
 _RECORD_START = b'{"status":"'
@@ -21,7 +22,7 @@ class Ledger:
 
     def __init__(self, path: str, command: str) -> None:
         self._path, self._command = path, command
-        self._done: set[bytes] = set()
+        self._done = Counter[bytes]()
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
         if not stat.S_ISREG(os.fstat(self._descriptor).st_mode):
             raise Failure("usage", f"--resume needs a regular file, and {path} is none", file=path)
@@ -33,13 +34,21 @@ class Ledger:
         self._read()
 
     def has(self, id: Any, fields: dict[str, Any], *, named: bool) -> bool:
-        """A job with an id of its own is known by that. A position proves nothing by itself."""
-        return (_digest(id) if named else self._content(id, fields)) in self._done
+        """A job with an id of its own is known by that. A position proves nothing by itself.
+
+        Each success stands for one job, so a second job with the same id still runs.
+        """
+        key = _digest(id) if named and not is_result(fields) else self._content(id, fields)
+        if done := self._done[key] > 0:
+            self._done[key] -= 1
+        return done
 
     def append(self, line: bytes) -> None:
         Outlet(self._descriptor).write(line)
 
     def _content(self, position: Any, fields: dict[str, Any]) -> bytes:
+        if is_result(fields):  # its id may be a position upstream, and its timing always differs
+            return _digest([fields.get(name) for name in ("text", "file", "start")])
         # `find` lists files in any order, so a recording is known by its name alone.
         return _digest([None if self._command == "transcribe" else position, fields])
 
@@ -76,7 +85,7 @@ class Ledger:
             fields = dict(data.get("input") or {})
             if carried := _CARRIED.get(self._command):
                 fields[carried] = data.get(carried)
-            self._done |= {_digest(data["id"]), self._content(data["id"], fields)}
+            self._done.update([_digest(data["id"]), self._content(data["id"], fields)])
         return True
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
 
+from mlxk.core.errors import Failure
+
 _BLOCK = 2**16
 _NAME = attrgetter("name")
 _LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", ".AppleDouble", "@eaDir"})
@@ -23,6 +25,14 @@ def entries(folder: Path | str) -> list[os.DirEntry[str]]:
         return sorted(listed, key=_NAME)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def require_reachable(folder: Path) -> None:
+    """A folder may not be made yet. But one behind a dead link is not empty; it is out of reach."""
+    nearest = next(level for level in (folder, *folder.parents) if os.path.lexists(level))
+    if not os.path.isdir(nearest):
+        message = f"{nearest} leads to no folder, so no model there can be seen; is its disk there?"
+        raise Failure("io_error", message, file=str(nearest))
 
 
 def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:

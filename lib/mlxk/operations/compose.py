@@ -20,6 +20,12 @@ def template_fields(template: str) -> set[str]:
     return {name for _, name in _FIELD.findall(template) if name}
 
 
+MISSPELLED = {"image": "images"} | {
+    name.replace("_", "-"): name for name in vars(Settings()) if "_" in name
+}
+"""Job fields that look like settings and are none."""
+
+
 @dataclass(frozen=True)
 class Composer:
     """What the flags say about every job."""
@@ -91,7 +97,7 @@ def _fill(template: str, fields: dict[str, Any]) -> str:
             found = found.get(step) if isinstance(found, dict) else None
         if found is None:
             has = ", ".join(name for name in fields if fields[name] is not None) or "none"
-            message = f"the template names {match[0]}, which this job lacks (its fields: {has})"
+            message = f"the template's {match[0]} is missing or null in this job (it has: {has})"
             raise Failure("invalid_input", message)
         return found if isinstance(found, str) else orjson.dumps(found).decode()
 

@@ -17,7 +17,7 @@ from mlxk.core.model.lookup import Catalogue, open_revision
 from mlxk.core.model.memory import available_bytes, stored_bytes
 from mlxk.core.model.names import ModelName, is_path, is_repository_name
 from mlxk.core.model.workspaces import open_folder, workspace_home
-from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.progress import UNWATCHED, Progress, notices
 
 __all__ = ["Catalogue", "PullOptions", "Pulled", "Selection", "fetch_for_use", "pull"]
 
@@ -56,6 +56,9 @@ def pull(
 ) -> Pulled:
     place = _place(wanted, catalogue)
     if isinstance(place, ModelFolder):
+        if wanted.unhealthy:
+            remedy = "restore or remake it; mlxk-health names the files"
+            notices.warning(f"{place.name} is damaged, and a workspace cannot be pulled; {remedy}")
         return _record(describe_anyway(place), "skipped", 0, options, None)
     options = replace(options, repair=options.repair or wanted.unhealthy)
     target = Target.of(place, wanted, update=options.update)

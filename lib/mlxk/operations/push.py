@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from mlxk.core.cache.listing import Published
 from mlxk.core.errors import Failure
 from mlxk.core.hashing import git_blob_id
-from mlxk.core.model import building, roles
+from mlxk.core.model import building, roles, traits
 from mlxk.core.model.folder import ModelFolder
 from mlxk.core.model.ignoring import OURS, ignored_files
 from mlxk.core.model.integrity import require_healthy
@@ -86,10 +86,11 @@ def _offer(model: ModelFolder, progress: Progress) -> _Offer:
     require_healthy(model)
     names = [name for name in building.tracked_files(model) if name != OURS]
     ignored = ignored_files(model, names)
+    needed = {"config.json", *traits.weight_files(model)}
+    if lost := sorted(needed & {*ignored}) or (ignored if ignored == names else []):
+        message = f"{model.name} is no model without {lost[0]}; see its {OURS} and .gitignore"
+        raise Failure("invalid_input", message, name=model.name, file=lost[0])
     contents = inventory(model, sorted({*names} - {*ignored}), progress)
-    if not contents:
-        message = f"every file of {model.name} is ignored; see its {OURS} and .gitignore"
-        raise Failure("invalid_input", message, name=model.name)
     if model.repository:
         blob_names(model, contents)
     return _Offer(model, contents, ignored)

@@ -17,6 +17,7 @@ from mlxk.core.model.lookup import Catalogue, open_revision
 from mlxk.core.model.manifest import MANIFESTS, has_manifest
 from mlxk.core.model.names import ModelName
 from mlxk.core.model.survey import whole_model
+from mlxk.core.progress import notices
 
 __all__ = ["Model", "Removal", "Removed"]
 
@@ -51,7 +52,11 @@ class Removal:
             freed = _erase_workspace(model.path, self._remover.eraser)
         else:
             with self._remover.exclusive(model.repository):
-                if model.scope == "revision" and model.hash:
+                if wanted.revision in model.refs and len(model.refs) > 1:
+                    others = ", ".join(ref for ref in model.refs if ref != wanted.revision)
+                    notices.warning(f"the files of {wanted} stay, since they are also {others}")
+                    freed = self._remover.ref(model.repository, wanted.revision)
+                elif model.scope == "revision" and model.hash:
                     freed = self._remover.revision(model.repository, model.hash)
                 else:
                     freed = self._remover.model(model.repository)

@@ -16,6 +16,8 @@ def unpack(
 ) -> Iterator[Made | Failure]:
     """One outcome for each model, of one pack or of several in a row."""
     more = bool(stream.peek(1))
+    if not more and source != "-":
+        raise Failure("invalid_input", f"{source} is empty; pack or copy it again")
     while more:
         reader = PackReader(stream)
         progress.expect(sum(file.size for model in reader.models for file in model.files))

@@ -29,6 +29,11 @@ def is_envelope(value: Any) -> bool:
     )
 
 
+def is_result(data: dict[str, Any]) -> bool:
+    """Whether this is what a tool that runs a model wrote for a job."""
+    return data.keys() >= {"model", "hash", "text", "input"}
+
+
 def is_bad_news(record: Record) -> bool:
     """Whether this record makes the exit status 1."""
     data = record.get("data")

@@ -1,6 +1,7 @@
 """mlxk-chat: a conversation on a terminal."""
 
 import os
+import re
 import signal
 import sys
 from argparse import Namespace
@@ -64,8 +65,10 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
 def work(args: Namespace) -> Iterator[Any]:
     if not (os.isatty(0) and args.stdout.isatty()):
         raise Failure("usage", "mlxk-chat needs a terminal; in a pipe, use mlxk-gen")
-    import readline  # noqa: F401  (gives `input` its editing and history)
+    import readline  # gives `input` its editing and history
 
+    if "libedit" not in str(readline.__doc__):  # macOS's has no such setting
+        readline.parse_and_bind("set enable-bracketed-paste on")  # pasted lines are one turn
     generation.check_engine_flags(args)
     settings = generation.settings_of(vars(args))
     model = generation.start(args, batch_size=1)
@@ -78,6 +81,8 @@ def work(args: Namespace) -> Iterator[Any]:
                 return iter(())
             if question == "/clear":
                 conversation.clear()
+            elif re.fullmatch(r"/\w+", question):
+                args.stdout.write(f"{keys}\n".encode())
             elif question:
                 _answer(args, conversation, question)
         except Failure as failure:

@@ -17,7 +17,7 @@ from mlxk.cli.prompts import prompt_items
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Streamed
 from mlxk.operations import Failure, as_failure, notices, shard
-from mlxk.operations.compose import Composer, read_image, template_fields
+from mlxk.operations.compose import MISSPELLED, Composer, read_image, template_fields
 from mlxk.operations.generate import Completion, Generated, Request, generated
 from mlxk.operations.worker import Loaded
 
@@ -80,8 +80,14 @@ def _composer(args: Namespace) -> Composer:
 def _answers(
     args: Namespace, composer: Composer, jobs: Iterable[JobInput], start: Callable[[], Loaded]
 ) -> Iterator[Any]:
+    data = template_fields(args.template or "")
+    unwarned = MISSPELLED.keys() - data
+
     def request(job: Job) -> Request:
-        known = {"id": job.id} if "id" in template_fields(args.template or "") else {}
+        for name in unwarned & job.fields.keys():
+            unwarned.remove(name)
+            notices.warning(f'job {job.id}: "{name}" is no setting; that is "{MISSPELLED[name]}"')
+        known = {"id": job.id} if "id" in data else {}
         return composer.request(known | job.fields, text_only=job.is_result)
 
     def result(job: Job, model: Loaded, request: Request, answer: Completion) -> Generated:

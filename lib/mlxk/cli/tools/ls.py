@@ -1,6 +1,6 @@
 """mlxk-ls: the models on this machine."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +8,19 @@ from mlxk.cli.keeping import add_keep, read_keep
 from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
 from mlxk.operations.ls import ORDERS, Query, list_models
+
+
+# These selections feed rm, where a forgotten unit would take every model.
+def _age(text: str) -> float:
+    if (seconds := duration(text)) and text[-1].isdecimal():
+        raise ArgumentTypeError(f"{text} needs a unit, as in {text}d")
+    return seconds
+
+
+def _budget(text: str) -> int:
+    if 0 < (count := size(text)) < 1000 and text[-1].isdecimal():
+        raise ArgumentTypeError(f"{text} needs a unit, as in {text}G")
+    return count
 
 
 def parser() -> Parser:
@@ -24,10 +37,10 @@ def parser() -> Parser:
     add("pattern", nargs="?", metavar="PATTERN", help="part of a name, or a glob")
     add("--revisions", action="store_true", help="list each cached revision")
     add("--sort", choices=list(ORDERS), help="by name, or the largest or latest first")
-    add("--unused", type=duration, metavar="AGE", help="only those not used for AGE, such as 30d")
+    add("--unused", type=_age, metavar="AGE", help="only those not used for AGE, such as 30d")
     add(
         "--over-budget",
-        type=size,
+        type=_budget,
         metavar="SIZE",
         help="only the least recently used, enough to get the cache under SIZE",
     )

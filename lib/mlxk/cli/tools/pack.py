@@ -32,6 +32,8 @@ def work(args: Namespace) -> Iterator[Any]:
         raise Failure("usage", "stdout carries the pack; --json and --text need -o FILE")
     if _to_stdout(args) and args.stdout.isatty():
         raise Failure("usage", "a pack is not for a terminal; pipe it on, or give -o FILE")
+    if (args.output or "").endswith((".gz", ".tgz", ".zst", ".xz", ".bz2", ".zip")):
+        raise Failure("usage", "a pack is plain tar; to compress it, pipe it through zstd or gzip")
     with Bar("pack") as bar:
         packer = Packer(bar)
 

@@ -28,6 +28,12 @@ def outward_links(repository: Repository) -> list[Path]:
     return [path for part in _PARTS if (path := repository.path / part).is_symlink()]
 
 
+def _require_no_outward_links(repository: Repository) -> None:
+    if links := outward_links(repository):
+        message = f"{links[0]} is a link out of the cache, so nothing behind it is deleted"
+        raise Failure("io_error", message, name=repository.name, file=str(links[0]))
+
+
 class Remover:
     """Each method returns the bytes freed. Call them inside `exclusive`."""
 
@@ -60,12 +66,14 @@ class Remover:
         others = [s for s in self.snapshots(repository) if s.name != commit]
         if not others:
             return self.model(repository)
-        if links := outward_links(repository):
-            message = f"{links[0]} is a link out of the cache, so nothing behind it is deleted"
-            raise Failure("io_error", message, name=repository.name, file=str(links[0]))
+        _require_no_outward_links(repository)
         kept = blobs_used(repository, others)
         freed = self._set_aside(repository, commit)
         return freed + self.remains(repository, commit, kept)
+
+    def ref(self, repository: Repository, name: str) -> int:
+        _require_no_outward_links(repository)
+        return self.eraser.erase(repository.path / "refs" / name)
 
     def remains(self, repository: Repository, commit: str, kept: set[str]) -> int:
         """All that belongs to a revision which was set aside, but for the blobs `kept`."""

@@ -9,7 +9,7 @@ from typing import Literal
 from mlxk.core.cache.location import cache_root
 from mlxk.core.disk import replace_file
 from mlxk.core.errors import Failure
-from mlxk.core.folders import entries, read_bytes, walk
+from mlxk.core.folders import entries, read_bytes, require_reachable, walk
 
 COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 NOTES = ".mlxk"
@@ -101,6 +101,7 @@ def checked_ref(ref: str) -> str:
 def repositories() -> list[Repository]:
     """Every model folder, whole or not, by name. A missing cache has none."""
     root = cache_root()
+    require_reachable(root)
     return [
         Repository(entry.name.removeprefix(_PREFIX).replace("--", "/"), root / entry.name)
         for entry in entries(root)

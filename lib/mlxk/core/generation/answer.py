@@ -97,6 +97,9 @@ class Answer:
         sections = self._sections
         events = self._shown(sections.feed(self._characters.rest(), final=True))
         reason = "stop" if sections.stopped else reason
+        if reason == "length" and self.settings.choices:
+            message = f"the choice was cut off at {sections.text!r}; raise max_tokens"
+            return [Failure("invalid_input", message)]
         cut_off = reason == "length" and sections.section == "tool"
         try:
             calls = self._tool_calls(sections.calls[:-1] if cut_off else sections.calls)

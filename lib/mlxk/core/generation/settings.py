@@ -74,6 +74,12 @@ def _choices(value: Any) -> bool:
     return _texts(value) and bool(value) and not any(item[0].isspace() for item in value)
 
 
+def _schema(value: Any) -> bool:
+    """An example such as {"name": "string"} is a valid schema too, which allows anything."""
+    keywords = {"type", "properties", "items", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
+    return isinstance(value, dict) and (not value or bool(keywords & value.keys()))
+
+
 def _tools(value: Any) -> bool:
     return isinstance(value, list) and all(
         isinstance(tool, dict)
@@ -95,7 +101,7 @@ _RULES: dict[str, Rule] = {
     "frequency_penalty": _number(-2, 2),
     "seed": (_whole(-(2**63), 2**64 - 1), "a whole number of at most 64 bits"),
     "stop": (_texts, "a string or a list of strings, none empty"),
-    "schema": (lambda value: isinstance(value, dict), "a JSON Schema object"),
+    "schema": (_schema, 'a JSON Schema, such as {"type": "object", "properties": …}'),
     "choices": (_choices, "a list of strings, none empty or beginning with a blank"),
     "tools": (_tools, 'a list of {"type": "function", "function": {"name": …}}'),
     "raw": _SWITCH,

@@ -94,7 +94,8 @@ def _refusal(error: errors.HfHubHTTPError, name: str, revision: str | None, hub:
     if isinstance(error, errors.GatedRepoError):
         return Failure("access_denied", f"{name} is gated; accept its terms on {hub}, and {login}")
     if isinstance(error, errors.RevisionNotFoundError):
-        return Failure("hash_not_found", f"{name} has no revision {revision} on {hub}")
+        message = f"{name} has no revision {revision} on {hub}; its name alone pulls the latest"
+        return Failure("hash_not_found", message)
     if isinstance(error, errors.RemoteEntryNotFoundError):
         return Failure("network_error", f"{hub} lists a file of {name} that it does not serve")
     if isinstance(error, errors.RepositoryNotFoundError) or status == 404:

@@ -9,10 +9,12 @@ from mlxk.core.model.folder import ModelFolder
 
 OURS = ".hfignore"
 _THE_HUBS = ".gitignore"  # the hub would drop these files from a commit without a word
+_SECRETS = (".env", ".env.*")
 
 
 def ignored_files(model: ModelFolder, names: list[str]) -> list[str]:
     specs = [_patterns(model, file) for file in (OURS, _THE_HUBS)]
+    specs.append(GitIgnoreSpec.from_lines(_SECRETS))
     # macOS may store a name in another Unicode form than an editor writes its pattern in.
     return [n for n in names if any(spec.match_file(normalize("NFC", n)) for spec in specs)]
 

@@ -27,6 +27,10 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
         return findings
     if deep:
         _compare_hashes(model, findings, progress)
+    main = f"{model.repository.path}/refs/main"
+    if "main" not in model.refs and os.path.lexists(main) and "main" not in model.repository.refs():
+        what = "names no commit, so other programs cannot load by name; mlxk-pull writes it anew"
+        findings.add("bad_ref", "refs/main", what, harmless=True)
     blobs = entries(f"{model.repository.path}/blobs")
     for partial in (entry.name for entry in blobs if entry.name.endswith(".incomplete")):
         what = "is a partial download; if it is abandoned, mlxk-prune removes it"

@@ -11,9 +11,10 @@ class Keep:
     def __init__(self, names: Iterable[ModelName] = ()) -> None:
         self._whole_names: dict[str, list[ModelName]] = {}
         self._short_names: list[ModelName] = []
+        self._paths: list[str] = []
         for kept in names:
             if is_path(kept.name):
-                self._whole_names.setdefault(os.path.realpath(kept.name), []).append(kept)
+                self._paths.append(os.path.realpath(kept.name))
             elif kept.is_full or kept.location:
                 self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
             else:
@@ -21,13 +22,14 @@ class Keep:
 
     def protects(self, model: ModelFolder) -> bool:
         """Whether removing `model` would take anything that is named."""
-        if not (self._short_names or self._whole_names):
+        if not (self._short_names or self._whole_names or self._paths):
             return False
         name = model.name.casefold()
         named = [kept for kept in self._short_names if kept.name.casefold() in name]
         named += self._whole_names.get(name, [])
-        if not model.repository:
-            named += self._whole_names.get(os.path.realpath(model.path), [])
+        home = os.path.realpath(model.repository.path if model.repository else model.path)
+        if any(f"{path}/".startswith(f"{home}/") for path in self._paths):
+            return True
         return any(model.scope == "model" or _covers(kept, model) for kept in named)
 
 

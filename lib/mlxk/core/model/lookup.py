@@ -95,7 +95,8 @@ def _not_found(wanted: ModelName, exact: bool) -> Failure:
     if os.path.isdir(name):
         remedy = f"for the folder, write ./{name}"
     elif exact:
-        remedy = "give the exact name that mlxk-ls shows"
+        message = f"no model here has the exact name {name}; give it as mlxk-ls shows it"
+        return Failure("model_not_found", message, name=name)
     elif wanted.is_full:
         remedy = f"fetch it with: mlxk-pull {wanted}"
     else:

@@ -73,6 +73,10 @@ class ModelName:
         return "/" in self.name and not is_path(self.name)
 
     @property
+    def is_well_formed(self) -> bool:
+        return is_repository_name(self.name)
+
+    @property
     def wanted(self) -> str | None:
         """The revision asked for, if any."""
         return self.revision or self.hash

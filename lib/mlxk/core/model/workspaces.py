@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from mlxk.core.folders import entries
+from mlxk.core.folders import entries, require_reachable
 from mlxk.core.model.folder import ModelFolder
 
 
@@ -14,6 +14,7 @@ def workspace_home() -> Path:
 
 
 def workspace_names() -> list[str]:
+    require_reachable(workspace_home())
     return [e.name for e in entries(workspace_home()) if e.is_dir() and not e.name.startswith(".")]
 
 

@@ -10,7 +10,7 @@ def made(data: dict[str, Any]) -> str:
 
 
 def pushed(data: dict[str, Any]) -> str:
-    files = [f"{how:7} {name}" for how in ("added", "changed") for name in data[how]]
+    files = [f"{how:7} {name}" for how in ("added", "changed", "ignored") for name in data[how]]
     place = f"{data['name']}@{data['branch']}"
     if data["action"] == "unchanged":
         return f"unchanged {place}"
