@@ -95,6 +95,6 @@ def test_zsh_completion(completing):
         for file in share/zsh/site-functions/*; do zsh -n $file || exit; done
         zmodload zsh/zpty && zpty shell zsh -f
         zpty -w shell 'fpath=($PWD/share/zsh/site-functions $fpath); autoload compinit; compinit -u'
-        zpty -w shell $'mlxk-show openai/whisper-t\t > shown; exit'
+        zpty -w shell $'mlxk-show gpt2 openai/whisper-t\t > shown; exit'
         zpty -r shell > /dev/null; cat shown"""
-    assert completing.run(["zsh", "-fc", script]).one["name"] == "openai/whisper-tiny"
+    assert completing.run(["zsh", "-fc", script]).ok[1]["name"] == "openai/whisper-tiny"

@@ -148,3 +148,8 @@ def test_fmt_shows_any_object_without_its_control_codes(mlxk):
     ran = mlxk("fmt", stdin=[{"name": "a\x1b]0;x\x07", "total_bytes": 2500}, UPSTREAM])
     assert ran.text.split() == ["NAME", "TOTAL_BYTES", "a\ufffd]0;x\ufffd", "2.5", "kB"]
     assert ran.status == 1
+
+
+def test_a_part_of_a_name_never_wins_over_a_model_folder_of_that_name(show, tmp_path):
+    tiny.random_model(tmp_path / "7b")
+    assert show("7b").error["matches"] == ["7b-model", "./7b"]

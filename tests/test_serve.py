@@ -12,7 +12,7 @@ import pytest
 
 from support import tiny
 from support.commands import SPEECH
-from support.real_models import WHISPER
+from support.real_models import EMBEDDER, WHISPER
 from support.server import Server, eventually
 
 ENDLESS = {"max_tokens": 10**6}
@@ -121,12 +121,12 @@ def test_it_refuses_to_start(mlxk, server):
 
 def test_key_cors_hosts_and_sizes(mlxk):
     flags = ["--cors", "https://app.example", "--allow-host", "box", "--max-body", "1k"]
-    with Server(mlxk, *flags, "--max-audio", "2k", env={"MLXK_API_KEY": "sesame"}) as server:
+    with Server(mlxk, *flags, "--max-audio", "2k", env={"MLXK_API_KEY": "sésame€"}) as server:
         assert server.health() == {"status": "healthy"}
         assert mlxk("gen", "m", "q", "--server", server.url).error["type"] == "access_denied"
-        keyed = {"MLXK_API_KEY": "sesame", "MLXK_SERVER": server.url}
+        keyed = {"MLXK_API_KEY": "sésame€", "MLXK_SERVER": server.url}
         assert mlxk("gen", "m", "q", env=keyed).error["type"] == "model_not_found"
-        server.http.headers["Authorization"] = "Bearer sesame"
+        server.http.headers = {"Authorization": "Bearer sésame€".encode()}
         page = server.http.get(
             "/v1/models", headers={"Origin": "https://app.example", "Host": "box"}
         )
@@ -137,7 +137,7 @@ def test_key_cors_hosts_and_sizes(mlxk):
         assert "--max-body" in chunked.json()["error"]["message"]
         upload = server.http.post("/v1/audio/transcriptions", files={"file": b"x" * 3000})
         assert "--max-audio" in upload.json()["error"]["message"]
-        assert "sesame" not in server.log
+        assert "same€" not in server.log
 
 
 def test_the_queue_is_bounded_a_hang_up_frees_it_and_sigterm_drains(mlxk, endless):
@@ -151,6 +151,7 @@ def test_the_queue_is_bounded_a_hang_up_frees_it_and_sigterm_drains(mlxk, endles
             jobs, flags = [{"prompt": "q"}] * 3, ["--server", server.url, "--max-tokens", 2]
             assert len(mlxk("gen", endless, *flags, stdin=jobs).ok) == 3  # it waits its turn
         eventually(lambda: server.jobs() == 0)
+        assert [line["status"] for line in server.events("request")].count(499) == 2
         with ThreadPoolExecutor() as pool:
             reply = pool.submit(server.chat, None, "q", max_tokens=500)
             eventually(server.jobs)
@@ -158,6 +159,28 @@ def test_the_queue_is_bounded_a_hang_up_frees_it_and_sigterm_drains(mlxk, endles
             assert reply.result().json()["usage"]["completion_tokens"] == 500
         assert server.process.wait() == 0
         socket.create_server(("127.0.0.1", urlsplit(server.url).port)).close()
+
+
+def test_a_second_signal_cuts_requests_off_with_an_error(mlxk, endless):
+    with Server(mlxk) as server, ThreadPoolExecutor() as pool:
+        replies = [
+            pool.submit(server.chat, endless, "q", **ENDLESS, stream=s) for s in (False, True)
+        ]
+        eventually(lambda: server.jobs() == 2)
+        server.process.terminate()
+        eventually(lambda: server.events("stopping"))
+        server.process.terminate()
+        whole, streamed = (reply.result() for reply in replies)
+        assert (whole.status_code, whole.json()["error"]["code"]) == (503, "network_error")
+        assert streamed.text.endswith(f"data: {whole.text}\n")
+        assert (server.process.wait(), server.events("warning")) == (143, [])
+
+
+def test_texts_that_are_too_large_only_together_go_in_smaller_groups(real):
+    with Server(real, "--max-body", "1k") as server:
+        texts = ["a" * 300] * 9 + ["b" * 1000]
+        ran = real("embed", EMBEDDER, "--server", server.url, *texts)
+        assert (len(ran.data), ran.error["id"]) == (9, 10)
 
 
 def test_a_server_that_dies_in_mid_answer_is_no_success(mlxk, endless):

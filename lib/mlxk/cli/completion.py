@@ -35,7 +35,8 @@ def script(parser: Parser, shell: str) -> str:
     for action in parser.arguments:
         if completer := _BY_METAVAR.get(str(action.metavar or action.dest).upper()):
             action.complete = completer  # type: ignore[attr-defined]
-    return str(shtab.complete(parser, shell))
+    # shtab's zsh pattern for any number of operands completes only the first.
+    return str(shtab.complete(parser, shell)).replace('"(*)::', '"*:').replace("'(*)'", "'*:'")
 
 
 def install(prefix: Path) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from mlxk.core.errors import Failure
+from mlxk.core.model import roles
 from mlxk.core.model.folder import ModelFolder
 
 VERSION = 1
@@ -39,7 +40,8 @@ def revision(model: ModelFolder) -> str:
         return model.hash
     from hashlib import sha256
 
-    files = sorted((name, s.st_size, s.st_mtime_ns) for name, s in model.files.items() if s)
+    used = {name: s for name, s in model.files.items() if s and not roles.is_incidental(name)}
+    files = sorted((name, status.st_size, status.st_mtime_ns) for name, status in used.items())
     return "files:" + sha256(repr(files).encode()).hexdigest()[:32]
 
 

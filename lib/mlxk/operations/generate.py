@@ -103,7 +103,7 @@ def _text_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Work
     from mlxk.core.engine.text.engine import TextEngine
 
     if options.sharded:
-        parts = loader.load_sharded(model.path, trusted=options.trust_remote_code, widen=plan.widen)
+        parts = loader.load_sharded(model, trusted=options.trust_remote_code, widen=plan.widen)
     else:
         parts = loader.load(
             model.path, adapter=options.adapter, trusted=options.trust_remote_code, widen=plan.widen

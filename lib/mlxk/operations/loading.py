@@ -132,7 +132,7 @@ def fit(model: ModelFolder, sizes: Footprint, room: int, *, cpu: bool, force: bo
     if needed > room and not force:
         message = (
             f"{model.name} needs about {needed / 1e6:,.1f} MB and {room / 1e6:,.1f} MB are "
-            "available; free some memory, use a quantized model, or pass --force"
+            "available; free some memory, use a quantized model, or see --memory-limit and --force"
         )
         figures = {"needed_bytes": needed, "available_bytes": room}
         raise Failure("insufficient_memory", message, name=model.name, **figures)

@@ -1,7 +1,8 @@
 """The application, and uvicorn around it."""
 
-import signal
+import asyncio
 import socket
+from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -12,6 +13,7 @@ from mlxk.cli.server import audio, catalogue, completions, embeddings, filters
 from mlxk.cli.server.desk import Desk
 from mlxk.cli.server.errors import Refusal, error_response
 from mlxk.cli.server.guard import Access, Guard
+from mlxk.cli.server.log import log
 
 _DRAIN_SECONDS = 60
 
@@ -21,8 +23,28 @@ async def _unrouted(http: Request, error: HTTPException) -> Response:
     return error_response(Refusal(error.status_code, "invalid_input", message))
 
 
-def serve(listener: socket.socket, desk: Desk, access: Access) -> None:
-    """Until SIGTERM or SIGINT, and then until the requests in progress are answered."""
+class _Server(uvicorn.Server):
+    """A signal starts the drain. At a second, or when time is up, open requests get an error."""
+
+    def __init__(self, config: uvicorn.Config, desk: Desk) -> None:
+        super().__init__(config)
+        self.cut_off_by: int | None = None
+        self._desk = desk
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        log("stopping", requests=len(self._desk.open))
+        loop, wait = asyncio.get_running_loop(), 0 if self.should_exit else _DRAIN_SECONDS
+        loop.call_soon_threadsafe(loop.call_later, wait, self._cut_off, sig)
+        self.should_exit = True
+
+    def _cut_off(self, number: int) -> None:
+        for exchange in self._desk.open.values():
+            self.cut_off_by = number
+            exchange.fail(Refusal(503, "network_error", "the server was stopped; try again later"))
+
+
+def serve(listener: socket.socket, desk: Desk, access: Access) -> int | None:
+    """Until SIGTERM or SIGINT. Returns the signal if it left requests unanswered."""
     app = FastAPI(openapi_url=None, exception_handlers={HTTPException: _unrouted})
     app.state.desk, app.state.access = desk, access
     for module in (completions, embeddings, audio, catalogue, filters):
@@ -43,10 +65,8 @@ def serve(listener: socket.socket, desk: Desk, access: Access) -> None:
         lifespan="off",
         ws="none",
         proxy_headers=False,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS + 5,  # for clients that neither send nor read
     )
-    server = uvicorn.Server(config)
-    # uvicorn raises the signal again once it has drained, but nothing was interrupted by then.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, server.handle_exit)
+    server = _Server(config, desk)
     server.run([listener])
+    return server.cut_off_by

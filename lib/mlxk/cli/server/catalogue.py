@@ -35,10 +35,12 @@ async def models(http: Request) -> Response:
 
 @routes.get("/v1/models/{name:path}")
 async def model(http: Request, name: str) -> Response:
-    for candidate in await asyncio.to_thread(desk_of(http).offer.runnable):
-        if candidate.name == name:
+    desk = desk_of(http)
+    found = await desk.model(http, name, ("text", "vision", "embedding", "speech"))
+    for candidate in await asyncio.to_thread(desk.offer.runnable):
+        if candidate.name == found.name:
             return json_response(_entry(candidate))
-    raise Failure("model_not_found", f"the server has no model {name:.200}; see /v1/models")
+    raise Failure("model_not_found", f"{found.name} cannot run; mlxk-show says why")
 
 
 @routes.get("/health")
@@ -49,6 +51,6 @@ async def health(http: Request) -> Response:
         return json_response({"status": "unhealthy"}, 503)
     body: dict[str, Any] = {"status": "healthy"}
     if http.app.state.access.trusts(http.headers):
-        body |= {"version": __version__, "requests": len(desk.watchers)}
+        body |= {"version": __version__, "requests": len(desk.open)}
         body["loaded"] = desk.host.loaded()
     return json_response(body)

@@ -43,6 +43,10 @@ class Exchange:
         self.order.cancelled = True
         self._events.put_nowait(None)
 
+    def fail(self, failure: Failure) -> None:
+        self.order.cancelled = True
+        self._events.put_nowait((WHOLE, failure))
+
     async def next(self) -> tuple[int, Any]:
         if (pair := await self._events.get()) is None:
             raise ClientDisconnect
@@ -70,7 +74,7 @@ class Exchange:
 class Desk:
     def __init__(self, host: Host, offer: Offer, most: int) -> None:
         self.host, self.offer, self._most = host, offer, most
-        self.watchers: set[asyncio.Task[None]] = set()
+        self.open: dict[asyncio.Task[None], Exchange] = {}
 
     async def model(self, http: Request, name: object, kinds: Any) -> ModelFolder:
         model = await asyncio.to_thread(self.offer.find, name, kinds)
@@ -78,7 +82,7 @@ class Desk:
         return model
 
     def require_room(self) -> None:
-        if len(self.watchers) >= self._most:
+        if len(self.open) >= self._most:
             message = f"{self._most} requests are in progress; try again, or raise --max-queue"
             raise Refusal(429, "model_in_use", message)
 
@@ -89,8 +93,8 @@ class Desk:
         self.require_room()
         exchange = Exchange(http, model, jobs, partials)
         watcher = asyncio.create_task(exchange.watch(http))
-        self.watchers.add(watcher)
-        watcher.add_done_callback(self.watchers.discard)
+        self.open[watcher] = exchange
+        watcher.add_done_callback(self.open.pop)
         self.host.submit(exchange.order)
         return exchange
 

@@ -55,7 +55,7 @@ class Access:
             message = "requests from web pages are refused; see mlxk-serve --cors"
             raise Refusal(403, "access_denied", message)
         if scope["path"] != "/health" and not self.trusts(headers):
-            message = "this server needs its MLXK_API_KEY, as Authorization: Bearer KEY"
+            message = "the key is missing or wrong; send the server's MLXK_API_KEY as Bearer token"
             raise Refusal(401, "access_denied", message)
 
 
@@ -70,11 +70,15 @@ class Guard:
         line: dict[str, Any] = {"request_id": id, "method": scope["method"]}
         line |= {"path": scope["path"][:100], "status": _GONE}
         scope.setdefault("state", {})["log"] = line
+        status = None
 
         async def labelled(message: Message) -> None:
+            nonlocal status
             if message["type"] == "http.response.start":
-                line["status"] = message["status"]
+                status = message["status"]
                 MutableHeaders(scope=message)["X-Request-ID"] = id
+            elif not message.get("more_body"):
+                line["status"] = status
             await send(message)
 
         try:
@@ -85,7 +89,7 @@ class Guard:
         except Exception as error:
             failure = as_failure(error)
             line["error"] = failure.type
-            if line["status"] == _GONE:
+            if status is None:
                 await error_response(failure)(scope, receive, labelled)
         finally:
             log("request", **line, seconds=round(time.perf_counter() - started, 4))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlxk.cli.parser import Parser, duration, size, whole_number
-from mlxk.cli.runner import Tool, run
+from mlxk.cli.runner import Terminated, Tool, run
 from mlxk.cli.server.log import log, log_warnings
 from mlxk.operations import Failure, require_extra
 
@@ -81,11 +81,13 @@ def work(args: Namespace) -> Iterator[Any]:
         host.preload(model)
     address, port = listener.getsockname()[:2]
     log("listening", url=f"http://{f'[{address}]' if ':' in address else address}:{port}")
-    serve(listener, Desk(host, offer, args.max_queue), access)
-    host.stop()
+    interruption = serve(listener, Desk(host, offer, args.max_queue), access)
     log("stopped")
+    if interruption:
+        raise Terminated(interruption)
     return iter(())
 
 
 def main(argv: list[str] | None = None) -> int:
-    return run(Tool("serve", parser, work), argv)
+    # The engines' thread may be inside MLX, which aborts if Python shuts down around it.
+    os._exit(run(Tool("serve", parser, work), argv))

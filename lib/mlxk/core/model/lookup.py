@@ -39,6 +39,10 @@ class Catalogue:
         place = self._match(wanted, 1 if exact else 2 if wanted.location else None)
         if place is None:
             raise _not_found(wanted, exact)
+        guessed = name != place.name and not wanted.is_full
+        if guessed and os.path.isfile(f"{name}/config.json"):
+            message = f"{name} could be {place.name} or the folder here; write that, or ./{name}"
+            raise Failure("ambiguous_match", message, name=name, matches=[place.name, f"./{name}"])
         return place
 
     def spelled(self, wanted: ModelName) -> Place | None:

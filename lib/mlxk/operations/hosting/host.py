@@ -18,7 +18,7 @@ _IDLE_CHECK = 0.5
 class Host:
     def __init__(self, policy: Policy) -> None:
         self._residence = Residence(policy)
-        self._inbox: queue.SimpleQueue[Order | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._unplaced: deque[Order] = deque()
         self._thread = threading.Thread(target=self._run, name="engines", daemon=True)
         self._thread.start()
@@ -40,25 +40,20 @@ class Host:
         residents = list(self._residence.residents.values())
         return [{"name": resident.name, "jobs": resident.jobs} for resident in residents]
 
-    def stop(self) -> None:
-        self._inbox.put(None)
-        self._thread.join()
-
     def _run(self) -> None:
-        while self._receive():
+        while True:
+            self._receive()
             self._place()
             self._advance()
             self._residence.unload_idle()
 
-    def _receive(self) -> bool:
+    def _receive(self) -> None:
         """Take what has arrived, and wait for it only when there is nothing else to do."""
         idle = not self._unplaced and not any(r.jobs for r in self._residence.residents.values())
         with contextlib.suppress(queue.Empty):
-            while order := self._inbox.get(block=idle, timeout=_IDLE_CHECK):
-                self._unplaced.append(order)
+            while True:
+                self._unplaced.append(self._inbox.get(block=idle, timeout=_IDLE_CHECK))
                 idle = False
-            return False
-        return True
 
     def _place(self) -> None:
         """In turn: orders for a busy model must not keep another out of memory for ever."""

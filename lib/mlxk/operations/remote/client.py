@@ -73,9 +73,9 @@ class Client:
         query |= {"partials": "1"} if self._partials else {}
         base = self._parts.path.rstrip("/").removesuffix("/v1")
         target = f"{base}{wire.ROUTES}/{self._route}?{urlencode(query, errors='replace')}"
-        headers = {"Connection": "close"}
+        headers: dict[str, str | bytes] = {"Connection": "close"}
         if key := os.environ.get("MLXK_API_KEY"):
-            headers["Authorization"] = f"Bearer {key.strip()}"
+            headers["Authorization"] = os.fsencode(f"Bearer {key.strip()}")
         while True:
             connection = self._connected()
             if not isinstance(body, bytes):

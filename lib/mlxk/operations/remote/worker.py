@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from mlxk.core.errors import Failure, as_failure
+from mlxk.core.errors import as_failure
 from mlxk.operations.remote.client import Client
 from mlxk.operations.worker import is_partial
 
@@ -42,7 +42,7 @@ class RemoteWorker:
 
     def step(self) -> list[tuple[int, Any]]:
         while self._unsent and self._lanes.acquire(blocking=False):
-            threading.Thread(target=self._send, args=(self._next_group(),), daemon=True).start()
+            threading.Thread(target=self._lane, args=(self._next_group(),), daemon=True).start()
         events: list[tuple[int, Any]] = []
         with suppress(queue.Empty):
             while True:
@@ -64,6 +64,12 @@ class RemoteWorker:
             jobs[key] = self._unsent.pop(key)
         return jobs
 
+    def _lane(self, jobs: dict[int, bytes]) -> None:
+        try:
+            self._send(jobs)
+        finally:
+            self._lanes.release()
+
     def _send(self, jobs: dict[int, bytes]) -> None:
         keys = list(jobs)
         try:
@@ -73,8 +79,10 @@ class RemoteWorker:
                         return  # cancelled; hanging up frees the server's slot
                     self._events.put((keys[index], event))
         except Exception as error:
-            failure: Failure = as_failure(error)
+            failure = as_failure(error)
+            if failure.type == "invalid_input" and len(keys) > 1:  # too large, if only together
+                for half in (keys[::2], keys[1::2]):
+                    self._send({key: jobs[key] for key in half})
+                return
             for key in keys:  # `step` drops this for those that have ended
                 self._events.put((key, failure))
-        finally:
-            self._lanes.release()

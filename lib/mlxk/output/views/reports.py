@@ -30,7 +30,7 @@ BENCH = (
     Column("SPEED", _speed),
     Column("MEMORY", lambda r: size(r["measurements"].get("peak_memory_bytes")), True, spare=True),
     Column("LOAD", _load, right=True, spare=True),
-    Column("REASON", lambda report: report.get("reason")),
+    Column("NOTE", lambda report: report.get("action") or report.get("reason")),
 )
 
 

@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import mlx.core as mx
 from mlx_lm import utils
 
 from mlxk.core.engine import device
 from mlxk.core.errors import Failure
+from mlxk.core.model import traits
+from mlxk.core.model.folder import ModelFolder
 
 
 def load_tokenizer(path: Path, *, trusted: bool) -> Any:
@@ -27,10 +30,22 @@ def load(path: Path, *, adapter: str | None, trusted: bool, widen: bool) -> tupl
         return model, load_tokenizer(path, trusted=trusted)
 
 
-def load_sharded(path: Path, *, trusted: bool, widen: bool) -> tuple[Any, Any]:
+def load_sharded(folder: ModelFolder, *, trusted: bool, widen: bool) -> tuple[Any, Any]:
     """This rank's share of the model."""
     # With no tokenizer_config, sharded_load would trust the tokenizer's code whatever it is told.
     trust = {"trust_remote_code": trusted}
-    model, tokenizer = utils.sharded_load(str(path), tokenizer_config=trust, **trust)
+    model, tokenizer = utils.sharded_load(str(folder.path), tokenizer_config=trust, **trust)
+    if hasattr(model, "shard"):  # the others are split by layers
+        _require_even_split(folder, mx.distributed.init().size())
     device.settle(model, widen=widen)
     return model, tokenizer
+
+
+def _require_even_split(folder: ModelFolder, ranks: int) -> None:
+    """mlx-lm does not check this, and then cuts attention heads in half."""
+    heads = traits.dimension(folder, "num_attention_heads") or ranks
+    shared = traits.dimension(folder, "num_key_value_heads") or heads
+    if heads % ranks or (shared % ranks and ranks % shared):
+        fitting = ", ".join(str(n) for n in range(1, shared + 1) if not shared % n)
+        message = f"the heads of {folder.name} do not divide among {ranks} ranks; use {fitting}"
+        raise Failure("unsupported_model", message, name=folder.name)
