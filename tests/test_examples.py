@@ -23,7 +23,7 @@ def examples():
         section = page.read_text().partition(".Sh EXAMPLES")[2].partition("\n.Sh ")[0]
         for number, block in enumerate(re.findall(r"\.Bd -literal.*\n((?:.*\n)+?)\.Ed", section)):
             yield f"{page.name}-{number}", block.replace("\\&", "").replace("\\e", "\\")
-    # Blocks marked `sh` install the tools or need other machines.
+    # Blocks marked `sh` install the tools, or start a server that stays.
     for number, block in enumerate(re.findall(r"```console\n(.+?)```", README, re.S)):
         yield f"README-{number}", "".join(re.findall(r"^\$ ((?:.*[\\|]\n)*.*\n)", block, re.M))
 

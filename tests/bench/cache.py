@@ -17,7 +17,7 @@ COMPANIONS = {
 
 
 def run(shell):
-    times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()})
+    times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()}, 21)
     report("ls, the real models", times["ls"], PEER, times[PEER], target="4")
     report("health --all, the real models", times["health"], PEER, times[PEER])
     _many_models(Shell(shell.home / "many"))
@@ -30,7 +30,7 @@ def _seconds(shell, command):
 
 def _many_models(shell):
     _fill(shell.cache, range(1000))
-    times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()})
+    times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()}, 7)
     peaks = {name: cost(shell, command).peak_bytes / 2**20 for name, command in COMMANDS.items()}
     _fill(shell.cache, range(1000, 10_000))
     for tool, target in (("ls", "2"), ("health", "1")):

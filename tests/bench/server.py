@@ -8,9 +8,9 @@ from bench.timing import cost, race, report
 from support.real_models import CHAT, folder
 
 
-def throughput(client, model, clients):
+def throughput(client, model, clients, tokens=32):
     bodies = [
-        {"model": model, "messages": [{"role": "user", "content": story}], "max_tokens": 32}
+        {"model": model, "messages": [{"role": "user", "content": story}], "max_tokens": tokens}
         for story in stories(clients)
     ]
     started = time.perf_counter()
@@ -32,16 +32,16 @@ def run(shell):
         serving("mlx_lm.server", "--model", path) as stock,
     ):
         throughput(ours, CHAT, 2)
-        throughput(stock, path, 1)
-        times = race({"warm": lambda: call("--server", ours.base_url), "cold": call})
+        throughput(stock, path, 1, 1)
+        times = race({"warm": lambda: call("--server", ours.base_url), "cold": call}, rounds=5)
         report("one token through a warm server", times["warm"], "cold", times["cold"], target="8")
         rates = race(
             {
                 "one": lambda: throughput(ours, CHAT, 1),
                 "many": lambda: throughput(ours, CHAT, 16),
-                "stock": lambda: throughput(stock, path, 16),
             }
         )
-    job = "16 clients × 32 tokens"
-    report(job, rates["many"], "one client", rates["one"], "tokens/s", "3")
-    report(job, rates["many"], "mlx_lm.server", rates["stock"], "tokens/s")
+        report("16 clients × 32 tokens", rates["many"], "one client", rates["one"], "tokens/s", "3")
+        # Small and once, since mlx_lm.server takes minutes on a CPU.
+        ours, stock = throughput(ours, CHAT, 8, 16), throughput(stock, path, 8, 16)
+    report("8 clients × 16 tokens", ours, "mlx_lm.server", stock, "tokens/s")

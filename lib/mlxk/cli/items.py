@@ -5,16 +5,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from mlxk.cli.lines import Line, numbered_lines, open_stdin
+from mlxk.cli.sink import Relayed
 from mlxk.cli.values import read_values
 from mlxk.operations import Failure, ModelName, as_failure
-from mlxk.output.envelope import Record, is_envelope
-
-
-@dataclass(frozen=True)
-class Relayed:
-    """A finished record that is written as it is, such as an error from upstream."""
-
-    record: Record
+from mlxk.output.envelope import is_envelope
 
 
 @dataclass(frozen=True)

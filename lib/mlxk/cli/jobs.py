@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from io import BufferedReader
 from typing import Any
 
-from mlxk.cli.items import Input, Item, Relayed, read_items
+from mlxk.cli.items import Input, Item, read_items
 from mlxk.cli.lines import MAX_BYTES, Line, decode, numbered_lines
 from mlxk.cli.resume import Ledger
+from mlxk.cli.sink import Relayed
 from mlxk.operations import Failure, as_failure, notices
 from mlxk.output.envelope import is_result
 

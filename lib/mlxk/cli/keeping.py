@@ -1,15 +1,9 @@
 """--keep, which ls, rm and prune share."""
 
-import re
 from argparse import Namespace
 
-from mlxk.cli.items import Item, file_items
 from mlxk.cli.parser import Parser
-from mlxk.operations import Failure, Keep, ModelName
-
-_COMMENT = re.compile(r"#[^\r]*")
-_NOT_IN_A_NAME = re.compile(r"[^\w./@+#-]")
-"""A glob, an address or a list would match no model, and so protect none without a word."""
+from mlxk.operations import Keep
 
 
 def add_keep(parser: Parser) -> None:
@@ -23,32 +17,8 @@ def add_keep(parser: Parser) -> None:
 
 
 def read_keep(args: Namespace) -> Keep:
-    """A file that cannot be read in full protects too little, so it stops the tool."""
-    return Keep([name for path in args.keep for name in _names(path)])
+    if not args.keep:
+        return Keep()
+    from mlxk.cli.keep_file import kept_names
 
-
-def _names(path: str) -> list[ModelName]:
-    names = []
-    for item in file_items(path):
-        try:
-            if isinstance(item, Failure):
-                raise item
-            if not isinstance(item, Item):
-                raise Failure("invalid_input", "it holds an error record")
-            if not (item.plain and _COMMENT.fullmatch(item.value)):
-                names.append(_name(item))
-        except Failure as failure:
-            line = item.line if isinstance(item, Item) else failure.details.get("line")
-            message = f"--keep {path} cannot be trusted: {failure.message}"
-            raise Failure("invalid_input", message, file=path, line=line) from None
-    return names
-
-
-def _name(item: Item) -> ModelName:
-    if item.plain and (odd := _NOT_IN_A_NAME.search(item.value)):
-        remedy = "write one name a line, or a JSON string if a name holds that"
-        raise Failure("invalid_input", f"a line holds {odd[0]!r}; {remedy}")
-    wanted = item.model()
-    if wanted.name.startswith("models--") or (wanted.is_full and not wanted.is_well_formed):
-        raise Failure("invalid_input", f"{wanted.name} is no model's name; write org/name")
-    return wanted
+    return Keep([name for path in args.keep for name in kept_names(path)])

@@ -6,8 +6,7 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlxk.cli.parser import Parser
 from mlxk.cli.sink import Form, Sink
@@ -15,8 +14,7 @@ from mlxk.operations import Failure, as_failure, notices
 from mlxk.output.streams import Outlet, ReaderGone, claim_stdout, complain
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(NamedTuple):
     """`work` yields results (dataclasses), `Failure`s, `Relayed` records and `Streamed` text.
 
     Beside the flags, its namespace holds `form`, `stdout` (the real one) and `ledger` (the
@@ -46,8 +44,10 @@ def run(tool: Tool, argv: list[str] | None) -> int:
         status = 128 + stop.args[0]
     except ReaderGone:
         status = 128 + signal.SIGPIPE
-    if status > 128:
-        os._exit(status)  # clean-up has run; do not wait for a library's worker threads
+    # Clean-up has run and nothing is buffered. Python's own shutdown would wait for a library's
+    # worker threads, and takes long beside a short run; it matters only to libraries' exit hooks.
+    if status > 128 or "atexit" not in sys.modules:
+        os._exit(status)
     gc.freeze()  # collecting the engines' modules at exit takes longer than a short answer
     return status
 

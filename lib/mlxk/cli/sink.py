@@ -1,25 +1,27 @@
 """Where outcomes go: stdout in one of its forms, stderr, the resume file and the exit status."""
 
 import os
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from mlxk.cli.items import Relayed
-from mlxk.cli.resume import Ledger
 from mlxk.operations import Failure
 from mlxk.output import envelope
 from mlxk.output.envelope import Record
-from mlxk.output.progress import Bar
 from mlxk.output.streams import Outlet, complain
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # what most runs do not need is imported late: imports are most of mlxk-ls
+    from mlxk.cli.resume import Ledger
     from mlxk.output.human import HumanView
 
 Form = Literal["records", "human", "raw"]
 
 
-@dataclass(frozen=True)
-class Streamed:
+class Relayed(NamedTuple):
+    """A finished record that is written as it is, such as an error from upstream."""
+
+    record: Record
+
+
+class Streamed(NamedTuple):
     """The next part of the text of the result to come. Only the human view shows it."""
 
     text: str
@@ -30,6 +32,7 @@ class Sink:
         self.program = program
         self.status = 0
         self._command, self._outlet, self._form, self._debug = command, outlet, form, debug
+        self._on_terminal = outlet.isatty()
         self._ledger: Ledger | None = None
         self._view: HumanView | None = None
         if form == "human":
@@ -37,7 +40,9 @@ class Sink:
 
             self._view = human.HumanView(outlet)
 
-    def keep_ledger(self, path: str) -> Ledger:
+    def keep_ledger(self, path: str) -> "Ledger":
+        from mlxk.cli.resume import Ledger
+
         self._ledger = Ledger(path, self._command)
         if os.path.samestat(os.stat(path), os.fstat(self._outlet.descriptor)):
             self._form, self._view = "raw", None  # `--resume f >> f` must not write twice
@@ -66,7 +71,9 @@ class Sink:
             self.status = max(self.status, 1)
         if self._ledger:
             self._ledger.append(envelope.encode(record))
-        if self._outlet.isatty():
+        if self._on_terminal:
+            from mlxk.output.progress import Bar
+
             Bar.make_room()
         if self._form == "records":
             self._outlet.write(envelope.encode(record))

@@ -4,9 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlxk.core.cache.sizes import Sizes, by_identity, repository_sizes
 from mlxk.core.cache.usage import last_used
@@ -24,14 +24,13 @@ ORDERS: dict[str, Callable[[Model], Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     pattern: str | None = None
     revisions: bool = False
     order: str | None = None
     unused: float | None = None
     budget: int | None = None
-    keep: Keep = field(default_factory=Keep)
+    keep: Keep = Keep()
 
 
 def list_models(query: Query) -> Iterable[Model]:

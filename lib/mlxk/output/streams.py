@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-from dataclasses import dataclass
 
 from mlxk.output.wording import one_line
 
@@ -12,11 +11,11 @@ class ReaderGone(BaseException):
     """Nobody reads stdout any more. Not an `Exception`, so no item's handler swallows it."""
 
 
-@dataclass(frozen=True)
 class Outlet:
     """An unbuffered, binary stdout."""
 
-    descriptor: int = 1
+    def __init__(self, descriptor: int = 1) -> None:
+        self.descriptor = descriptor
 
     def write(self, data: bytes | memoryview) -> int:
         rest = memoryview(data)

@@ -4,10 +4,11 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.items import Item, Relayed, each, read_items
+from mlxk.cli.items import Item, each, read_items
 from mlxk.cli.lines import numbered_lines, open_stdin
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Relayed
 from mlxk.output import envelope
 
 # A field that only one command's data has, for when jq has taken the envelope off.

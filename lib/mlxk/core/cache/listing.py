@@ -5,7 +5,6 @@ library refuses a snapshot that lacks any file in its own, and we leave out dupl
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
@@ -32,8 +31,7 @@ class Published(NamedTuple):
         return self.lfs_sha256 or self.blob_id
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     """`files` is the whole commit; `needed`, those that a pull took so that the model runs."""
 
     files: dict[str, Published]

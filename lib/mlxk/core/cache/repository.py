@@ -2,9 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mlxk.core.cache.location import cache_root
 from mlxk.core.disk import replace_file
@@ -20,8 +19,7 @@ _PREFIX = "models--"
 _REMOVING = ".removing-"
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(NamedTuple):
     name: str
     path: Path
 

@@ -1,6 +1,6 @@
 """What a check of a model's files found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 class DamagedFile(ValueError):
@@ -18,12 +18,12 @@ class Finding:
     message: str
 
 
-@dataclass
 class Findings:
     """Problems make a model unhealthy; warnings do not."""
 
-    problems: list[Finding] = field(default_factory=list)
-    warnings: list[Finding] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.problems: list[Finding] = []
+        self.warnings: list[Finding] = []
 
     def add(self, code: str, file: str | None, what: str, *, harmless: bool = False) -> None:
         """`what` follows the file's name in the message. A file gets one problem at most."""
