@@ -20,6 +20,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 importlib.import_module("mlxk.core.engine")  # binds OpenBLAS before a test imports MLX
 
 
+def pytest_xdist_setupnodes():
+    """Workers inherit the isolated environment, in which they could not download."""
+    real_models.fetch()
+
+
 @pytest.fixture
 def mlxk(tmp_path):
     """The commands, offline, with an empty cache and `tmp_path` as home and working folder."""
