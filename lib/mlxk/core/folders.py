@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from operator import attrgetter
 from pathlib import Path
 
@@ -17,11 +17,11 @@ def is_litter(name: str) -> bool:
     return name in _LITTER or name.startswith("._")
 
 
-def entries(folder: Path | str) -> list[os.DirEntry[str]]:
-    """A folder's entries by name, without litter. A missing folder has none."""
+def entries(folder: Path | str, but: Container[int] = ()) -> list[os.DirEntry[str]]:
+    """A folder's entries by name, without litter or the inodes `but`. A missing one has none."""
     try:
         with os.scandir(folder) as found:
-            listed = [e for e in found if e.name not in _LITTER and e.name[:2] != "._"]
+            listed = [e for e in found if e.inode() not in but and not is_litter(e.name)]
         return sorted(listed, key=_NAME)
     except (FileNotFoundError, NotADirectoryError):
         return []
@@ -59,7 +59,7 @@ def read_bytes(path: str, limit: int = -1) -> bytes:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         parts = [os.read(descriptor, _BLOCK if limit < 0 else limit)]
-        while limit < 0 and parts[-1]:
+        while limit < 0 and len(parts[-1]) == _BLOCK:
             parts.append(os.read(descriptor, _BLOCK))
         return b"".join(parts)
     except OSError as error:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 from mlxk.core.cache.sizes import Sizes, by_identity, repository_sizes
 from mlxk.core.cache.usage import last_used
@@ -16,6 +17,9 @@ from mlxk.core.model.keeping import Keep
 from mlxk.core.model.survey import all_models, revisions_of
 from mlxk.core.progress import notices
 
+Item = TypeVar("Item")
+
+_RUN = 64
 ORDERS: dict[str, Callable[[Model], Any]] = {
     "name": lambda model: model.name.casefold(),
     "size": lambda model: model.size_bytes,
@@ -34,16 +38,23 @@ class Query(NamedTuple):
 
 
 def list_models(query: Query) -> Iterable[Model]:
-    """Unsorted, each model is described and forgotten in turn, so memory stays small."""
+    """Unsorted, models are described and forgotten as they come, so memory stays small."""
     models: Iterable[ModelFolder] = (
         model for model in all_models(revisions=query.revisions) if _is_selected(model, query)
     )
     if query.budget is not None:
         models = _over_budget(models, query.budget, revisions=query.revisions)
-    described = map(describe_anyway, models)
+    described = _in_runs(map(describe_anyway, _in_runs(models)))
     if query.order is None:
         return described
     return sorted(described, key=ORDERS[query.order], reverse=query.order != "name")
+
+
+def _in_runs(items: Iterable[Item]) -> Iterator[Item]:
+    """Many of one step in a row keep the processor's caches warm, and wake a reader less."""
+    rest = iter(items)
+    while run := list(islice(rest, _RUN)):
+        yield from run
 
 
 def _is_selected(model: ModelFolder, query: Query) -> bool:

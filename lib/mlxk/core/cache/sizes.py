@@ -24,5 +24,7 @@ def repository_sizes(repository: Repository, known: tuple[str, Sizes] | None = N
     seen = {inode for _, inode in sizes}
     snapshots = entries(f"{repository.path}/snapshots")
     folders = [f"{repository.path}/blobs", *(s.path for s in snapshots if s.name != commit)]
-    rest = [e for folder in folders for _, e in walk(folder) if e.inode() not in seen]
+    unseen = [e for folder in folders for e in entries(folder, but=seen)]
+    rest = [e for e in unseen if not e.is_dir(follow_symlinks=False)]
+    rest += [e for top in unseen if top.is_dir(follow_symlinks=False) for _, e in walk(top.path)]
     return sizes | by_identity(map(content_status, rest))

@@ -67,7 +67,11 @@ def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
         else:
             findings.add("missing_file", "config.json", "is missing, as is every other file")
         return findings
+    listed = {} if thorough or not model.listing else model.listing.files
     for name, status in model.files.items():
+        right = status and name in listed and listed[name].size == status.st_size
+        if right and status and stat.S_ISREG(status.st_mode):
+            continue  # all that a glance asks
         try:
             _inspect_file(model, name, status, thorough=thorough)
         except DamagedFile as damage:
