@@ -59,7 +59,7 @@ def read_bytes(path: str, limit: int = -1) -> bytes:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         parts = [os.read(descriptor, _BLOCK if limit < 0 else limit)]
-        while limit < 0 and len(parts[-1]) == _BLOCK:
+        while limit < 0 and parts[-1]:  # on a network volume, a short read is not the end
             parts.append(os.read(descriptor, _BLOCK))
         return b"".join(parts)
     except OSError as error:
