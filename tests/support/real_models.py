@@ -1,42 +1,45 @@
-"""Small published models, in a cache that belongs to the tests."""
+"""Published models, pinned by tests/data/models.lock, in a cache that belongs to the tests."""
 
 import fcntl
+import json
 import os
 import subprocess
 from pathlib import Path
 
-from support.commands import ROOT, SCRIPTS
+from support.commands import ROOT, SCRIPTS, as_bytes
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGE_CHAT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 WHISPER = "openai/whisper-tiny"
 WHISPER_BASE = "openai/whisper-base"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 BASE = "openai-community/gpt2"
 ALL = (CHAT, VISION, WHISPER, WHISPER_BASE, EMBEDDER, BASE)
+"""The suite's models. The benchmarks fetch their larger ones by name."""
 
 HOME = Path(os.environ.get("MLXK_TEST_MODELS") or ROOT / ".tools" / "models")
+_LOCK = ROOT / "tests" / "data" / "models.lock"
+_PINS = {pin["name"]: pin for pin in map(json.loads, _LOCK.read_text().splitlines())}
 _ONLINE = dict(os.environ)  # taken before conftest isolates this process
 
 
-def folder(name):
-    repository = HOME / "hub" / ("models--" + name.replace("/", "--"))
-    return repository / "snapshots" / (repository / "refs" / "main").read_text()
+def folder(name, home=HOME):
+    return home / "hub" / f"models--{name.replace('/', '--')}" / "snapshots" / _PINS[name]["hash"]
 
 
-def fetch():
+def fetch(names=ALL, home=HOME):
     """Pull the models that are not there yet. Returns the HF_HOME that holds them."""
-    HOME.mkdir(parents=True, exist_ok=True)
-    env = _ONLINE | {"HF_HOME": str(HOME), "HF_HUB_CACHE": str(HOME / "hub")}
-    with open(HOME / "fetch.lock", "w") as lock:
+    home.mkdir(parents=True, exist_ok=True)
+    env = _ONLINE | {"HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub")}
+    with open(home / "fetch.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if missing := [name for name in ALL if not _has_weights(name)]:
-            subprocess.run([SCRIPTS / "mlxk-pull", *missing], env=env, check=True)
-    return HOME
+        if missing := [_PINS[name] for name in names if not _is_current(name, home)]:
+            subprocess.run([SCRIPTS / "mlxk-pull"], input=as_bytes(missing), env=env, check=True)
+    return home
 
 
-def _has_weights(name):
-    try:
-        return (folder(name) / "model.safetensors").exists()
-    except FileNotFoundError:
-        return False
+def _is_current(name, home):
+    """A pull writes the ref last, so a ref that names the pinned commit means a whole model."""
+    ref = folder(name, home).parents[1] / "refs" / "main"
+    return ref.exists() and ref.read_text() == _PINS[name]["hash"]
