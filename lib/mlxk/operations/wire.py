@@ -32,12 +32,23 @@ class Ready:
         return cls(model.name, model.hash, exact)
 
 
-_EVENTS = {kind.__name__: kind for kind in (Ready, Delta, Completion, Vector, Window, Ending)}
+# Released clients know events by these tags, so they stay the same when a class is renamed.
+_EVENTS = {
+    "Ready": Ready,
+    "Delta": Delta,
+    "Completion": Completion,
+    "Vector": Vector,
+    "Window": Window,
+    "Ending": Ending,
+}
+_TAGS = {kind: tag for tag, kind in _EVENTS.items()}
 
 
 def encode(index: int, event: Any) -> bytes:
-    fields = event.fields() if isinstance(event, Failure) else event
-    line = {"index": index, "event": type(event).__name__, "fields": fields}
+    if isinstance(event, Failure):
+        line = {"index": index, "event": "Failure", "fields": event.fields()}
+    else:
+        line = {"index": index, "event": _TAGS[type(event)], "fields": event}
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 
