@@ -59,9 +59,9 @@ constraints: | $(UV)
 	    --no-header --no-annotate --extra all --group dev pyproject.toml -o constraints.txt
 
 clean:
-	rm -rf .venv .tools build dist lib/*.egg-info lib/mlxk/core/engine/cpu/*.so
+	rm -rf .venv .tools build dist lib/*.egg-info lib/mlxk/engine/cpu/*.so
 
-.venv/.ready: pyproject.toml constraints.txt $(wildcard lib/mlxk/core/engine/cpu/*.[ch]) | $(UV)
+.venv/.ready: pyproject.toml constraints.txt $(wildcard lib/mlxk/engine/cpu/*.[ch]) | $(UV)
 	"$(UV)" venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(INSTALL) --python .venv --reinstall-package mlxk --group dev -e '.[all]'
 	touch $@

@@ -17,7 +17,7 @@ os.environ.update(_environment)
 # Tests run side by side, and OpenBLAS's threads spin while they wait for a core.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-importlib.import_module("mlxk.core.engine")  # binds OpenBLAS before a test imports MLX
+importlib.import_module("mlxk.engine.device")  # binds OpenBLAS before a test imports MLX
 
 
 def pytest_xdist_setupnodes():

@@ -57,7 +57,7 @@ def test_layers_import_only_what_is_below_them():
 
 @pytest.mark.parametrize(
     ("library", "owner"),
-    [(r"mlx(_\w+)?", "mlxk.core.engine"), ("huggingface_hub", "mlxk.core.hub")],
+    [(r"mlx(_\w+)?", "mlxk.engine"), ("huggingface_hub", "mlxk.hub")],
 )
 def test_each_library_has_one_importer(library, owner):
     users = {m for m in TREES for i in imports(m) if re.fullmatch(library, i.split(".")[0])}

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from mlxk.core.audio.activity import Activity
-from mlxk.core.audio.recording import Recording
+from mlxk.engine.speech.recording import Recording
+from mlxk.engine.speech.voice_activity import Activity
 from support.sound import RATE, encode, silence, speech, write_wav
 from support.whisper import scripted_whisper
 

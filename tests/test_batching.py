@@ -6,11 +6,12 @@ import random
 
 import pytest
 
-from mlxk.core.engine.text import loader, padding
-from mlxk.core.engine.text.engine import TextEngine
-from mlxk.core.model.workspaces import open_folder
-from mlxk.operations.converse import Conversation
-from mlxk.operations.generate import Request, Settings
+from mlxk.core.models.workspaces import open_folder
+from mlxk.engine.text import loader, padding
+from mlxk.engine.text.engine import TextEngine
+from mlxk.engine.text.request import Request
+from mlxk.engine.text.sampling_params import Settings
+from mlxk.operations.chat import Conversation
 from support import tiny
 from support.real_models import CHAT
 

@@ -193,9 +193,10 @@ def test_a_failed_save_leaves_nothing_in_the_way_of_the_next_run(mlxk, model):
 
 
 def test_large_weights_are_cut_into_shards_that_the_index_names(tmp_path, model, monkeypatch):
-    from mlxk.core.engine.conversion import shards
-    from mlxk.operations import ModelName
-    from mlxk.operations.convert import Recipe, convert
+    from mlxk.core.models.names import ModelName
+    from mlxk.engine.convert import shards
+    from mlxk.engine.convert.recipe import Recipe
+    from mlxk.operations.convert import convert
 
     monkeypatch.setattr(shards, "SHARD_BYTES", 150_000)
     out = convert(ModelName(str(model)), Recipe(), str(tmp_path / "out")).path

@@ -7,7 +7,7 @@ import mlx.nn as nn
 import numpy as np
 import pytest
 
-from mlxk.core.engine import device
+from mlxk.engine import device
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not device.on_cpu(), reason="is for the Linux CPU"
@@ -30,7 +30,7 @@ def test_it_is_active():
 
 _PRODUCTS = """
 import itertools, numpy as np
-from mlxk.core.engine import device
+from mlxk.engine import device
 import mlx.core as mx
 random = np.random.default_rng(0)
 for m, n, k in itertools.product((1, 2, 9, 33, 65, 700), (1, 47, 601), (1, 64, 1100)):

@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 
-from mlxk.operations import Failure
+from mlxk.core.errors import Failure
 from mlxk.operations.unpack import unpack
 from support.commands import ROOT
 from support.transfers import contents

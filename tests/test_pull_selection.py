@@ -3,7 +3,7 @@
 import pytest
 
 from mlxk.core.errors import Failure
-from mlxk.core.hub.selection import Selection, choose
+from mlxk.hub.selection import Selection, choose
 
 SHARDS = "model-00001-of-00002.safetensors model-00002-of-00002.safetensors"
 QUANTS = "m-Q4.gguf m-Q8-00001-of-00002.gguf m-Q8-00002-of-00002.gguf README.md"

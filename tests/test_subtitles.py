@@ -8,7 +8,7 @@ import shutil
 import av
 import pytest
 
-from mlxk.core.engine.speech.segments import split
+from mlxk.engine.speech.segments import split
 from mlxk.output.subtitles import Subtitles
 from support.sound import speech, write_wav
 from support.whisper import scripted_whisper

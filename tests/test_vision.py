@@ -5,8 +5,8 @@ import io
 import pytest
 from PIL import ExifTags, Image, ImageDraw
 
-from mlxk.core.generation.images import open_image
-from mlxk.core.generation.request import ImageFile
+from mlxk.engine.text.images import open_image
+from mlxk.engine.text.request import ImageFile
 from support.real_models import VISION
 
 QUESTION = "What colour is the circle?"

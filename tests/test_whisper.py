@@ -11,11 +11,12 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
-from mlxk.core.engine.speech import decoding
-from mlxk.core.engine.speech.checkpoint import load_whisper
 from mlxk.core.errors import Failure
-from mlxk.operations.loading import LoadOptions, Plan, plan_load, ready_model
-from mlxk.operations.transcribe import SpeechOptions, Transcriber
+from mlxk.engine.speech import decoding
+from mlxk.engine.speech.checkpoint import load_whisper
+from mlxk.engine.speech.transcript import SpeechOptions
+from mlxk.operations.load import LoadOptions, Plan, plan_load, ready_model
+from mlxk.operations.transcribe import Transcriber
 from support import real_models
 from support.commands import SPEECH
 from support.real_models import WHISPER, WHISPER_BASE
@@ -28,7 +29,7 @@ PARK = "going to walk in the park."
 
 _STOCK = """
 import json, sys, wave
-import mlxk.core.engine, mlx_whisper, numpy
+import mlxk.engine.device, mlx_whisper, numpy
 samples = numpy.frombuffer(wave.open(sys.argv[2]).readframes(10**6), "int16") / numpy.float32(2**15)
 result = mlx_whisper.transcribe(samples, path_or_hf_repo=sys.argv[1], fp16=False, language="en")
 print(json.dumps(result))

@@ -2,8 +2,9 @@
 
 import re
 
-from mlxk.cli.items import Item, file_items
-from mlxk.operations import Failure, ModelName
+from mlxk.cli.input.items import Item, file_items
+from mlxk.core.errors import Failure
+from mlxk.core.models.names import ModelName
 
 _COMMENT = re.compile(r"#[^\r]*")
 _NOT_IN_A_NAME = re.compile(r"[^\w./@+#-]")

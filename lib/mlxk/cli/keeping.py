@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from mlxk.cli.parser import Parser
-from mlxk.operations import Keep
+from mlxk.core.models.keep_list import Keep
 
 
 def add_keep(parser: Parser) -> None:

@@ -4,8 +4,8 @@ import os
 from argparse import Namespace
 
 from mlxk.cli.parser import Parser, size
-from mlxk.operations import Failure
-from mlxk.operations.loading import LoadOptions
+from mlxk.core.errors import Failure
+from mlxk.operations.load import LoadOptions
 
 
 def add_loading(parser: Parser) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NoReturn
 
 from mlxk import __version__
-from mlxk.operations import Failure
+from mlxk.core.errors import Failure
 
 _HELP_WIDTH = 78  # to find the terminal's, argparse imports shutil and three compressors
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mlxk.cli.jobs import Job, JobInput
+from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.sink import Streamed
-from mlxk.operations import Failure, as_failure
-from mlxk.operations.worker import Loaded, is_partial
+from mlxk.core.errors import Failure, as_failure
+from mlxk.engine.base import Loaded, is_partial
 from mlxk.output.progress import Bar
 
 _READ_AHEAD = 512

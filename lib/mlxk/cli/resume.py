@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from mlxk.operations import Failure
+from mlxk.core.errors import Failure
 from mlxk.output.envelope import is_envelope, is_result
 from mlxk.output.streams import Outlet
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from mlxk.cli.parser import Parser
 from mlxk.cli.sink import Form, Sink
-from mlxk.operations import Failure, as_failure, notices
+from mlxk.core.errors import Failure, as_failure
+from mlxk.core.progress import notices
 from mlxk.output.streams import Outlet, ReaderGone, claim_stdout, complain
 
 

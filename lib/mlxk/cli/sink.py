@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from mlxk.operations import Failure
+from mlxk.core.errors import Failure
 from mlxk.output import envelope
 from mlxk.output.envelope import Record
 from mlxk.output.streams import Outlet, complain

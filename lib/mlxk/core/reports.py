@@ -10,8 +10,8 @@ from typing import Any
 import orjson
 
 from mlxk.core.errors import Failure
-from mlxk.core.model import roles
-from mlxk.core.model.folder import ModelFolder
+from mlxk.core.models import file_roles
+from mlxk.core.models.folder import ModelFolder
 
 VERSION = 1
 
@@ -40,7 +40,7 @@ def revision(model: ModelFolder) -> str:
         return model.hash
     from hashlib import sha256
 
-    used = {name: s for name, s in model.files.items() if s and not roles.is_incidental(name)}
+    used = {name: s for name, s in model.files.items() if s and not file_roles.is_incidental(name)}
     files = sorted((name, status.st_size, status.st_mtime_ns) for name, status in used.items())
     return "files:" + sha256(repr(files).encode()).hexdigest()[:32]
 

@@ -4,18 +4,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlxk.core.cache.location import hub_is_offline
-from mlxk.core.copying import copy_files
-from mlxk.core.disk import require_space
 from mlxk.core.errors import Failure
-from mlxk.core.model import building, manifest
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.integrity import require_healthy
-from mlxk.core.model.inventory import blob_names
-from mlxk.core.model.manifest import Provenance
-from mlxk.core.model.names import ModelName
-from mlxk.core.model.workspaces import open_folder, workspace_home
+from mlxk.core.fs.copy import copy_files
+from mlxk.core.fs.disk import require_space
+from mlxk.core.health.integrity import require_healthy
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.names import ModelName
+from mlxk.core.models.workspaces import open_folder, workspace_home
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.operations.making import Made, find_source, made, short_name
+from mlxk.core.workspace import builder, manifest
+from mlxk.core.workspace.inventory import blob_names
+from mlxk.core.workspace.manifest import Provenance
+from mlxk.operations.sources import Made, find_source, made, short_name
 
 
 @dataclass(frozen=True)
@@ -67,18 +67,18 @@ def _cloned_from(workspace: ModelFolder) -> ModelName | None:
 
 
 def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Made:
-    target, label = options.target(source.name), building.label(source)
-    building.check_outside(target, [source])
+    target, label = options.target(source.name), builder.label(source)
+    builder.check_outside(target, [source])
     if options.checked or not source.files:
         require_healthy(source)
-    step = building.step_from(source, "clone", progress)
-    if building.is_made(target, step, progress):
+    step = builder.step_from(source, "clone", progress)
+    if builder.is_made(target, step, progress):
         return made(open_folder(target), "unchanged", label)
     has_hashes = options.checked and source.repository
-    building.build(
+    builder.build(
         target,
         manifest.provenance(source).then(step),
-        lambda folder: copy_files(source, building.tracked_files(source), folder, progress),
+        lambda folder: copy_files(source, builder.tracked_files(source), folder, progress),
         progress,
         healthy=options.checked,
         verify=(lambda contents: blob_names(source, contents)) if has_hashes else None,
@@ -87,23 +87,23 @@ def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Mad
 
 
 def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> Made:
-    from mlxk.core.hub import remote, selection, session, transfer
+    from mlxk.hub import download, revision, selection, session
 
     target = options.target(wanted.name)
-    building.check_outside(target, [])
+    builder.check_outside(target, [])
     session.set_patience()
-    revision = remote.fetch_revision(wanted.name, wanted.wanted)
+    revision = revision.fetch_revision(wanted.name, wanted.wanted)
     label = f"{revision.name}@{revision.commit}"
     step = {"operation": "clone", "source": label}
-    if building.is_made(target, step, progress):
+    if builder.is_made(target, step, progress):
         return made(open_folder(target), "unchanged", label)
     files = selection.choose(revision.name, revision.files, selection.Selection())
     size = sum(revision.files[file].size for file in files)
     require_space(target.resolve().parent, size, revision.name)
-    building.build(
+    builder.build(
         target,
         Provenance(revision.name, revision.commit, [step]),
-        lambda folder: transfer.into_folder(revision, files, folder, progress),
+        lambda folder: download.into_folder(revision, files, folder, progress),
         progress,
         healthy=options.checked,
     )

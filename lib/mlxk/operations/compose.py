@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from mlxk.core.errors import Failure
-from mlxk.core.generation.request import ImageFile, Message, Request, checked_messages
-from mlxk.core.generation.settings import Settings
+from mlxk.engine.text.request import ImageFile, Message, Request, checked_messages
+from mlxk.engine.text.sampling_params import Settings
 
 MAX_IMAGE_BYTES = 50 * 2**20
 

@@ -4,23 +4,22 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from mlxk.core.copying import copy_files
-from mlxk.core.disk import require_space
 from mlxk.core.errors import Failure
-from mlxk.core.model import building, manifest, roles, traits
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.indexing import INDEX, build_index
-from mlxk.core.model.integrity import require_healthy
-from mlxk.core.model.inventory import blob_names, inventory, size_of
-from mlxk.core.model.names import ModelName
-from mlxk.core.model.recipe import BITS, DTYPES, MIXES, MODES, Recipe
-from mlxk.core.model.support import why_not_runnable
-from mlxk.core.model.workspaces import open_folder, workspace_home
+from mlxk.core.fs.copy import copy_files
+from mlxk.core.fs.disk import require_space
+from mlxk.core.health.indexing import INDEX, build_index
+from mlxk.core.health.integrity import require_healthy
+from mlxk.core.models import file_roles, traits
+from mlxk.core.models.compatibility import why_not_runnable
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.names import ModelName
+from mlxk.core.models.workspaces import open_folder, workspace_home
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.operations.loading import refused_code
-from mlxk.operations.making import Made, find_source, made, short_name
-
-__all__ = ["BITS", "DTYPES", "MIXES", "MODES", "Recipe", "convert"]
+from mlxk.core.workspace import builder, manifest
+from mlxk.core.workspace.inventory import blob_names, inventory, size_of
+from mlxk.engine.convert.recipe import Recipe
+from mlxk.operations.load import refused_code
+from mlxk.operations.sources import Made, find_source, made, short_name
 
 _SUPERSEDED = re.compile(
     r"config\.json|hf_quant_config\.json|quantize_config\.json|[^/]*\.index\.json"
@@ -43,22 +42,22 @@ def convert(
 
     source = find_source(wanted, result_name)
     target = Path(output) if output else workspace_home() / result_name(source.name)
-    building.check_outside(target, [source])
+    builder.check_outside(target, [source])
     require_healthy(source)
     if not recipe.repair_index:
         _require_convertible(source, recipe, trusted)
-    step = building.step_from(source, "convert", progress) | {"settings": recipe.settings()}
-    if building.is_made(target, step, progress):
-        return made(open_folder(target), "unchanged", building.label(source))
+    step = builder.step_from(source, "convert", progress) | {"settings": recipe.settings()}
+    if builder.is_made(target, step, progress):
+        return made(open_folder(target), "unchanged", builder.label(source))
     provenance = manifest.provenance(source).then(step)
     if recipe.repair_index:
         fill = _plan_repair(source, progress)
     else:
         fill = _plan_conversion(source, recipe, target, trusted, progress)
     if source.repository:  # damage would be beyond finding once the weights are rewritten
-        blob_names(source, inventory(source, building.tracked_files(source), progress))
-    building.build(target, provenance, fill, progress)
-    return made(open_folder(target), "converted", building.label(source))
+        blob_names(source, inventory(source, builder.tracked_files(source), progress))
+    builder.build(target, provenance, fill, progress)
+    return made(open_folder(target), "converted", builder.label(source))
 
 
 def _require_convertible(source: ModelFolder, recipe: Recipe, trusted: bool) -> None:
@@ -79,7 +78,7 @@ def _plan_repair(source: ModelFolder, progress: Progress) -> Callable[[Path], No
     if not shards:
         raise _unsupported(source, "has no safetensors weights, so there is nothing to index")
     index = build_index(source.path, shards)
-    names = [name for name in building.tracked_files(source) if name != INDEX]
+    names = [name for name in builder.tracked_files(source) if name != INDEX]
 
     def fill(folder: Path) -> None:
         copy_files(source, names, folder, progress)
@@ -91,10 +90,10 @@ def _plan_repair(source: ModelFolder, progress: Progress) -> Callable[[Path], No
 def _plan_conversion(
     source: ModelFolder, recipe: Recipe, target: Path, trusted: bool, progress: Progress
 ) -> Callable[[Path], None]:
-    from mlxk.core.engine.conversion.converting import Conversion
+    from mlxk.engine.convert.conversion import Conversion
 
     conversion = Conversion(source, recipe, trusted=trusted)
-    names = [name for name in building.tracked_files(source) if _is_carried(source, name)]
+    names = [name for name in builder.tracked_files(source) if _is_carried(source, name)]
     require_space(target.resolve().parent, conversion.size + size_of(source, names), source.name)
 
     def fill(folder: Path) -> None:
@@ -108,7 +107,7 @@ def _is_carried(source: ModelFolder, name: str) -> bool:
     """All but the old weights, in whatever format, and the files that describe them."""
     if name in traits.weight_files(source) or _SUPERSEDED.fullmatch(name):
         return False
-    return name.endswith(".safetensors") or not roles.is_weights(name)
+    return name.endswith(".safetensors") or not file_roles.is_weights(name)
 
 
 def _unsupported(source: ModelFolder, what: str) -> Failure:

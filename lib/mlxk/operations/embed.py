@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlxk.core.errors import Failure, as_failure
-from mlxk.core.model import traits
-from mlxk.core.model.folder import ModelFolder
+from mlxk.core.models import traits
+from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.operations.loading import LoadOptions, Plan, loading, plan_load, ready_model
-from mlxk.operations.worker import Loaded
+from mlxk.engine.base import Loaded
+from mlxk.operations.load import LoadOptions, Plan, loading, plan_load, ready_model
 
 KINDS: tuple[traits.Kind, ...] = ("embedding",)
 BATCH_SIZE = 64
@@ -65,7 +65,7 @@ class Embedder:
     def __init__(self, model: ModelFolder, plan: Plan, width: int, *, trusted: bool = False):
         _require_known_modules(model)
         with loading(model):
-            from mlxk.core.engine.embedding import Encoder
+            from mlxk.engine.embedding.encoder import Encoder
 
             self._encoder = Encoder(model, trusted=trusted, widen=plan.widen)
         self._settings = model.settings("config_sentence_transformers.json")
@@ -98,7 +98,7 @@ class Embedder:
         ]
 
     def _sorted(self) -> list[dict[int, tuple[list[int], bool]]]:
-        from mlxk.core.engine.embedding import batches
+        from mlxk.engine.embedding.encoder import batches
 
         keys, texts = list(self._arrived), list(self._arrived.values())
         self._arrived = {}

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlxk.core.errors import Failure
-from mlxk.core.generation.request import Completion, Delta, ImageFile, Request, checked_messages
-from mlxk.core.generation.settings import Settings
-from mlxk.core.model import traits
-from mlxk.core.model.folder import ModelFolder
+from mlxk.core.models import traits
+from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.operations.loading import LoadOptions, Plan, loading, plan_load, ready_model
-from mlxk.operations.worker import Loaded, Worker
-
-__all__ = ["Completion", "Delta", "ImageFile", "Request", "Settings", "checked_messages"]
+from mlxk.engine.base import Loaded, Worker
+from mlxk.engine.text.request import Completion, Request
+from mlxk.operations.load import LoadOptions, Plan, loading, plan_load, ready_model
 
 KINDS: tuple[traits.Kind, ...] = ("text", "vision")
 
@@ -74,7 +71,7 @@ def start(
     model = ready_model(name, KINDS, load, progress)
     shares = 1
     if options.sharded:
-        from mlxk.core.engine.text.lockstep import rank_count
+        from mlxk.engine.text.distributed import rank_count
 
         shares = rank_count()
     worker = open_engine(model, plan_load(model, load, shares), options)
@@ -87,7 +84,7 @@ def open_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Worke
             return _text_engine(model, plan, options)
         if options.sharded:
             raise Failure("unsupported_model", "only text models can be sharded", name=model.name)
-        from mlxk.core.engine.text.vision import VisionEngine
+        from mlxk.engine.text.vision import VisionEngine
 
         return VisionEngine(
             model,
@@ -99,8 +96,8 @@ def open_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Worke
 
 
 def _text_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Worker:
-    from mlxk.core.engine.text import loader
-    from mlxk.core.engine.text.engine import TextEngine
+    from mlxk.engine.text import loader
+    from mlxk.engine.text.engine import TextEngine
 
     if options.sharded:
         parts = loader.load_sharded(model, trusted=options.trust_remote_code, widen=plan.widen)
@@ -110,7 +107,7 @@ def _text_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Work
         )
     kv_tokens, prefix_bytes = plan.kv_tokens, plan.prefix_bytes if options.prefix_cache else 0
     if options.sharded:
-        from mlxk.core.engine.text.lockstep import least
+        from mlxk.engine.text.distributed import least
 
         # Every rank has to make the same decisions, whatever memory it has.
         kv_tokens, prefix_bytes = least(kv_tokens or 0) or None, 0

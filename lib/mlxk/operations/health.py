@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mlxk.core.model import integrity
-from mlxk.core.model.description import Model, describe
-from mlxk.core.model.findings import Finding
-from mlxk.core.model.lookup import Catalogue
-from mlxk.core.model.names import ModelName
-from mlxk.core.model.survey import all_names
+from mlxk.core.health import integrity
+from mlxk.core.health.findings import Finding
+from mlxk.core.models.description import Model, describe
+from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.names import ModelName
 from mlxk.core.progress import Progress
-
-__all__ = ["Catalogue", "Checked", "all_names", "check"]
 
 
 @dataclass(frozen=True, kw_only=True)

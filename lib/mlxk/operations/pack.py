@@ -5,20 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlxk.core import staging
-from mlxk.core.disk import require_space
 from mlxk.core.errors import Failure
-from mlxk.core.model import building
-from mlxk.core.model.description import describe
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.integrity import require_healthy
-from mlxk.core.model.inventory import blob_names, inventory, regular_files
-from mlxk.core.model.lookup import Catalogue
-from mlxk.core.model.names import ModelName
-from mlxk.core.pack import writing
-from mlxk.core.pack.contents import PackedFile, PackedModel, validate
+from mlxk.core.fs import staging
+from mlxk.core.fs.disk import require_space
+from mlxk.core.health.integrity import require_healthy
+from mlxk.core.models.description import describe
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.names import ModelName
+from mlxk.core.pack import writer
+from mlxk.core.pack.manifest import PackedFile, PackedModel, validate
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.operations.making import Made, short_name
+from mlxk.core.workspace import builder
+from mlxk.core.workspace.inventory import blob_names, inventory, regular_files
+from mlxk.operations.sources import Made, short_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +47,16 @@ class Packer:
     def send(self, write: Callable[[bytes], object]) -> None:
         """With no models there is no stream."""
         if cargo := self._cargo():
-            self._progress.expect(writing.stream_size(cargo))
-            for chunk in writing.stream(cargo, self._progress):
+            self._progress.expect(writer.stream_size(cargo))
+            for chunk in writer.stream(cargo, self._progress):
                 write(chunk)
 
     def save(self, file: str) -> list[Packed]:
         cargo, target = self._cargo(), Path(os.path.abspath(file))
         if not cargo:
             return []
-        building.check_outside(target, list(cargo.values()))
-        place, size = target.resolve(), writing.stream_size(cargo)
+        builder.check_outside(target, list(cargo.values()))
+        place, size = target.resolve(), writer.stream_size(cargo)
         staging.sweep(place.parent)
         if exists := os.path.lexists(target):
             if not (target.is_file() and target.stat().st_size == size and self._equals(target)):
@@ -69,17 +69,17 @@ class Packer:
                 staging.publish(folder / "pack", place)
         action = "unchanged" if exists else "packed"
         return [
-            Packed(**vars(describe(m)), action=action, source=building.label(m), file=target)
+            Packed(**vars(describe(m)), action=action, source=builder.label(m), file=target)
             for m in cargo.values()
         ]
 
-    def _cargo(self) -> writing.Cargo:
+    def _cargo(self) -> writer.Cargo:
         return dict(self._models[folder] for folder in sorted(self._models))
 
     def _equals(self, target: Path) -> bool:
         self._progress.expect(target.stat().st_size)
         with open(target, "rb") as file:
-            chunks = writing.stream(self._cargo(), self._progress)
+            chunks = writer.stream(self._cargo(), self._progress)
             return all(file.read(len(chunk)) == chunk for chunk in chunks)
 
 

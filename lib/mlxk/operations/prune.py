@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mlxk.core.cache.leftovers import Kind, Leftover, clear_repository, clear_staging, clear_store
 from mlxk.core.cache.location import cache_root
 from mlxk.core.cache.removal import Remover
 from mlxk.core.cache.repository import repositories
 from mlxk.core.errors import Failure, as_failure
-from mlxk.core.model.keeping import Keep
+from mlxk.core.models.keep_list import Keep
+from mlxk.operations.leftovers import Kind, Leftover, clear_repository, clear_staging, clear_store
 
 
 @dataclass(frozen=True)

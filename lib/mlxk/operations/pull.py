@@ -6,20 +6,18 @@ from typing import Literal
 
 from mlxk.core.cache import locks
 from mlxk.core.cache.repository import Repository
-from mlxk.core.disk import free_bytes
 from mlxk.core.errors import Failure
-from mlxk.core.hub.selection import Selection
-from mlxk.core.hub.target import Target
-from mlxk.core.model.description import Model, describe, describe_anyway
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.integrity import check
-from mlxk.core.model.lookup import Catalogue, open_revision
-from mlxk.core.model.memory import available_bytes, stored_bytes
-from mlxk.core.model.names import ModelName, is_path, is_repository_name
-from mlxk.core.model.workspaces import open_folder, workspace_home
+from mlxk.core.fs.disk import free_bytes
+from mlxk.core.health.integrity import check
+from mlxk.core.models.description import Model, describe, describe_anyway
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.lookup import Catalogue, open_revision
+from mlxk.core.models.memory import available_bytes, stored_bytes
+from mlxk.core.models.names import ModelName, is_path, is_repository_name
+from mlxk.core.models.workspaces import open_folder, workspace_home
 from mlxk.core.progress import UNWATCHED, Progress, notices
-
-__all__ = ["Catalogue", "PullOptions", "Pulled", "Selection", "fetch_for_use", "pull"]
+from mlxk.hub.selection import Selection
+from mlxk.hub.target import Target
 
 Action = Literal["downloaded", "updated", "repaired", "unchanged", "skipped"]
 
@@ -92,17 +90,17 @@ def _has_commit(target: Target, options: PullOptions) -> bool:
 
 
 def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before: bool) -> Pulled:
-    from mlxk.core.hub import planning, pulling, remote, session
+    from mlxk.hub import pull_plan, revision, session, snapshot
 
     repository, patience = target.repository, session.set_patience(options.timeout)
-    revision = remote.fetch_revision(repository.name, target.revision)
+    revision = revision.fetch_revision(repository.name, target.revision)
     target = target.at(revision.commit)
 
-    def prepare() -> tuple[planning.Plan, Action]:
-        plan = planning.plan_pull(
+    def prepare() -> tuple[pull_plan.Plan, Action]:
+        plan = pull_plan.plan_pull(
             revision, options.selection, deep=options.repair, as_before=as_before, progress=progress
         )
-        pulling.preflight(repository, plan, check_space=not options.dry_run)
+        snapshot.preflight(repository, plan, check_space=not options.dry_run)
         if target.moves_a_ref():
             return plan, "updated"
         if plan.is_repair:
@@ -120,7 +118,7 @@ def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before
         prepare()  # a refusal must not leave even a lock file
     with locks.changing(repository, patience):
         plan, action = prepare()
-        fetched = pulling.carry_out(repository, plan, patience, progress)
+        fetched = snapshot.carry_out(repository, plan, patience, progress)
         return _finish(target, action, fetched, options)
 
 

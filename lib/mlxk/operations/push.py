@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 from mlxk.core.cache.listing import Published
 from mlxk.core.errors import Failure
-from mlxk.core.hashing import git_blob_id
-from mlxk.core.model import building, roles, traits
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.ignoring import OURS, ignored_files
-from mlxk.core.model.integrity import require_healthy
-from mlxk.core.model.inventory import Content, blob_names, inventory
-from mlxk.core.model.lookup import Catalogue
-from mlxk.core.model.names import ModelName, is_repository_name
+from mlxk.core.fs.hashing import git_blob_id
+from mlxk.core.health.integrity import require_healthy
+from mlxk.core.models import file_roles, traits
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.names import ModelName, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
+from mlxk.core.workspace import builder
+from mlxk.core.workspace.ignoring import OURS, ignored_files
+from mlxk.core.workspace.inventory import Content, blob_names, inventory
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,11 @@ class _Offer:
 
 def push(wanted: ModelName, options: PushOptions, progress: Progress = UNWATCHED) -> Pushed:
     offer = _offer(Catalogue().find(wanted), progress)
-    from mlxk.core.hub import upload
+    from mlxk.hub import upload
 
     with upload.signed_in(options.repository):
         pushed = _send(offer, options)
-    if strays := [name for name in pushed.remote_only if roles.is_weights(name)]:
+    if strays := [name for name in pushed.remote_only if file_roles.is_weights(name)]:
         cause = f"{pushed.name} has weights that {offer.model.name} lacks ({', '.join(strays)})"
         notices.warning(f"{cause}; loaders may read them too, so delete them on the hub")
     return pushed
@@ -84,7 +85,7 @@ def push(wanted: ModelName, options: PushOptions, progress: Progress = UNWATCHED
 
 def _offer(model: ModelFolder, progress: Progress) -> _Offer:
     require_healthy(model)
-    names = [name for name in building.tracked_files(model) if name != OURS]
+    names = [name for name in builder.tracked_files(model) if name != OURS]
     ignored = ignored_files(model, names)
     needed = {"config.json", *traits.weight_files(model)}
     if lost := sorted(needed & {*ignored}) or (ignored if ignored == names else []):
@@ -97,7 +98,7 @@ def _offer(model: ModelFolder, progress: Progress) -> _Offer:
 
 
 def _send(offer: _Offer, options: PushOptions) -> Pushed:
-    from mlxk.core.hub import upload
+    from mlxk.hub import upload
 
     name, branch = options.repository, options.branch
     there = upload.look_at(name, branch)
@@ -150,7 +151,7 @@ def _plan(
         hash=None,
         url="",
         action="pushed",
-        source=building.label(offer.model),
+        source=builder.label(offer.model),
         added=[name for name in lacking if name not in published],
         changed=[name for name in lacking if name in published],
         upload_bytes=sum(offer.contents[name].size for name in lacking),

@@ -9,17 +9,15 @@ from mlxk.core.cache.eraser import Eraser
 from mlxk.core.cache.removal import Remover
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
-from mlxk.core.model import roles
-from mlxk.core.model.description import Model, describe_anyway
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.keeping import Keep
-from mlxk.core.model.lookup import Catalogue, open_revision
-from mlxk.core.model.manifest import MANIFESTS, has_manifest
-from mlxk.core.model.names import ModelName
-from mlxk.core.model.survey import whole_model
+from mlxk.core.models import file_roles
+from mlxk.core.models.description import Model, describe_anyway
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.keep_list import Keep
+from mlxk.core.models.lookup import Catalogue, open_revision
+from mlxk.core.models.names import ModelName
+from mlxk.core.models.survey import whole_model
 from mlxk.core.progress import notices
-
-__all__ = ["Model", "Removal", "Removed"]
+from mlxk.core.workspace.manifest import MANIFESTS, has_manifest
 
 Action = Literal["deleted", "skipped"]
 
@@ -93,7 +91,11 @@ def _erase_workspace(folder: Path, eraser: Eraser) -> int:
     """It stops passing for healthy with the first file, and is a workspace until the last."""
 
     def turn(path: Path) -> tuple[bool, ...]:
-        return path.name in MANIFESTS, path.name != "config.json", not roles.is_weights(path.name)
+        return (
+            path.name in MANIFESTS,
+            path.name != "config.json",
+            not file_roles.is_weights(path.name),
+        )
 
     contents = [] if folder.is_symlink() else sorted(folder.iterdir(), key=turn)
     return sum(map(eraser.erase, [*contents, folder]))

@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlxk.core import reports
-from mlxk.core.model import roles, traits
-from mlxk.core.model.description import Model, describe, last_modified, size_bytes, timestamp
-from mlxk.core.model.findings import DamagedFile
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.integrity import glance
-from mlxk.core.model.lookup import Catalogue
-from mlxk.core.model.memory import Footprint, available_bytes, footprint
-from mlxk.core.model.names import ModelName
-from mlxk.core.model.survey import revisions_of
-from mlxk.operations.loading import fit
-
-__all__ = ["Catalogue", "Shown", "show"]
+from mlxk.core.health.findings import DamagedFile
+from mlxk.core.health.integrity import glance
+from mlxk.core.models import file_roles, traits
+from mlxk.core.models.description import Model, describe, last_modified, size_bytes, timestamp
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.memory import Footprint, available_bytes, footprint
+from mlxk.core.models.names import ModelName
+from mlxk.core.models.survey import revisions_of
+from mlxk.operations.load import fit
 
 _LICENSE = r"""^{}:(?:\s*[-\[])? *['"]?(\w[^'",\]#\r\n]*)"""
 
@@ -78,7 +76,7 @@ def _footprint(model: ModelFolder) -> Footprint | None:
     """With a shard missing, the rest would give too small a figure."""
     if not traits.weight_files(model):
         return None
-    if any(roles.is_weights(problem.file or "") for problem in glance(model).problems):
+    if any(file_roles.is_weights(problem.file or "") for problem in glance(model).problems):
         return None
     try:
         return footprint(model)

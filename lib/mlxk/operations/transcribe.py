@@ -5,25 +5,11 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import IO, Protocol
 
-from mlxk.core.audio.transcript import RATE, Ending, Segment, SpeechOptions, Window, Word
-from mlxk.core.disk import replace_file
 from mlxk.core.extras import require_extra
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.progress import notices
-from mlxk.operations.loading import Plan, loading
-
-__all__ = [
-    "Ending",
-    "Segment",
-    "SpeechOptions",
-    "Transcriber",
-    "Transcribes",
-    "Window",
-    "Word",
-    "default_model",
-    "notices",
-    "save",
-]
+from mlxk.core.fs.disk import replace_file
+from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.speech.transcript import RATE, Ending, SpeechOptions, Window
+from mlxk.operations.load import Plan, loading
 
 Steps = Generator[Window | Ending, None, None]
 
@@ -32,7 +18,7 @@ def default_model(*, translate: bool = False) -> str:
     """The user's choice, or else the best that runs at a fair speed on this device."""
     if chosen := os.environ.get("MLXK_TRANSCRIBE_MODEL"):
         return chosen
-    from mlxk.core.engine import device
+    from mlxk.engine import device
 
     if device.on_cpu():
         return "openai/whisper-base"
@@ -61,13 +47,13 @@ class Transcriber:
         require_extra("audio")
         self.name, self.hash = model.name, model.hash
         with loading(model):
-            from mlxk.core.engine.speech import listener
+            from mlxk.engine.speech import window_decoder
 
-            self._model = listener.load(model.path, widen=plan.widen)
+            self._model = window_decoder.load(model.path, widen=plan.widen)
 
     def check(self, options: SpeechOptions) -> str | None:
         """Refuse what this model cannot do. Returns the language's code, if that is settled."""
-        from mlxk.core.engine.speech.listener import language_code
+        from mlxk.engine.speech.window_decoder import language_code
 
         return language_code(self._model, self.name, options)
 
@@ -76,14 +62,16 @@ class Transcriber:
 
         Another thread reads `audio`. Give a pipe unbuffered, or closing it waits for its writer.
         """
-        from mlxk.core.audio.recording import Recording
-        from mlxk.core.engine.speech.listener import WINDOW, Listener
+        from mlxk.engine.speech.recording import Recording
+        from mlxk.engine.speech.window_decoder import WINDOW, Listener
 
         listener = Listener(self._model, options, self.check(options))
         with Recording(audio) as recording:
-            while len(samples := recording.window(listener.position, WINDOW)):
-                segments = listener.hear(samples)
-                position = round(listener.position / RATE, 3)
-                yield Window(segments, listener.language, position, recording.decoder.expected)
-        warnings = recording.decoder.warnings + listener.warnings
-        yield Ending(listener.language, round(listener.position / RATE, 3), warnings)
+            while len(samples := recording.window(window_decoder.position, WINDOW)):
+                segments = window_decoder.hear(samples)
+                position = round(window_decoder.position / RATE, 3)
+                yield Window(
+                    segments, window_decoder.language, position, recording.decoder.expected
+                )
+        warnings = recording.decoder.warnings + window_decoder.warnings
+        yield Ending(window_decoder.language, round(window_decoder.position / RATE, 3), warnings)

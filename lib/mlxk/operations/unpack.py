@@ -5,10 +5,10 @@ from io import BufferedReader
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.pack import into_cache, into_workspace
-from mlxk.core.pack.contents import PackedModel
-from mlxk.core.pack.reading import BrokenPack, PackReader, has_more
+from mlxk.core.pack.manifest import PackedModel
+from mlxk.core.pack.reader import BrokenPack, PackReader, has_more
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.operations.making import Made, made
+from mlxk.operations.sources import Made, made
 
 
 def unpack(

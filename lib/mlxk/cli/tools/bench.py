@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlxk.cli import options
-from mlxk.cli.items import Item, each, file_items, model_items
+from mlxk.cli.input.items import Item, each, file_items, model_items
 from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure
-from mlxk.operations.loading import LoadOptions
+from mlxk.core.errors import Failure
+from mlxk.operations.load import LoadOptions
 from mlxk.output.progress import Bar
 
 _EXAMPLES = ["mlxk-ls | mlxk-bench --save | mlxk-fmt", "mlxk-bench --import their-reports.jsonl"]
@@ -42,7 +42,8 @@ def _imported(args: Namespace) -> Iterator[Any]:
 
 
 def work(args: Namespace) -> Iterator[Any]:
-    from mlxk.operations.bench import Catalogue, bench
+    from mlxk.core.models.lookup import Catalogue
+    from mlxk.operations.bench import bench
 
     if args.merge is not None:
         yield from _imported(args)

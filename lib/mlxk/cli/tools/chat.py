@@ -8,12 +8,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from mlxk.cli import generation
+from mlxk.cli import generation_options
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure, notices
-from mlxk.operations.converse import Conversation
-from mlxk.operations.generate import Completion
+from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
+from mlxk.engine.text.request import Completion
+from mlxk.operations.chat import Conversation
 from mlxk.output.streams import complain
 from mlxk.output.wording import printable
 
@@ -26,7 +27,7 @@ def parser() -> Parser:
         "mlxk-chat SmolLM2 --system 'Answer in one sentence.' --temperature 0.7",
     ]
     parser = Parser("chat", "Talk with a model on a terminal.", examples, records=False)
-    generation.add_generation(parser)
+    generation_options.add_generation(parser)
     return parser
 
 
@@ -69,9 +70,9 @@ def work(args: Namespace) -> Iterator[Any]:
 
     if "libedit" not in str(readline.__doc__):  # macOS's has no such setting
         readline.parse_and_bind("set enable-bracketed-paste on")  # pasted lines are one turn
-    generation.check_engine_flags(args)
-    settings = generation.settings_of(vars(args))
-    model = generation.start(args, batch_size=1)
+    generation_options.check_engine_flags(args)
+    settings = generation_options.settings_of(vars(args))
+    model = generation_options.start(args, batch_size=1)
     conversation = Conversation(model.worker, settings, args.system)
     keys = "Ctrl-C stops an answer, /clear forgets, Ctrl-D leaves."
     args.stdout.write(f"{printable(model.name)}. {keys}\n".encode(errors="replace"))

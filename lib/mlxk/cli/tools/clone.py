@@ -4,10 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.items import Item, each, model_items
+from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure
+from mlxk.core.errors import Failure
 from mlxk.operations.clone import CloneOptions, clone
 from mlxk.output.progress import Bar
 

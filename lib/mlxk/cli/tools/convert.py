@@ -4,12 +4,13 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.items import Item, each, model_items
+from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.options import add_remote_code
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure
-from mlxk.operations.convert import BITS, DTYPES, MIXES, MODES, Recipe, convert
+from mlxk.core.errors import Failure
+from mlxk.engine.convert.recipe import BITS, DTYPES, MIXES, MODES, Recipe
+from mlxk.operations.convert import convert
 from mlxk.output.progress import Bar
 
 

@@ -6,16 +6,18 @@ from io import BufferedReader
 from typing import Any
 
 from mlxk.cli import options
-from mlxk.cli.generation import operand_text
-from mlxk.cli.items import Input, Item
-from mlxk.cli.jobs import Job, as_jobs, sniff, stream_items
-from mlxk.cli.lines import open_stdin
+from mlxk.cli.generation_options import operand_text
+from mlxk.cli.input.items import Input, Item
+from mlxk.cli.input.jobs import Job, as_jobs, sniff, stream_items
+from mlxk.cli.input.lines import open_stdin
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.cli.pipeline import Stages, in_order
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure, embed, notices
+from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
+from mlxk.engine.base import Loaded
+from mlxk.operations import embed
 from mlxk.operations.embed import Embedded, Passage, Vector
-from mlxk.operations.worker import Loaded
 from mlxk.output.progress import Bar
 
 _EXAMPLES = [
@@ -56,7 +58,7 @@ def _stdin_items(stdin: BufferedReader, form: str | None) -> Iterator[Input]:
 
 def _start(args: Namespace) -> Loaded:
     if args.server:
-        from mlxk.operations import remote
+        from mlxk.engine import remote
 
         return remote.embedder(args.server, args.model)
     width = args.batch_size or embed.BATCH_SIZE

@@ -4,8 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.items import Item, each, read_items
-from mlxk.cli.lines import numbered_lines, open_stdin
+from mlxk.cli.input.items import Item, each, read_items
+from mlxk.cli.input.lines import numbered_lines, open_stdin
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Relayed

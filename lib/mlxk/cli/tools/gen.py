@@ -7,19 +7,22 @@ from typing import Any
 
 import orjson
 
-from mlxk.cli import generation, options
-from mlxk.cli.generation import operand_text
-from mlxk.cli.jobs import Job, JobInput, as_jobs
-from mlxk.cli.lines import decode
+from mlxk.cli import generation_options, options
+from mlxk.cli.generation_options import operand_text
+from mlxk.cli.input.jobs import Job, JobInput, as_jobs
+from mlxk.cli.input.lines import decode
+from mlxk.cli.input.prompts import prompt_items
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.cli.pipeline import Stages, in_order
-from mlxk.cli.prompts import prompt_items
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Streamed
-from mlxk.operations import Failure, as_failure, notices, shard
+from mlxk.core.errors import Failure, as_failure
+from mlxk.core.progress import notices
+from mlxk.engine.base import Loaded
+from mlxk.engine.text.request import Completion, Request
+from mlxk.operations import distributed
 from mlxk.operations.compose import MISSPELLED, Composer, read_image, template_fields
-from mlxk.operations.generate import Completion, Generated, Request, generated
-from mlxk.operations.worker import Loaded
+from mlxk.operations.generate import Generated, generated
 
 _EXAMPLES = [
     "cat notes.txt | mlxk-gen HuggingFaceTB/SmolLM2-135M-Instruct 'Summarise' --text",
@@ -31,7 +34,7 @@ _EXAMPLES = [
 
 def parser() -> Parser:
     parser = Parser("gen", "Answer a prompt, a text on stdin, or a stream of jobs.", _EXAMPLES)
-    generation.add_generation(parser)
+    generation_options.add_generation(parser)
     add = parser.add_argument
     add("operand", nargs="?", type=operand_text, metavar="PROMPT", help="alone, or for each input")
     add("--prompt", type=operand_text, metavar="TEXT", help="the same as PROMPT")
@@ -72,7 +75,7 @@ def _composer(args: Namespace) -> Composer:
         "schema": None if args.schema is None else _schema(args.schema),
         "choices": None if args.choices is None else [c.strip() for c in args.choices.split(",")],
     }
-    settings = generation.settings_of(vars(args) | structure)
+    settings = generation_options.settings_of(vars(args) | structure)
     images = tuple(map(read_image, args.image or ()))
     return Composer(settings, args.prompt, args.system, args.template, images)
 
@@ -108,26 +111,26 @@ def _answers(
 
 
 def work(args: Namespace) -> Iterator[Any]:
-    rank = shard.launched_rank()
+    rank = distributed.launched_rank()
     sharded = rank is not None
-    generation.check_engine_flags(args)
+    generation_options.check_engine_flags(args)
     if sharded and (args.server or args.adapter):
         raise Failure("usage", "--server and --adapter do not work under mlx.launch")
 
     def start() -> Loaded:
-        return generation.start(args, batch_size=args.batch_size, sharded=sharded)
+        return generation_options.start(args, batch_size=args.batch_size, sharded=sharded)
 
     if rank:
-        shard.follow(start())
+        distributed.follow(start())
         return
     composer = _composer(args)
     jobs = as_jobs(prompt_items(args, sharded=sharded), "text", args.ledger)
     if sharded:  # the other ranks are loading, so this one must, even for no jobs
-        with shard.leading(start()) as model:
+        with distributed.leading(start()) as model:
             yield from _answers(args, composer, jobs, lambda: model)
     else:
         yield from _answers(args, composer, jobs, start)
 
 
 def main(argv: list[str] | None = None) -> int:
-    return run(Tool("gen", parser, work, keeps_ledger=not shard.launched_rank()), argv)
+    return run(Tool("gen", parser, work, keeps_ledger=not distributed.launched_rank()), argv)

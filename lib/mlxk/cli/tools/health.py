@@ -5,11 +5,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from mlxk.cli.items import Item, each, model_items
+from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure
-from mlxk.operations.health import Catalogue, Checked, all_names, check
+from mlxk.core.errors import Failure
+from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.survey import all_names
+from mlxk.operations.health import Checked, check
 from mlxk.output.progress import Bar
 
 
@@ -40,7 +42,7 @@ def work(args: Namespace) -> Iterator[Any]:
             return [check(item.model(), catalogue, bar, deep=args.deep)]
 
         if args.deep:  # most models are one large file, which keeps only one core busy
-            from mlxk.cli.overlap import overlapped
+            from mlxk.cli.thread_pool import overlapped
 
             yield from overlapped(items, lambda i: each([i], handle), 2 * (os.cpu_count() or 1))
         else:

@@ -4,11 +4,13 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.items import Item, each, model_items
+from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser, duration
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure
-from mlxk.operations.pull import Catalogue, Pulled, PullOptions, Selection, pull
+from mlxk.core.errors import Failure
+from mlxk.core.models.lookup import Catalogue
+from mlxk.hub.selection import Selection
+from mlxk.operations.pull import Pulled, PullOptions, pull
 from mlxk.output.progress import Bar
 from mlxk.output.wording import one_line
 

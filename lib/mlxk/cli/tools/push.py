@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from contextlib import redirect_stderr
 from typing import Any
 
-from mlxk.cli.items import Item, each, model_items
+from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure
+from mlxk.core.errors import Failure
 from mlxk.operations.push import PushOptions, push
 from mlxk.output.progress import Bar
 

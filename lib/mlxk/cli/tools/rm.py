@@ -4,13 +4,16 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.consent import add_consent, must_ask, require_consent
-from mlxk.cli.items import Item, each, model_items
+from mlxk.cli.deletion_options import add_consent, must_ask, require_consent
+from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.keeping import add_keep, read_keep
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import Failure, ModelName, notices
-from mlxk.operations.rm import Model, Removal, Removed
+from mlxk.core.errors import Failure
+from mlxk.core.models.description import Model
+from mlxk.core.models.names import ModelName
+from mlxk.core.progress import notices
+from mlxk.operations.rm import Removal, Removed
 from mlxk.output.wording import short_hash, size
 
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from mlxk.cli.parser import Parser, duration, size, whole_number
 from mlxk.cli.runner import Terminated, Tool, run
-from mlxk.cli.server.log import log, log_warnings
-from mlxk.operations import Failure, require_extra
+from mlxk.core.errors import Failure
+from mlxk.core.extras import require_extra
+from mlxk.server.log import log, log_warnings
 
 _EXAMPLES = [
     "mlxk-serve --model HuggingFaceTB/SmolLM2-135M-Instruct &",
@@ -64,12 +65,12 @@ def work(args: Namespace) -> Iterator[Any]:
     key = os.environ.get("MLXK_API_KEY", "").strip() or None
     # Before the imports and the preloading: from now on a client waits and is not refused.
     listener, public = _listen(args.host, args.port, has_key=bool(key))
-    from mlxk.cli.server.app import serve
-    from mlxk.cli.server.desk import Desk
-    from mlxk.cli.server.guard import Access
-    from mlxk.operations.hosting.host import Host
-    from mlxk.operations.hosting.offer import Offer
-    from mlxk.operations.hosting.residence import Policy
+    from mlxk.server.app import serve
+    from mlxk.server.engine_loop import Host
+    from mlxk.server.guard import Access
+    from mlxk.server.model_pool import Policy
+    from mlxk.server.model_registry import Offer
+    from mlxk.server.request_queue import Desk
 
     log_warnings()
     names = ["localhost", args.host, *args.allow_host, *[socket.gethostname()] * public]

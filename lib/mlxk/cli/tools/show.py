@@ -4,10 +4,11 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.items import each, model_items
+from mlxk.cli.input.items import each, model_items
 from mlxk.cli.parser import Parser, size
 from mlxk.cli.runner import Tool, run
-from mlxk.operations.show import Catalogue, show
+from mlxk.core.models.lookup import Catalogue
+from mlxk.operations.show import show
 
 
 def parser() -> Parser:

@@ -8,16 +8,18 @@ from itertools import chain
 from typing import Any
 
 from mlxk.cli import options
-from mlxk.cli.documents import Folder
-from mlxk.cli.jobs import Job, JobInput
-from mlxk.cli.overlap import overlapped
+from mlxk.cli.input.jobs import Job, JobInput
+from mlxk.cli.input.recordings import Recordings
 from mlxk.cli.parser import Parser
-from mlxk.cli.recordings import Recordings
 from mlxk.cli.runner import Tool, run
-from mlxk.cli.transcripts import Scribe
-from mlxk.operations import Failure, require_extra
-from mlxk.operations.loading import plan_load, ready_model
-from mlxk.operations.transcribe import SpeechOptions, Transcriber, Transcribes, default_model
+from mlxk.cli.thread_pool import overlapped
+from mlxk.cli.transcript_files import Folder
+from mlxk.cli.transcript_writer import Scribe
+from mlxk.core.errors import Failure
+from mlxk.core.extras import require_extra
+from mlxk.engine.speech.transcript import SpeechOptions
+from mlxk.operations.load import plan_load, ready_model
+from mlxk.operations.transcribe import Transcriber, Transcribes, default_model
 from mlxk.output.progress import Bar
 
 _IN_FLIGHT = 2
@@ -83,7 +85,7 @@ def _as_usage(failure: Failure) -> Failure:
 
 def _load(args: Namespace, settings: SpeechOptions) -> Transcribes:
     if args.server:
-        from mlxk.operations.remote import RemoteTranscriber
+        from mlxk.engine.remote.speech import RemoteTranscriber
 
         return RemoteTranscriber(args.server, args.model or os.environ.get("MLXK_TRANSCRIBE_MODEL"))
     require_extra("audio")

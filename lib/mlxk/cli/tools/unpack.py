@@ -4,10 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from mlxk.cli.lines import open_stdin
+from mlxk.cli.input.lines import open_stdin
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.operations import as_failure
+from mlxk.core.errors import as_failure
 from mlxk.operations.unpack import unpack
 from mlxk.output.progress import Bar
 

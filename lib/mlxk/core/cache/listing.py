@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from mlxk.core.cache.repository import NOTES, Repository
-from mlxk.core.disk import replace_file
 from mlxk.core.errors import Failure
-from mlxk.core.folders import read_bytes
+from mlxk.core.fs.disk import replace_file
+from mlxk.core.fs.folders import read_bytes
 
 _VERSION = 1
 

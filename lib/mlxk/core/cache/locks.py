@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
-from mlxk.core.folders import entries
+from mlxk.core.fs.folders import entries
 
 _OURS = "mlxk.lock"
 _NO_FLOCK = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK)

@@ -15,7 +15,7 @@ from mlxk.core.cache.location import cache_root
 from mlxk.core.cache.repository import NOTES, Repository, is_inside
 from mlxk.core.cache.store import Store
 from mlxk.core.errors import Failure
-from mlxk.core.folders import entries, walk
+from mlxk.core.fs.folders import entries, walk
 
 _PARTS = ("blobs", "snapshots", "refs", "trees", ".no_exist", NOTES)
 _STORE_WAIT = 10

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mlxk.core.cache.location import cache_root
-from mlxk.core.disk import replace_file
 from mlxk.core.errors import Failure
-from mlxk.core.folders import entries, read_bytes, require_reachable, walk
+from mlxk.core.fs.disk import replace_file
+from mlxk.core.fs.folders import entries, read_bytes, require_reachable, walk
 
 COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 NOTES = ".mlxk"

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 
 from mlxk.core.cache.repository import Repository
-from mlxk.core.folders import content_status, entries, walk
+from mlxk.core.fs.folders import content_status, entries, walk
 
 Sizes = dict[tuple[int, int], int]
 """Device and inode to length."""

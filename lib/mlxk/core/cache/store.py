@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlxk.core.cache.listing import Published
 from mlxk.core.cache.repository import Repository
-from mlxk.core.folders import entries, read_bytes
+from mlxk.core.fs.folders import entries, read_bytes
 
 _PAYLOAD = re.compile(r"[0-9a-f]{64}")
 _MARKER = ".huggingface-shared-blobs"

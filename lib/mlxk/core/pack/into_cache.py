@@ -3,18 +3,18 @@
 import os
 from pathlib import Path
 
-from mlxk.core import staging
 from mlxk.core.cache import locks
 from mlxk.core.cache.listing import Published, read_listing, write_listing
 from mlxk.core.cache.repository import Repository
-from mlxk.core.disk import require_space
-from mlxk.core.hashing import sha256_file
-from mlxk.core.model import roles
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.lookup import open_revision
-from mlxk.core.pack.contents import PackedFile, PackedModel
-from mlxk.core.pack.reading import PackReader
-from mlxk.core.pack.receiving import receive
+from mlxk.core.fs import staging
+from mlxk.core.fs.disk import require_space
+from mlxk.core.fs.hashing import sha256_file
+from mlxk.core.models import file_roles
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.lookup import open_revision
+from mlxk.core.pack.manifest import PackedFile, PackedModel
+from mlxk.core.pack.reader import PackReader
+from mlxk.core.pack.receiver import receive
 from mlxk.core.progress import Progress
 
 _LOCK_WAIT = 60
@@ -87,7 +87,9 @@ def _register(repository: Repository, model: PackedModel) -> None:
             f.path: Published(f.size, str(f.blob), f.sha256 if f.blob == f.sha256 else None)
             for f in model.files
         }
-        write_listing(repository, commit, files, (n for n in files if not roles.is_incidental(n)))
+        write_listing(
+            repository, commit, files, (n for n in files if not file_roles.is_incidental(n))
+        )
     for ref in model.refs:
         repository.write_ref(ref, commit)
     repository.note(commit, "pulling").unlink(missing_ok=True)

@@ -1,16 +1,16 @@
 """A packed folder into the workspace home."""
 
-from mlxk.core import staging
-from mlxk.core.disk import require_space
-from mlxk.core.model import building, manifest
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.inventory import Content, inventory
-from mlxk.core.model.manifest import Manifest, Provenance
-from mlxk.core.model.workspaces import open_folder, workspace_home
-from mlxk.core.pack.contents import PackedModel
-from mlxk.core.pack.reading import PackReader
-from mlxk.core.pack.receiving import receive
+from mlxk.core.fs import staging
+from mlxk.core.fs.disk import require_space
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.workspaces import open_folder, workspace_home
+from mlxk.core.pack.manifest import PackedModel
+from mlxk.core.pack.reader import PackReader
+from mlxk.core.pack.receiver import receive
 from mlxk.core.progress import Progress
+from mlxk.core.workspace import builder, manifest
+from mlxk.core.workspace.inventory import Content, inventory
+from mlxk.core.workspace.manifest import Manifest, Provenance
 
 
 def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple[ModelFolder, str]:
@@ -21,7 +21,7 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
     staging.sweep(target.parent)
     if not staging.is_free(target):
         there = open_folder(target)
-        names = building.tracked_files(there)
+        names = builder.tracked_files(there)
         if set(names) != set(tracked) or inventory(there, names, progress) != tracked:
             remedy = "move it away, or set MLXK_WORKSPACE_HOME to another folder"
             raise staging.occupied(target, "exists and differs from the pack's", remedy)
@@ -33,6 +33,6 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
         if not manifest.has_manifest(folder):
             made = Provenance(model.name, None, [{"operation": "unpack", "source": model.name}])
             manifest.write_manifest(folder, Manifest(made, tracked))
-        building.flush(folder, list(contents))
+        builder.flush(folder, list(contents))
         staging.publish(folder, target)
     return open_folder(target), "unpacked"

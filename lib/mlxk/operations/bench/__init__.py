@@ -8,16 +8,13 @@ from typing import Any
 
 from mlxk.core import machine, reports
 from mlxk.core.errors import Failure
-from mlxk.core.model import traits
-from mlxk.core.model.description import timestamp
-from mlxk.core.model.folder import ModelFolder
-from mlxk.core.model.lookup import Catalogue
-from mlxk.core.model.names import ModelName
-from mlxk.operations.bench import trial
+from mlxk.core.models import traits
+from mlxk.core.models.description import timestamp
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.names import ModelName
 from mlxk.operations.bench.findings import Probe
-from mlxk.operations.loading import LoadOptions, require_runnable
-
-__all__ = ["Catalogue", "bench", "checked", "merge"]
+from mlxk.operations.load import LoadOptions, require_runnable
 
 checked = reports.checked
 

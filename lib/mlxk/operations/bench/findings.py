@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlxk.core.errors import Failure, as_failure
-from mlxk.operations.worker import Worker, is_partial
+from mlxk.engine.base import Worker, is_partial
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from multiprocessing.connection import Connection
 
 from mlxk.core import machine
 from mlxk.core.errors import as_failure
-from mlxk.core.model import traits
-from mlxk.core.model.folder import ModelFolder
+from mlxk.core.models import traits
+from mlxk.core.models.folder import ModelFolder
 from mlxk.operations import embed, generate
 from mlxk.operations.bench import samples, text
 from mlxk.operations.bench.findings import Findings, Probe
-from mlxk.operations.loading import LoadOptions, Plan, loading, plan_load
+from mlxk.operations.load import LoadOptions, Plan, loading, plan_load
 from mlxk.operations.transcribe import Transcriber
 
 
@@ -27,7 +27,7 @@ def _findings(model: ModelFolder, options: LoadOptions) -> Findings:
         skip = failure.type in ("insufficient_memory", "remote_code_refused")
         yield failure.message if skip else Probe("loads", False, failure.message)
         return
-    from mlxk.core.engine import device
+    from mlxk.engine import device
 
     yield Probe("loads", True, "widened to float32" if plan.widen else "as it is stored")
     yield {"device": device.name(), "load_seconds": round(time.perf_counter() - started, 2)}

@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from mlxk.core.errors import Failure
+from mlxk.engine.base import Worker
+from mlxk.engine.text.request import Completion, ImageFile, Request
+from mlxk.engine.text.sampling_params import Settings
 from mlxk.operations.bench.findings import Findings, Verdict, finish, probe
-from mlxk.operations.generate import Completion, ImageFile, Request, Settings
-from mlxk.operations.worker import Worker
 
 _QUESTION = "What is the capital of France?"
 _OPENINGS = ["One, two, three, four,", "A B C D E F G H I J K L M N O P", "Monday, Tuesday,"]

@@ -6,9 +6,9 @@ import sys
 import time
 from multiprocessing.connection import Pipe
 
-from mlxk.core.model.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder
 from mlxk.operations.bench.findings import Findings, Probe
-from mlxk.operations.loading import LoadOptions
+from mlxk.operations.load import LoadOptions
 
 
 def findings(model: ModelFolder, options: LoadOptions, timeout: float) -> Findings:

@@ -1,0 +1,72 @@
+"""Flags that mlxk-gen and mlxk-chat share, and the engine that they ask for."""
+
+import os
+from argparse import Namespace
+from typing import Any
+
+from mlxk.cli import options
+from mlxk.cli.input.lines import decode
+from mlxk.cli.parser import Parser
+from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
+from mlxk.engine.base import Loaded
+from mlxk.engine.text.sampling_params import Settings
+from mlxk.operations import generate
+from mlxk.operations.generate import EngineOptions
+from mlxk.output.progress import Bar
+
+
+def add_generation(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a text or vision model")
+    add = parser.add_argument_group("answers").add_argument
+    add("--system", type=operand_text, metavar="TEXT", help="the system prompt")
+    add("--max-tokens", type=int, metavar="N", help="most new tokens (default: 2048)")
+    add("--temperature", type=float, metavar="T", help="above 0 to sample (default: 0, repeatable)")
+    add("--top-p", type=float, metavar="P", help="sample from the likeliest tokens that sum to P")
+    add("--top-k", type=int, metavar="K", help="sample from the K likeliest tokens")
+    add("--min-p", type=float, metavar="P", help="skip tokens under P times the likeliest's chance")
+    add("--repetition-penalty", type=float, metavar="R", help="above 1 to discourage repeats")
+    add("--seed", type=int, metavar="N", help="make sampling repeatable")
+    add("--stop", action="append", metavar="TEXT", help="end before this text (repeatable)")
+    add("--no-think", "--no-reasoning", action="store_true", help="answer without reasoning")
+    parser.add_argument("--adapter", metavar="DIR", help="apply the LoRA adapter in DIR")
+    options.add_remote_code(parser)
+    options.add_server(parser)
+    options.add_loading(parser)
+
+
+def operand_text(argument: str) -> str:
+    try:
+        return decode(os.fsencode(argument), "an argument")
+    except Failure as failure:
+        raise Failure("usage", failure.message) from None
+
+
+def settings_of(fields: dict[str, Any]) -> Settings:
+    try:
+        settings = Settings().updated(fields)
+    except Failure as failure:
+        name, _, rest = failure.message.partition(" ")
+        flag = f"--{name.replace('_', '-')}" if name in fields else name
+        raise Failure("usage", f"{flag} {rest}") from None
+    if not settings.temperature and (settings.top_p < 1 or settings.top_k or settings.min_p):
+        notices.warning("--top-p, --top-k and --min-p change nothing without a --temperature")
+    return settings
+
+
+def check_engine_flags(args: Namespace) -> None:
+    options.refuse_with_server(args, "--adapter", "--no-prefix-cache")
+    if args.adapter is not None and not os.path.isdir(args.adapter):
+        raise Failure("usage", f"--adapter takes a folder, and {args.adapter} is none")
+
+
+def start(args: Namespace, *, batch_size: int, sharded: bool = False) -> Loaded:
+    if args.server:
+        from mlxk.engine import remote
+
+        shown = args.form == "human"
+        return remote.generator(args.server, args.model, batch_size, partials=shown)
+    prefix_cache = not getattr(args, "no_prefix_cache", False)
+    engine = EngineOptions(batch_size, prefix_cache, args.adapter, args.trust_remote_code, sharded)
+    with Bar("downloading") as bar:
+        return generate.start(args.model, options.load_options(args), engine, bar)

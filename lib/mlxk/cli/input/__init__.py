@@ -1,0 +1,1 @@
+"""Turns operands and stdin into items and jobs."""

@@ -1,0 +1,85 @@
+"""Operands or stdin to items, and the loop in which each item fails alone."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from mlxk.cli.input.lines import Line, numbered_lines, open_stdin
+from mlxk.cli.input.values import read_values
+from mlxk.cli.sink import Relayed
+from mlxk.core.errors import Failure, as_failure
+from mlxk.core.models.names import ModelName
+from mlxk.output.envelope import is_envelope
+
+
+@dataclass(frozen=True)
+class Item:
+    """One input, out of its envelope. `command` names the tool that wrote it, if one did."""
+
+    value: Any
+    line: int | None = None
+    command: str | None = None
+    plain: bool = False
+
+    def model(self) -> ModelName:
+        return ModelName.of(self.value)
+
+    def blame(self, error: Exception) -> Failure:
+        name = self.value.get("name") if isinstance(self.value, dict) else self.value
+        return as_failure(error).about(name=name if isinstance(name, str) else None, line=self.line)
+
+
+Input = Item | Failure | Relayed
+Result = TypeVar("Result")
+
+
+def read_items(lines: Iterable[Line]) -> Iterator[Input]:
+    for value in read_values(lines):
+        if isinstance(value, Failure):
+            yield value
+        elif value.plain:
+            yield Item(value.content, value.line, plain=True)
+        else:
+            yield from _unwrap(value.content, value.line)
+
+
+def _unwrap(value: Any, line: int, command: str | None = None) -> Iterator[Input]:
+    if isinstance(value, list):
+        for element in value:
+            yield from _unwrap(element, line, command)
+    elif value is None:
+        cause = "jq gives null for a field that is not there, and for the data of an error record"
+        yield Failure("invalid_input", f"line {line} is null; {cause}", line=line)
+    elif not is_envelope(value):
+        yield Item(value, line, command)
+    elif value["status"] == "error":
+        yield Relayed(value)
+    else:
+        yield from _unwrap(value.get("data"), line, str(value["command"]))
+
+
+def model_items(operands: Sequence[str]) -> Iterable[Input]:
+    """Operands win; without them, stdin as it arrives."""
+    if operands:
+        return [Item(operand) for operand in operands]
+    return read_items(numbered_lines(open_stdin("name a model, or pipe in names or mlxk-ls")))
+
+
+def file_items(path: str) -> list[Input]:
+    """The items in a file that a flag names."""
+    with open(path, "rb") as file:
+        return list(read_items(numbered_lines(file)))
+
+
+def each(
+    inputs: Iterable[Input], handle: Callable[[Item], Iterable[Result]]
+) -> Iterator[Result | Failure | Relayed]:
+    """Handle each item. Errors, from upstream or from `handle`, keep their place in the stream."""
+    for item in inputs:
+        if not isinstance(item, Item):
+            yield item
+            continue
+        try:
+            yield from handle(item)
+        except Exception as error:
+            yield item.blame(error)

@@ -1,1 +1,0 @@
-"""Recordings: decoding them with FFmpeg's libraries, finding silence, and what a transcript is."""

@@ -1,0 +1,1 @@
+"""Files and folders: atomic writes, copies, hashes and free space."""

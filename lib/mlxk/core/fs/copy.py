@@ -1,0 +1,50 @@
+"""Copies that can be edited freely: copy-on-write where the file system can, never hard links."""
+
+import fcntl
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from mlxk.core.fs.disk import require_space
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import UNWATCHED, Progress
+
+_FICLONE = 0x40049409  # linux/fs.h; fcntl has it from Python 3.12
+_CHUNK = 4 << 20
+
+
+def copy_files(
+    model: ModelFolder, names: Iterable[str], target: Path, progress: Progress = UNWATCHED
+) -> None:
+    """Copy some of a model's files. Only those that need room are checked for it."""
+    source, unshared = model.path, []
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        if not _share_blocks(source / name, target / name):
+            unshared.append(name)
+    size = sum(os.path.getsize(source / name) for name in unshared)
+    require_space(target, size, model.name)
+    progress.expect(size)
+    for name in unshared:
+        with open(source / name, "rb") as original, open(target / name, "wb") as copy:
+            while chunk := original.read(_CHUNK):
+                progress.advance(copy.write(chunk))
+
+
+def _share_blocks(source: Path, target: Path) -> bool:
+    """Make `target` a copy-on-write twin (APFS, Btrfs, XFS, ZFS), if that is possible here."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        if ctypes.CDLL(None).clonefile(os.fsencode(source.resolve()), os.fsencode(target), 0):
+            return False
+        target.chmod(target.stat().st_mode | 0o200)  # the cache's shared blobs are read-only
+        return True
+    else:
+        with open(source, "rb") as original, open(target, "wb") as copy:
+            try:
+                fcntl.ioctl(copy, _FICLONE, original.fileno())
+            except OSError:
+                return False
+        return True

@@ -1,0 +1,80 @@
+"""Building a result beside its place, so that it appears whole or not at all."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from mlxk.core.errors import Failure
+from mlxk.core.fs.folders import entries
+
+_PREFIX = ".mlxk-staging-"
+
+
+@contextlib.contextmanager
+def staging(parent: Path) -> Iterator[Path]:
+    """An empty, hidden folder below `parent`. What is still in it afterwards is deleted."""
+    parent.mkdir(parents=True, exist_ok=True)
+    sweep(parent)
+    lock = None
+    while lock is None:  # another run's sweep may take a folder before it is locked
+        holder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        lock = _claim(holder)
+    try:
+        (holder / "new").mkdir()
+        yield holder / "new"
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+        os.close(lock)
+
+
+def sweep(parent: Path) -> None:
+    """Delete what killed runs left in `parent`. A run that is alive holds its folder's lock."""
+    for holder in holders(parent):
+        with contextlib.suppress(OSError):  # another user's
+            if (lock := _claim(holder)) is not None:
+                shutil.rmtree(holder, ignore_errors=True)
+                os.close(lock)
+
+
+def holders(parent: Path) -> list[Path]:
+    """The staging folders in `parent`, of runs alive or killed."""
+    found = (entry for entry in entries(parent) if entry.name.startswith(_PREFIX))
+    return [Path(entry.path) for entry in found if entry.is_dir(follow_symlinks=False)]
+
+
+def _claim(holder: Path) -> int | None:
+    """A descriptor that holds the folder's lock; None if it is taken or the folder is gone."""
+    with contextlib.ExitStack() as undo, contextlib.suppress(BlockingIOError, FileNotFoundError):
+        lock = os.open(holder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        undo.callback(os.close, lock)
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(lock), os.stat(holder / "lock")):
+            undo.pop_all()
+            return lock
+    return None
+
+
+def is_free(target: Path) -> bool:
+    """Whether a folder can be published as `target`: nothing is there, or an empty folder."""
+    return not os.path.lexists(target) or (target.is_dir() and not os.listdir(target))
+
+
+def publish(built: Path, target: Path) -> None:
+    """Rename a finished file or folder into place, never over something else."""
+    if built.is_file() and os.path.lexists(target):
+        raise occupied(target, "appeared meanwhile")
+    try:
+        os.rename(built, target)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+            raise occupied(target, "appeared meanwhile") from error
+        raise
+
+
+def occupied(target: Path, how: str, remedy: str = "remove it or name another") -> Failure:
+    return Failure("target_exists", f"{target} {how}; {remedy}", file=str(target))

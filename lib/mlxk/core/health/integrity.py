@@ -1,0 +1,126 @@
+"""Whether a model's files are all there and whole. Verdicts feed rm, so doubt is a warning."""
+
+import os
+import shlex
+import stat
+
+from mlxk.core.errors import Failure
+from mlxk.core.fs.folders import entries
+from mlxk.core.health.findings import DamagedFile, Finding, Findings
+from mlxk.core.health.formats import check_content
+from mlxk.core.health.required_files import check_needs
+from mlxk.core.models import file_roles
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import UNWATCHED, Progress
+
+
+def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATCHED) -> Findings:
+    """A file that cannot be read raises OSError: that is no verdict."""
+    findings = _inspect(model, thorough=True)
+    if model.repository is None:
+        from mlxk.core.workspace.manifest import edits
+
+        for file, message in edits(model, deep=deep, progress=progress):
+            findings.warnings.append(Finding("modified", file, message))
+        return findings
+    if deep:
+        _compare_hashes(model, findings, progress)
+    main = f"{model.repository.path}/refs/main"
+    if "main" not in model.refs and os.path.lexists(main) and "main" not in model.repository.refs():
+        what = "names no commit, so other programs cannot load by name; mlxk-pull writes it anew"
+        findings.add("bad_ref", "refs/main", what, harmless=True)
+    blobs = entries(f"{model.repository.path}/blobs")
+    for partial in (entry.name for entry in blobs if entry.name.endswith(".incomplete")):
+        what = "is a partial download; if it is abandoned, mlxk-prune removes it"
+        findings.add("partial_download", f"blobs/{partial}", what, harmless=True)
+    return findings
+
+
+def glance(model: ModelFolder) -> Findings:
+    """What a listing can afford: it opens no file but weights whose length is unconfirmed."""
+    return _inspect(model, thorough=False)
+
+
+def require_healthy(model: ModelFolder) -> None:
+    if problems := _inspect(model, thorough=True).problems:
+        whole = model.scope == "model" or not model.hash
+        name = shlex.quote(model.name if whole else f"{model.name}@{model.hash}")
+        remedy = f"run: mlxk-pull --repair {name}" if model.repository else "restore or remake it"
+        raise unhealthy(model, problems, remedy)
+
+
+def unhealthy(model: ModelFolder, problems: list[Finding], remedy: str) -> Failure:
+    more = f" (and {len(problems) - 1} more; see mlxk-health)" if len(problems) > 1 else ""
+    message = f"{model.name} is damaged: {problems[0].message}{more}; {remedy}"
+    return Failure("model_unhealthy", message, name=model.name, file=problems[0].file)
+
+
+def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
+    findings = Findings()
+    if not model.files:
+        if model.repository and model.hash and not os.path.isdir(model.path):
+            findings.add("no_snapshot", None, f"revision {model.hash[:8]} has no snapshot")
+        elif model.repository:
+            findings.add("no_snapshot", None, "the download is incomplete: no file has arrived")
+        else:
+            findings.add("missing_file", "config.json", "is missing, as is every other file")
+        return findings
+    listed = {} if thorough or not model.listing else model.listing.files
+    for name, status in model.files.items():
+        right = status and name in listed and listed[name].size == status.st_size
+        if right and status and stat.S_ISREG(status.st_mode):
+            continue  # all that a glance asks
+        try:
+            _inspect_file(model, name, status, thorough=thorough)
+        except DamagedFile as damage:
+            findings.add(damage.code, name, str(damage), harmless=_is_spare(model, name))
+    check_needs(model, findings)
+    return findings
+
+
+def _inspect_file(
+    model: ModelFolder, name: str, status: os.stat_result | None, *, thorough: bool
+) -> None:
+    if status is None:
+        raise DamagedFile("broken_link", "is a link to a file that is gone")
+    if not stat.S_ISREG(status.st_mode):
+        if file_roles.is_weights(name) or name in file_roles.SETTINGS:
+            raise DamagedFile("missing_file", "is not a regular file")
+        return
+    published = model.listing.files.get(name) if model.listing else None
+    length, confirmed = status.st_size, bool(published and published.size == status.st_size)
+    if thorough or (not confirmed and (file_roles.is_weights(name) or not length)):
+        check_content(f"{model.path}/{name}", name, length, length_confirmed=confirmed)
+    if published and not confirmed:
+        code = "truncated" if length < published.size else "size_mismatch"
+        raise DamagedFile(code, f"has {length} bytes, but the hub lists {published.size}")
+
+
+def _is_spare(model: ModelFolder, name: str) -> bool:
+    """Whether the model runs the same without this file."""
+    if file_roles.is_incidental(name) or name.endswith(".tmp"):
+        return True
+    if name.endswith((".safetensors", *file_roles.SETTINGS)) or not name.endswith(
+        file_roles.WEIGHT_FORMATS
+    ):
+        return False
+    # A clone with git leaves pointers for the formats that were not wanted.
+    return not model.repository and any(file.endswith(".safetensors") for file in model.files)
+
+
+def _compare_hashes(model: ModelFolder, findings: Findings, progress: Progress) -> None:
+    from mlxk.core.health.checksums import verify_all
+
+    damaged = {finding.file for finding in (*findings.problems, *findings.warnings)}
+    stale = {finding.file for finding in findings.warnings if finding.code == "stale_index"}
+    names = [
+        name
+        for name, status in model.files.items()
+        if status and stat.S_ISREG(status.st_mode) and name not in damaged - stale
+    ]
+    for name, right in verify_all(model, names, progress).items():
+        if right is None:
+            findings.add("unverified", name, "has no known hash to compare", harmless=True)
+        elif not right:
+            what = "does not have the hash that the hub gave it"
+            findings.add("hash_mismatch", name, what, harmless=_is_spare(model, name))

@@ -1,0 +1,72 @@
+"""The files that a model of its kind cannot do without."""
+
+import re
+
+from mlxk.core.cache.repository import is_inside
+from mlxk.core.health.findings import Findings
+from mlxk.core.health.shards import check_shards
+from mlxk.core.models import file_roles, traits
+from mlxk.core.models.folder import ModelFolder
+
+_NEEDS_CONFIG = re.compile(r"(?:model|pytorch_model|weights)[^/]*\.(?:safetensors|bin|npz)")
+_OTHER_CONFIGS = ("model_index.json", "params.json", "config.yaml", "hyperparams.yaml")
+
+
+def check_needs(model: ModelFolder, findings: Findings) -> None:
+    if model.listing:
+        for name in model.listing.needed:
+            if name not in model.files:
+                code = "missing_shard" if "-of-" in name else "missing_file"
+                findings.add(code, name, "is missing")
+    weights = [name for name in model.files if file_roles.is_weights(name)]
+    check_shards(model, weights, findings)
+    if not weights:
+        _without_weights(model, findings)
+    if not any(map(_NEEDS_CONFIG.fullmatch, weights)):
+        return  # GGUF, ONNX, adapters and pipelines have needs of their own, which we do not know
+    if "config.json" not in model.files and not any(c in model.files for c in _OTHER_CONFIGS):
+        _lacks(model, findings, ["config.json"])
+    elif "config.json" in model.files and not model.config and not model.listing:
+        findings.add("bad_json", "config.json", "holds no settings")
+    kind = traits.kind(model)
+    if kind in ("text", "vision", "embedding") and not file_roles.has_tokenizer(model.files):
+        _lacks_tokenizer(model, findings)
+    if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):
+        _lacks(model, findings, list(file_roles.PROCESSORS))
+    code_file = model.config.get("model_file")
+    if isinstance(code_file, str) and is_inside(code_file) and code_file not in model.files:
+        _lacks(model, findings, [code_file])
+
+
+def _lacks(model: ModelFolder, findings: Findings, choices: list[str]) -> None:
+    """None of `choices` is here. If the hub has none either, nothing was lost."""
+    published = [name for name in choices if not model.listing or name in model.listing.files]
+    if published:
+        findings.add("missing_file", published[0], "is missing")
+    else:
+        findings.add("not_published", choices[0], "is not on the hub either", harmless=True)
+
+
+def _lacks_tokenizer(model: ModelFolder, findings: Findings) -> None:
+    published = sorted(model.listing.files) if model.listing else []
+    halves = {"vocab.json": "merges.txt", "merges.txt": "vocab.json"}
+    choices = [other for half, other in halves.items() if half in model.files]
+    choices += ["tokenizer.json", *(name for name in published if file_roles.has_tokenizer([name]))]
+    _lacks(model, findings, [*choices, "vocab.json"] if "merges.txt" in published else choices)
+
+
+def _without_weights(model: ModelFolder, findings: Findings) -> None:
+    if any(file_roles.is_weights(problem.file or "") for problem in findings.problems):
+        return
+    if model.listing:
+        published = [name for name in model.listing.files if file_roles.is_weights(name)]
+        name = min(
+            published, key=lambda n: (not n.endswith(".safetensors"), "/" in n), default=None
+        )
+    else:
+        only_tokenizer = "config.json" not in model.files and file_roles.has_tokenizer(model.files)
+        name = None if only_tokenizer and model.repository else "model.safetensors"
+    if name:
+        findings.add("missing_weights", name, "is missing, and there are no other weights")
+    else:
+        findings.add("no_weights", None, "this repository holds no weights", harmless=True)

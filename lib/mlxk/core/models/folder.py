@@ -1,0 +1,84 @@
+"""A model's files, wherever they are."""
+
+import json
+import os
+import re
+import stat
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from mlxk.core.cache.listing import Listing, read_listing
+from mlxk.core.cache.repository import Repository
+from mlxk.core.fs.folders import content_status, read_bytes, walk
+
+_NOT_THE_MODEL = (".git/", ".cache/", ".hf_cache/")
+_FRONT_MATTER = re.compile(r"\ufeff?---\s*\n(.*?)(?:\n---|\Z)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """One revision in the cache, or a plain folder. `path` may not exist in a damaged cache."""
+
+    name: str
+    path: Path
+    repository: Repository | None = None
+    hash: str | None = None
+    refs: tuple[str, ...] = ()
+    scope: Literal["model", "revision"] = "model"
+    expected: Listing | None = field(default=None, compare=False, repr=False)
+    """What the hub says now, in place of what the cache remembers."""
+
+    @property
+    def location(self) -> Literal["cache", "workspace"]:
+        return "cache" if self.repository else "workspace"
+
+    @cached_property
+    def files(self) -> dict[str, os.stat_result | None]:
+        """Relative name to the status of its content; None for a link that leads nowhere."""
+        if self.repository and not self.hash:
+            return {}
+        return {
+            name: content_status(entry)
+            for name, entry in walk(self.path)
+            if self.repository or not name.startswith(_NOT_THE_MODEL)
+        }
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.settings("config.json")
+
+    @cached_property
+    def listing(self) -> Listing | None:
+        """What the hub holds for this revision, if the cache remembers."""
+        if self.expected or not (self.repository and self.hash):
+            return self.expected
+        return read_listing(self.repository, self.hash)
+
+    @cached_property
+    def derived(self) -> dict[str, Any]:
+        """Where other modules keep what they have worked out from these files."""
+        return {}
+
+    @cached_property
+    def card(self) -> str:
+        """The YAML at the head of the model card."""
+        found = _FRONT_MATTER.match(self.read("README.md", 8192).decode(errors="replace"))
+        return found[1] if found else ""
+
+    def read(self, name: str, limit: int = -1) -> bytes:
+        """A file's content; empty if it is missing or no regular file."""
+        status = self.files.get(name)
+        if not status or not stat.S_ISREG(status.st_mode):
+            return b""
+        return read_bytes(f"{self.path}/{name}", limit)
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """The object in a JSON file; empty if it is missing or broken, which health reports."""
+        try:
+            # Not orjson: Transformers writes Infinity and NaN into configs.
+            value = json.loads(self.read(name))
+        except (ValueError, RecursionError):
+            return {}
+        return value if isinstance(value, dict) else {}

@@ -1,0 +1,39 @@
+"""The models that a --keep file protects. In doubt, it protects more."""
+
+import os
+from collections.abc import Iterable
+
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.names import ModelName, is_path
+
+
+class Keep:
+    def __init__(self, names: Iterable[ModelName] = ()) -> None:
+        self._whole_names: dict[str, list[ModelName]] = {}
+        self._short_names: list[ModelName] = []
+        self._paths: list[str] = []
+        for kept in names:
+            if is_path(kept.name):
+                self._paths.append(os.path.realpath(kept.name))
+            elif kept.is_full or kept.location:
+                self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
+            else:
+                self._short_names.append(kept)
+
+    def protects(self, model: ModelFolder) -> bool:
+        """Whether removing `model` would take anything that is named."""
+        if not (self._short_names or self._whole_names or self._paths):
+            return False
+        name = model.name.casefold()
+        named = [kept for kept in self._short_names if kept.name.casefold() in name]
+        named += self._whole_names.get(name, [])
+        home = os.path.realpath(model.repository.path if model.repository else model.path)
+        if any(f"{path}/".startswith(f"{home}/") for path in self._paths):
+            return True
+        return any(model.scope == "model" or _covers(kept, model) for kept in named)
+
+
+def _covers(kept: ModelName, revision: ModelFolder) -> bool:
+    if kept.whole or not kept.wanted or not revision.hash:
+        return True
+    return kept.wanted in revision.refs or revision.hash.startswith(kept.wanted.lower())

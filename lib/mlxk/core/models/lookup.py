@@ -1,0 +1,140 @@
+"""From a name to the files on this machine. Nothing here uses the network."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from mlxk.core.cache.repository import Repository, repositories
+from mlxk.core.errors import Failure
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.names import ModelName, is_path
+from mlxk.core.models.workspaces import open_folder, workspace_home, workspace_names
+
+Place = Repository | Path
+
+
+class Catalogue:
+    """The names on this machine. It lists them once, and again only after a miss."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, list[Place]] = {}
+
+    def find(self, wanted: ModelName, *, exact: bool = False) -> ModelFolder:
+        place = self.place(wanted, exact=exact)
+        if isinstance(place, Repository):
+            return open_revision(place, wanted.wanted, whole=wanted.whole)
+        if wanted.revision:  # a record's `hash` is no revision of a folder, and is ignored
+            message = f"{wanted.name} is a folder and has no revisions; drop @{wanted.revision}"
+            raise Failure("hash_not_found", message, name=wanted.name)
+        return open_folder(place)
+
+    def place(self, wanted: ModelName, *, exact: bool = False) -> Place:
+        """The repository or folder that a name means."""
+        name = wanted.name
+        if is_path(name):
+            if not os.path.isdir(name):
+                raise Failure("model_not_found", f"{name} is not a folder", name=name)
+            return Path(name)
+        # A record's name is already whole: it must not come to mean another model.
+        place = self._match(wanted, 1 if exact else 2 if wanted.location else None)
+        if place is None:
+            raise _not_found(wanted, exact)
+        guessed = name != place.name and not wanted.is_full
+        if guessed and os.path.isfile(f"{name}/config.json"):
+            message = f"{name} could be {place.name} or the folder here; write that, or ./{name}"
+            raise Failure("ambiguous_match", message, name=name, matches=[place.name, f"./{name}"])
+        return place
+
+    def spelled(self, wanted: ModelName) -> Place | None:
+        """What has this whole name, in any letter case or under mlx-community."""
+        return self._match(wanted, 2 if wanted.location else 3)
+
+    def _match(self, wanted: ModelName, rules: int | None) -> Place | None:
+        if wanted.name not in self._places:
+            self._list()
+        places = self._places  # another thread may list them again
+        for rule in _rules(wanted)[:rules]:
+            found = [
+                (known, place)
+                for known in rule(places)
+                for place in places[known]
+                if wanted.location != ("cache" if isinstance(place, Path) else "workspace")
+            ]
+            if len(found) == 1:
+                return found[0][1]
+            if found:
+                raise _ambiguous(wanted.name, found)
+        return None
+
+    def _list(self) -> None:
+        places: dict[str, list[Place]] = {found.name: [found] for found in repositories()}
+        home = workspace_home()
+        for name in workspace_names():
+            places.setdefault(name, []).append(home / name)
+        self._places = places
+
+
+def _rules(wanted: ModelName) -> list[Callable[[dict[str, list[Place]]], list[str]]]:
+    """Ways to match, strictest first. A full name stops at letter case."""
+    name, folded = wanted.name, wanted.name.casefold()
+    rules: list[Callable[[dict[str, list[Place]]], list[str]]] = [
+        lambda names: [name] if name in names else [],
+        lambda names: [n for n in names if n.casefold() == folded],
+        lambda names: [n for n in names if n.casefold() == f"mlx-community/{folded}"],
+        lambda names: [n for n in names if folded in n.casefold()],
+    ]
+    return rules[:2] if wanted.is_full else rules
+
+
+def _ambiguous(name: str, found: list[tuple[str, Place]]) -> Failure:
+    clash = len({known for known, _ in found}) < len(found)
+    matches = [str(p) if clash and isinstance(p, Path) else known for known, p in found]
+    shown = ", ".join(matches[:5]) + (", …" if len(matches) > 5 else "")
+    message = f"{name} matches {len(matches)} models ({shown}); name one in full"
+    return Failure("ambiguous_match", message, name=name, matches=matches)
+
+
+def _not_found(wanted: ModelName, exact: bool) -> Failure:
+    name = wanted.name
+    if os.path.isdir(name):
+        remedy = f"for the folder, write ./{name}"
+    elif exact:
+        message = f"no model here has the exact name {name}; give it as mlxk-ls shows it"
+        return Failure("model_not_found", message, name=name)
+    elif wanted.is_full:
+        remedy = f"fetch it with: mlxk-pull {wanted}"
+    else:
+        remedy = "mlxk-ls shows what is; a model on the hub needs its full org/name"
+    return Failure("model_not_found", f"{name} is not on this machine; {remedy}", name=name)
+
+
+def open_revision(
+    repository: Repository, revision: str | None = None, *, whole: bool = True
+) -> ModelFolder:
+    """A cached revision by ref, commit or commit prefix; the current one by default."""
+    refs = repository.refs()
+    commit = cached_commit(repository, refs, revision) if revision else repository.current(refs)
+    return ModelFolder(
+        repository.name,
+        repository.snapshot(commit) if commit else repository.path,
+        repository,
+        commit,
+        tuple(ref for ref, target in refs.items() if target == commit),
+        "model" if whole else "revision",
+    )
+
+
+def cached_commit(repository: Repository, refs: dict[str, str], revision: str) -> str:
+    """The commit that a ref or a prefix means, even if its removal has begun."""
+    if revision in refs:
+        return refs[revision]
+    name = repository.name
+    known = {*repository.commits(), *refs.values(), *repository.removals()}
+    matches = sorted(commit for commit in known if commit.startswith(revision.lower()))
+    if len(matches) > 1:
+        message = f"{len(matches)} revisions of {name} start with {revision}; give more digits"
+        raise Failure("ambiguous_match", message, name=name, matches=matches)
+    if not matches:
+        message = f"{name} has no cached revision {revision}; see mlxk-ls --revisions"
+        raise Failure("hash_not_found", message, name=name)
+    return matches[0]

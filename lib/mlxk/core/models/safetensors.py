@@ -1,0 +1,57 @@
+"""The header of a safetensors file, checked against the file's length."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import orjson
+
+from mlxk.core.health.findings import DamagedFile
+
+_LARGEST_HEADER = 100_000_000  # the format's own limit
+
+
+@dataclass(frozen=True)
+class Tensor:
+    dtype: str
+    count: int
+    size: int
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    with open(path, "rb") as file:
+        header = read_header(file, os.fstat(file.fileno()).st_size)
+    try:
+        return {
+            name: Tensor(entry["dtype"], math.prod(entry["shape"]), end - start)
+            for name, entry in header.items()
+            for start, end in [entry["data_offsets"]]
+        }
+    except (ValueError, TypeError, KeyError):
+        raise _broken() from None
+
+
+def read_header(file: BinaryIO, length: int) -> dict[str, Any]:
+    """Each tensor's entry, from a file of `length` bytes that is at its start."""
+    header_size = int.from_bytes(file.read(8), "little")
+    if length >= 8 and header_size > _LARGEST_HEADER:
+        raise DamagedFile("bad_header", "is not a safetensors file")
+    if 8 + header_size > length:
+        raise DamagedFile("truncated", f"ends inside its header, after {length} bytes")
+    try:
+        header: dict[str, Any] = orjson.loads(file.read(header_size))
+        header.pop("__metadata__", None)
+        ends = [entry["data_offsets"][1] for entry in header.values()]
+        expected = 8 + header_size + max(ends, default=0)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise _broken() from None
+    if length != expected:
+        code = "truncated" if length < expected else "size_mismatch"
+        raise DamagedFile(code, f"has {length} bytes, but its header declares {expected}")
+    return header
+
+
+def _broken() -> DamagedFile:
+    return DamagedFile("bad_header", "has a broken safetensors header")

@@ -1,0 +1,123 @@
+"""What kind of model a folder holds, and its dimensions."""
+
+import re
+from typing import Any, Literal
+
+from mlxk.core.models import architectures
+from mlxk.core.models.folder import ModelFolder
+
+Kind = Literal["text", "vision", "speech", "embedding", "unknown"]
+
+_CONTEXT_KEYS = (
+    "max_position_embeddings",
+    "n_positions",
+    "context_length",
+    "max_sequence_length",
+    "seq_len",
+)
+_ENCODER = re.compile(r"bert|^mpnet$")
+_ALSO_EMBED = ("qwen2", "qwen3", "qwen3_vl", "gemma3_text", "lfm2", "ministral3", "mistral")
+_EMBEDDER_FILES = ("modules.json", "config_sentence_transformers.json", "1_Pooling/config.json")
+_EMBEDDER_NAME = re.compile(r"embed|\b(?:bge|e5|gte)\b", re.IGNORECASE)
+_GENERATES = re.compile(r"CausalLM|LMHead|ConditionalGeneration|ChatModel")
+_OTHER_TASK = re.compile(r"For\w*(?:Classification|QuestionAnswering|MultipleChoice|Ranking)")
+_VISION_KEYS = ("vision_config", "img_processor", "mm_vision_tower", "vision_backbone")
+
+
+def architecture(model: ModelFolder) -> str | None:
+    name = model.config.get("model_type")
+    if isinstance(name, str) and name.isprintable():
+        return name
+    return "whisper" if "n_audio_ctx" in model.config else None
+
+
+def classes(model: ModelFolder) -> list[str]:
+    """The Transformers classes that the config names."""
+    named = model.config.get("architectures")
+    return [c for c in (named if isinstance(named, list) else [named]) if isinstance(c, str)]
+
+
+def kind(model: ModelFolder) -> Kind:
+    """`unknown` is also every task that no tool of ours does, such as classification."""
+    if "kind" not in model.derived:
+        model.derived["kind"] = _kind(model)
+    found: Kind = model.derived["kind"]
+    return found
+
+
+def _kind(model: ModelFolder) -> Kind:
+    name, named = architecture(model), " ".join(classes(model))
+    if name is None or _OTHER_TASK.search(named):
+        return "unknown"
+    if name == "whisper":
+        return "speech"
+    if _embeds(model, name, named):
+        return "embedding"
+    if model.config.get("is_encoder_decoder") or _ENCODER.search(name):
+        return "unknown"
+    known = "For" not in named and architectures.text_module(name, []) is not None
+    if named and not _GENERATES.search(named) and not known:
+        return "unknown"
+    return "vision" if any(map(model.config.get, _VISION_KEYS)) else "text"
+
+
+def _embeds(model: ModelFolder, name: str, named: str) -> bool:
+    if "embedding" in name or not model.files.keys().isdisjoint(_EMBEDDER_FILES):
+        return True
+    encoder = bool(_ENCODER.search(name))
+    if encoder and "For" not in named:
+        return True
+    if not encoder and name not in _ALSO_EMBED:
+        return False
+    # Conversions drop the sentence-transformers files, which leaves the name and the card.
+    return bool(
+        model.config.get("use_bidirectional_attention") is True
+        or _EMBEDDER_NAME.search(model.name.rpartition("/")[2])
+        or re.search(r"sentence-(?:transformers|similarity)", model.card)
+    )
+
+
+def has_chat_template(model: ModelFolder) -> bool:
+    if model.files.get("chat_template.jinja") or model.files.get("chat_template.json"):
+        return True
+    # Searched, not parsed: with its added tokens this file can be a megabyte.
+    settings = model.read("tokenizer_config.json")
+    return bool(re.search(rb'"chat_template(?:_type)?"\s*:\s*(?:"[^"]|[\[{])', settings))
+
+
+def dimension(model: ModelFolder, *keys: str) -> int | None:
+    """The first of `keys` that the config, or its language model's part, gives a number."""
+    for config in (model.config, model.config.get("text_config")):
+        for key in keys:
+            value = config.get(key) if isinstance(config, dict) else None
+            if number := _number(value):
+                return number
+    return None
+
+
+def context_length(model: ModelFolder) -> int | None:
+    return dimension(model, *_CONTEXT_KEYS)
+
+
+def quantization(model: ModelFolder) -> dict[str, Any] | None:
+    """`bits`, `group_size` and `mode`, without the per-layer exceptions."""
+    found = model.config.get("quantization") or model.config.get("quantization_config")
+    if not isinstance(found, dict):
+        return None
+    mode = found.get("mode") or found.get("quant_method") or "affine"
+    sizes = {key: _number(found.get(key)) for key in ("bits", "group_size")}
+    return {**sizes, "mode": mode if isinstance(mode, str) and mode.isprintable() else None}
+
+
+def _number(value: Any) -> int | None:
+    return value if isinstance(value, int) and 0 < value < 2**63 else None
+
+
+def weight_files(model: ModelFolder) -> list[str]:
+    """The files that an engine would load."""
+    top = [name for name, status in model.files.items() if status and "/" not in name]
+    tensors = [name for name in top if name.endswith(".safetensors")]
+    usual = [name for name in tensors if name.startswith("model")]
+    if "model.safetensors" in usual:  # not its variants, such as model.fp16.safetensors
+        usual = [name for name in usual if not re.fullmatch(r"model\.\w+\.safetensors", name)]
+    return usual or tensors or [name for name in top if name == "weights.npz"]

@@ -1,0 +1,48 @@
+"""A pack's files onto the disk, each against its hashes."""
+
+import hashlib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mlxk.core.errors import Failure
+from mlxk.core.fs.hashing import git_blob_id
+from mlxk.core.pack.manifest import PackedFile, PackedModel
+from mlxk.core.pack.reader import PackReader
+from mlxk.core.progress import Progress
+
+
+def receive(
+    reader: PackReader, model: PackedModel, places: dict[PackedFile, Path], progress: Progress
+) -> None:
+    """Write the files that have a place, and pass over the model's others."""
+    for file in reader.files(model):
+        if path := places.get(file):
+            if _write(reader.chunks(), path, progress) != file.sha256 or not _is_blob(file, path):
+                cause = f"{file.path} of {model.name} does not have the hash in the pack's manifest"
+                message = f"{cause}; copy or make the pack again"
+                raise Failure("invalid_input", message, file=file.path)
+        else:
+            for chunk in reader.chunks():
+                progress.advance(len(chunk))
+
+
+def _write(chunks: Iterable[bytes], path: Path, progress: Progress) -> str:
+    """Returns the SHA-256, taken by a second thread that is never more than a chunk behind."""
+    digest = hashlib.sha256()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "xb") as file, ThreadPoolExecutor(1) as hasher:
+        hashing = None
+        for chunk in chunks:
+            if hashing:
+                hashing.result()
+            hashing = hasher.submit(digest.update, chunk)
+            progress.advance(file.write(chunk))
+    return digest.hexdigest()
+
+
+def _is_blob(file: PackedFile, path: Path) -> bool:
+    """Later downloads trust a blob's name, so a pack may give it no other than its own hash."""
+    if file.blob is None or file.blob == file.sha256:
+        return True
+    return file.blob == git_blob_id(path, "sha1" if len(file.blob) == 40 else "sha256")

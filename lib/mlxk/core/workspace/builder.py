@@ -1,0 +1,95 @@
+"""Making a workspace: built beside its place, checked, given a manifest, and only then renamed."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from mlxk.core.cache.location import cache_root
+from mlxk.core.errors import Failure
+from mlxk.core.fs import staging
+from mlxk.core.health import integrity
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import Progress
+from mlxk.core.workspace import manifest
+from mlxk.core.workspace.inventory import Content, inventory, regular_files
+from mlxk.core.workspace.manifest import Manifest, Provenance
+
+
+def tracked_files(model: ModelFolder) -> list[str]:
+    return list(filter(manifest.is_tracked, regular_files(model)))
+
+
+def label(model: ModelFolder) -> str:
+    """A model as the `source` of another."""
+    return f"{model.name}@{model.hash}" if model.hash else model.name
+
+
+def step_from(source: ModelFolder, operation: str, progress: Progress) -> dict[str, Any]:
+    """A manifest's step, which tells this input from any other. A folder has only its content."""
+    step = {"operation": operation, "source": label(source)}
+    if not source.repository:
+        contents = inventory(source, tracked_files(source), progress)
+        step["source_sha256"] = hashlib.sha256(orjson.dumps(contents)).hexdigest()
+    return step
+
+
+def check_outside(target: Path, sources: list[ModelFolder]) -> None:
+    """Refuse a target whose making would change the cache or one of `sources`."""
+    real = target.resolve()
+    if real.is_relative_to(cache_root().resolve()):
+        message = f"{target} is inside the Hugging Face cache; name a place outside it"
+        raise Failure("invalid_input", message, file=str(target))
+    for source in sources:
+        if real.is_relative_to(source.path.resolve()):
+            message = f"{target} is in {source.name}, which is never changed; name another place"
+            raise Failure("target_exists" if real.exists() else "invalid_input", message)
+
+
+def is_made(target: Path, step: dict[str, Any], progress: Progress) -> bool:
+    """True if `target` is what `step` made, False if it is free. Anything else is a `Failure`."""
+    staging.sweep(target.resolve().parent)
+    if staging.is_free(target):
+        if target.resolve() == Path.cwd():  # the shell would be left in the folder we replace
+            raise staging.occupied(target, "is the working folder", "name a new one")
+        return False
+    found = manifest.read_manifest(target)
+    if not found or found.provenance.steps[-1:] != [step]:
+        raise staging.occupied(target, "exists and is not what this command makes")
+    if edited := manifest.edits(ModelFolder(str(target), target), deep=True, progress=progress):
+        raise staging.occupied(target, f"exists, and {edited[0][1]}")
+    return True
+
+
+def build(
+    target: Path,
+    provenance: Provenance,
+    fill: Callable[[Path], None],
+    progress: Progress,
+    *,
+    healthy: bool = True,
+    verify: Callable[[dict[str, Content]], object] | None = None,
+) -> None:
+    """`fill` writes the files into the folder that it is given; `verify` may refuse them."""
+    target = target.resolve()
+    with staging.staging(target.parent) as folder:
+        fill(folder)
+        made = ModelFolder(provenance.steps[-1]["source"], folder)
+        if healthy and (problems := integrity.check(made).problems):
+            raise integrity.unhealthy(made, problems, "nothing was written")
+        contents = inventory(made, tracked_files(made), progress)
+        if verify:
+            verify(contents)
+        manifest.write_manifest(folder, Manifest(provenance, contents))
+        flush(folder, list(contents))
+        staging.publish(folder, target)
+
+
+def flush(folder: Path, names: list[str]) -> None:
+    """A workspace may be the only copy, so it is on the disk before it has its name."""
+    for name in names:
+        with open(folder / name, "rb") as file:
+            os.fsync(file.fileno())

@@ -1,0 +1,86 @@
+"""The size and SHA-256 of a model's files. Listings import this, so hashing is imported late."""
+
+import os
+import shlex
+import stat
+from dataclasses import dataclass
+
+from mlxk.core.cache.repository import COMMIT
+from mlxk.core.errors import Failure
+from mlxk.core.models import file_roles
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import UNWATCHED, Progress
+
+
+@dataclass(frozen=True)
+class Content:
+    size: int
+    sha256: str
+
+
+def regular_files(model: ModelFolder) -> list[str]:
+    """The files that a copy of the model has, links to files among them."""
+    names = []
+    for name, status in sorted(model.files.items()):
+        if status and stat.S_ISDIR(status.st_mode):
+            raise _uncopyable(model, name, "is a link to a folder; put the folder in its place")
+        if name.encode(errors="replace").decode() != name:
+            raise _uncopyable(model, name, "has a name that is not UTF-8; rename it")
+        if status and stat.S_ISREG(status.st_mode) and "__pycache__" not in name.split("/"):
+            names.append(name)
+    return names
+
+
+def _uncopyable(model: ModelFolder, name: str, what: str) -> Failure:
+    return Failure("invalid_input", f"{name} in {model.name} {what}", name=model.name, file=name)
+
+
+def size_of(model: ModelFolder, names: list[str]) -> int:
+    return sum(status.st_size for name in names if (status := model.files[name]))
+
+
+def inventory(
+    model: ModelFolder, names: list[str], progress: Progress = UNWATCHED
+) -> dict[str, Content]:
+    """Hashed on all cores, largest first so that they finish together."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from mlxk.core.fs.hashing import sha256_file
+
+    sizes = {name: size_of(model, [name]) for name in names}
+    progress.expect(sum(sizes.values()))
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        jobs = {
+            name: pool.submit(sha256_file, model.path / name, progress)
+            for name in sorted(names, key=sizes.__getitem__, reverse=True)
+        }
+        return {name: Content(sizes[name], jobs[name].result()) for name in names}
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C does not wait for a large file
+
+
+def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, str]:
+    """What the cache calls each of a cached model's files. Other bytes than the hub's fail."""
+    return {name: _blob_name(model, name, content.sha256) for name, content in contents.items()}
+
+
+def _blob_name(model: ModelFolder, name: str, sha256: str) -> str:
+    from mlxk.core.fs.hashing import git_blob_id
+
+    path = model.path / name
+    if published := model.listing and model.listing.files.get(name):
+        claimed = published.etag
+    else:
+        claimed = path.readlink().name if path.is_symlink() else ""
+    if claimed == sha256 or not COMMIT.fullmatch(claimed):
+        return sha256
+    if claimed == git_blob_id(path, "sha1" if len(claimed) == 40 else "sha256"):
+        return claimed
+    if file_roles.is_incidental(name):
+        return sha256
+    message = (
+        f"{model.name} is damaged: {name} does not have the hash that the hub gave it; "
+        f"run: mlxk-pull --repair {shlex.quote(f'{model.name}@{model.hash}')}"
+    )
+    raise Failure("model_unhealthy", message, name=model.name, file=name)

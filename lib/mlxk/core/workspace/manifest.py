@@ -1,0 +1,133 @@
+"""A workspace's manifest, mlxk-workspace(5): where it came from and what it held when made."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from mlxk.core.errors import Failure
+from mlxk.core.fs.disk import replace_file
+from mlxk.core.models import file_roles
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.workspace.inventory import Content, inventory
+
+MANIFEST = ".mlxk-manifest.json"
+KNIFE_MANIFEST = ".mlxk_workspace.json"
+MANIFESTS = frozenset({MANIFEST, KNIFE_MANIFEST})
+_FORMAT, _VERSION = "mlxk-workspace", 1
+_LARGEST_QUICK_HASH = 32 << 20
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`source` and `commit` name the first model in the line; `steps` led from it to here."""
+
+    source: str
+    commit: str | None
+    steps: list[dict[str, Any]]
+
+    def then(self, step: dict[str, Any]) -> "Provenance":
+        return Provenance(self.source, self.commit, [*self.steps, step])
+
+
+@dataclass(frozen=True)
+class Manifest:
+    provenance: Provenance
+    files: dict[str, Content]
+
+
+def has_manifest(path: Path) -> bool:
+    """Whether mlxk or MLX-Knife made this folder."""
+    return any((path / name).is_file() for name in MANIFESTS)
+
+
+def read_manifest(path: Path) -> Manifest | None:
+    """Our manifest in the folder `path`, if it has one. A broken or newer one is a `Failure`."""
+    if not (path / MANIFEST).is_file():
+        return None
+    try:
+        found = orjson.loads((path / MANIFEST).read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        if found["format"] == _FORMAT and found["version"] > _VERSION:
+            raise _unusable(f"has format version {found['version']}; upgrade mlxk to read it")
+        files = {n: Content(int(f["size"]), str(f["sha256"])) for n, f in found["files"].items()}
+        made = Provenance(found["source"], found["commit"], list(map(dict, found["steps"])))
+        if (found["format"], found["version"]) == (_FORMAT, _VERSION):
+            return Manifest(made, files)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    raise _unusable("is broken, so edits cannot be found; restore or delete it")
+
+
+def _unusable(cause: str) -> Failure:
+    return Failure("invalid_input", f"{MANIFEST} {cause}", file=MANIFEST)
+
+
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    files = {name: asdict(manifest.files[name]) for name in sorted(manifest.files)}
+    fields = {"format": _FORMAT, "version": _VERSION, **asdict(manifest.provenance), "files": files}
+    options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    replace_file(path / MANIFEST, orjson.dumps(fields, option=options))
+
+
+def provenance(model: ModelFolder) -> Provenance:
+    """What a workspace made from `model` starts with."""
+    if model.repository:
+        return Provenance(model.name, model.hash, [])
+    if manifest := read_manifest(model.path):
+        return manifest.provenance
+    name, commit = _first_model(model)
+    return Provenance(name or model.name, commit, [])
+
+
+def origin(model: ModelFolder) -> str | None:
+    """What a workspace was made from, as name@commit where the commit is known."""
+    name, commit = (None, None) if model.repository else _first_model(model)
+    return f"{name}@{commit}" if name and commit else name
+
+
+def _first_model(model: ModelFolder) -> tuple[str | None, str | None]:
+    ours, theirs = model.settings(MANIFEST), model.settings(KNIFE_MANIFEST)
+    name = ours.get("source") if ours else theirs.get("source_repo")
+    commit = ours.get("commit") if ours else theirs.get("source_revision")
+    if not isinstance(name, str):
+        return None, None
+    if not isinstance(commit, str):
+        return name, None
+    return name.removesuffix(f"@{commit}"), commit
+
+
+def is_tracked(name: str) -> bool:
+    """Whether a manifest lists a file of this name. Python leaves bytecode beside model code."""
+    return name not in MANIFESTS and "__pycache__" not in name.split("/")
+
+
+def edits(
+    model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATCHED
+) -> list[tuple[str, str]]:
+    """Each file that differs from the manifest, and how. Only `deep` reads the weights."""
+    try:
+        manifest = None if model.repository else read_manifest(model.path)
+    except Failure as failure:
+        return [(MANIFEST, failure.message)]
+    if manifest is None:
+        return []
+    changes, suspects = {}, []
+    for name in filter(is_tracked, {*manifest.files, *model.files}):
+        status, made = model.files.get(name), manifest.files.get(name)
+        if made is None:
+            changes[name] = "added"
+        elif status is None:
+            changes[name] = "removed"
+        elif status.st_size != made.size:
+            changes[name] = "changed"
+        elif made.size and (deep or _is_cheap(name, made.size)):
+            suspects.append(name)
+    found = inventory(model, suspects, progress if deep else UNWATCHED)
+    changes |= {name: "changed" for name in suspects if found[name] != manifest.files[name]}
+    return [(n, f"{n} was {changes[n]} since the workspace was made") for n in sorted(changes)]
+
+
+def _is_cheap(name: str, size: int) -> bool:
+    return size <= _LARGEST_QUICK_HASH and not file_roles.is_weights(name)

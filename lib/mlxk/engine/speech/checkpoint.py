@@ -1,0 +1,135 @@
+"""Whisper checkpoints, in Transformers' layout or in MLX's, as mlx-whisper's model."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx.utils import tree_flatten
+from mlx_whisper.whisper import ModelDimensions, Whisper
+
+from mlxk.core.errors import Failure
+from mlxk.core.models import traits
+from mlxk.core.models.folder import ModelFolder
+
+# MLX's name for each dimension, and Transformers'.
+_DIMENSIONS = {
+    "n_mels": "num_mel_bins",
+    "n_audio_ctx": "max_source_positions",
+    "n_audio_state": "d_model",
+    "n_audio_head": "encoder_attention_heads",
+    "n_audio_layer": "encoder_layers",
+    "n_vocab": "vocab_size",
+    "n_text_ctx": "max_target_positions",
+    "n_text_state": "d_model",
+    "n_text_head": "decoder_attention_heads",
+    "n_text_layer": "decoder_layers",
+}
+_WHOLE_NAMES = {
+    "encoder.layer_norm": "encoder.ln_post",
+    "decoder.layer_norm": "decoder.ln",
+    "decoder.embed_positions.weight": "decoder.positional_embedding",
+}
+_NAME_PARTS = {
+    "layers": "blocks",
+    "embed_tokens": "token_embedding",
+    "self_attn": "attn",
+    "self_attn_layer_norm": "attn_ln",
+    "encoder_attn": "cross_attn",
+    "encoder_attn_layer_norm": "cross_attn_ln",
+    "final_layer_norm": "mlp_ln",
+    "q_proj": "query",
+    "k_proj": "key",
+    "v_proj": "value",
+    "out_proj": "out",
+    "fc1": "mlp1",
+    "fc2": "mlp2",
+}
+
+
+def load_whisper(folder: Path) -> Whisper:
+    """The model with its weights still on disk, in their stored dtype. None may be missing."""
+    model = ModelFolder(str(folder), folder)
+    dims = _dimensions(model)
+    tensors = _tensors(model)
+    stored = tensors.get("encoder.conv1.weight")
+    whisper = Whisper(dims, mx.float32 if stored is None else stored.dtype)
+    _quantize(whisper, tensors, model.config.get("quantization") or {})
+    tensors["alignment_heads"] = _alignment_heads(model, tensors, whisper)
+    whisper.alignment_heads = tensors["alignment_heads"]
+    wanted = dict(tree_flatten(whisper.parameters()))
+    for name, blank in wanted.items():
+        if name not in tensors:
+            raise _damaged(model, f"its weights lack {name}")
+        if tensors[name].shape != blank.shape:
+            shapes = f"{tensors[name].shape}, and config.json implies {blank.shape}"
+            raise _damaged(model, f"{name} has the shape {shapes}")
+    if extra := [name for name in tensors if ".blocks." in name and name not in wanted]:
+        raise _damaged(model, f"config.json has no place for {extra[0]}")
+    whisper.load_weights([(name, tensors[name]) for name in wanted])
+    whisper.eval()
+    return whisper
+
+
+def _damaged(model: ModelFolder, cause: str) -> Failure:
+    message = f"{model.name} is no whole Whisper checkpoint: {cause}; pull or convert it again"
+    return Failure("model_unhealthy", message)
+
+
+def _dimensions(model: ModelFolder) -> ModelDimensions:
+    sizes = {ours: traits.dimension(model, ours, theirs) for ours, theirs in _DIMENSIONS.items()}
+    for name, size in sizes.items():
+        if size is None:
+            raise _damaged(model, f"config.json gives neither {name} nor {_DIMENSIONS[name]}")
+    return ModelDimensions(**sizes)
+
+
+def _tensors(model: ModelFolder) -> dict[str, Any]:
+    files = traits.weight_files(model)
+    if "model.safetensors" in files:  # any others are the same weights in another precision
+        files = ["model.safetensors"]
+    tensors: dict[str, Any] = {}
+    for file in files:
+        try:
+            tensors |= mx.load(str(model.path / file))
+        except (RuntimeError, ValueError) as error:
+            raise _damaged(model, f"{file} cannot be read ({error})") from error
+    tensors = {_mlx_name(name): tensor for name, tensor in tensors.items()}
+    for name, tensor in tensors.items():
+        # Torch keeps a convolution's three taps last, MLX its input channels.
+        if re.fullmatch(r"encoder\.conv\d\.weight", name) and tensor.shape[2:] == (3,):
+            tensors[name] = mx.contiguous(tensor.swapaxes(1, 2))
+    return tensors
+
+
+def _mlx_name(name: str) -> str:
+    name = name.removeprefix("model.")
+    for theirs, ours in _WHOLE_NAMES.items():
+        name = name.replace(theirs, ours)
+    return ".".join(_NAME_PARTS.get(part, part) for part in name.split("."))
+
+
+def _quantize(whisper: Whisper, tensors: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Pack the layers that are stored packed. One may have settings of its own."""
+    usual = {key: settings[key] for key in ("group_size", "bits", "mode") if key in settings}
+
+    def packing(path: str, _layer: Any) -> Any:
+        own = settings.get(path)
+        return f"{path}.scales" in tensors and (own if isinstance(own, dict) else usual)
+
+    if usual:
+        nn.quantize(whisper, class_predicate=packing)
+
+
+def _alignment_heads(model: ModelFolder, tensors: dict[str, Any], whisper: Whisper) -> Any:
+    """The attention heads that follow the audio, for word times."""
+    listed = model.settings("generation_config.json").get("alignment_heads")
+    if "alignment_heads" in tensors:
+        listed = tensors["alignment_heads"].tolist()
+    layers, heads = range(whisper.dims.n_text_layer), range(whisper.dims.n_text_head)
+    # A distilled model may still list the heads of its teacher.
+    known = [[layer, head] for layer in layers for head in heads]
+    if isinstance(listed, list) and listed and all(pair in known for pair in listed):
+        return mx.array(listed, dtype=mx.int64)
+    return whisper.alignment_heads

@@ -1,0 +1,69 @@
+"""Carrying out a pull. Refs move last, so a failure leaves the old revision current."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from mlxk.core.cache.listing import Listing, write_listing
+from mlxk.core.cache.locks import require_idle
+from mlxk.core.cache.removal import Remover
+from mlxk.core.cache.repository import Repository
+from mlxk.core.errors import Failure
+from mlxk.core.fs.disk import replace_file, require_space
+from mlxk.core.health.integrity import check, unhealthy
+from mlxk.core.progress import Progress
+from mlxk.hub.download import into_cache
+from mlxk.hub.pull_plan import Plan
+from mlxk.hub.revision import require_access
+
+
+def preflight(repository: Repository, plan: Plan, *, check_space: bool) -> None:
+    """Fail now, while there is nothing to clear up."""
+    if plan.fetch:
+        files = plan.revision.files
+        require_access(plan.revision, max(plan.fetch, key=lambda name: files[name].size))
+        if check_space:
+            require_space(repository.path, plan.download_bytes, repository.name)
+    elif not plan.model.files:
+        message = f"{repository.name} has no files to take at {plan.revision.commit[:8]}"
+        raise Failure("model_not_found", message, name=repository.name)
+
+
+def carry_out(repository: Repository, plan: Plan, patience: float, progress: Progress) -> int:
+    """Ends with a healthy revision, or raises. Returns the bytes fetched. Hold the model's lock."""
+    revision, commit, fetched = plan.revision, plan.revision.commit, 0
+    marker = repository.note(commit, "pulling")
+    if plan.fetch:
+        try:
+            if not (plan.model.files or plan.model.refs):
+                replace_file(marker, b"")
+            if not plan.sound:
+                write_listing(repository, commit, revision.files, plan.needed)
+            progress.expect(plan.download_bytes)
+            fetched = into_cache(revision, plan.fetch, plan.damaged, patience, progress)
+        except Exception as error:
+            with suppress(OSError, Failure):
+                _clear_up(repository, plan, error)
+            raise
+    for name, status in plan.model.files.items():
+        if (
+            status is None and name not in revision.files
+        ):  # a dead link that is no file of the hub's
+            (plan.model.path / name).unlink(missing_ok=True)
+    listing = Listing(revision.files, tuple(plan.needed))
+    model = replace(plan.model, expected=listing)
+    if problems := check(model).problems:
+        remedy = "it is so on the hub, or --exclude left that file out"
+        raise unhealthy(model, problems, remedy)
+    if replace(model, expected=None).listing != listing:
+        write_listing(repository, commit, revision.files, plan.needed)
+    marker.unlink(missing_ok=True)
+    return fetched
+
+
+def _clear_up(repository: Repository, plan: Plan, error: Exception) -> None:
+    """Finished files stay for the next attempt, unless access is refused and there will be none."""
+    refused = isinstance(error, Failure) and error.type == "access_denied"
+    known = plan.model.files or plan.model.refs
+    if not known and (refused or not replace(plan.model).files):
+        require_idle(repository, ours_too=False)
+        Remover().revision(repository, plan.revision.commit)

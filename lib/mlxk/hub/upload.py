@@ -1,0 +1,113 @@
+"""Writing to the hub: a repository, a branch, and files as one commit."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, HfApi, constants, errors, get_token
+
+from mlxk.core.errors import Failure, as_failure
+from mlxk.hub.revision import Revision, fetch_revision
+from mlxk.hub.session import asking_about, patiently, set_patience
+
+_PATIENCE = 600  # the hub verifies large files before it answers a commit
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`head` is the branch's last commit or, if there is no such branch, where it would start."""
+
+    head: Revision
+    private: bool
+    has_branch: bool
+
+
+@contextmanager
+def signed_in(name: str) -> Iterator[None]:
+    """Around all that is asked of the hub. No error that leaves here holds the token."""
+    if not (token := get_token()):
+        message = "there is no token for the hub; set HF_TOKEN, or log in with: hf auth login"
+        raise Failure("access_denied", message, name=name)
+    if not (token.isascii() and token.isprintable()):  # the HTTP client's refusal would quote it
+        message = "the token holds characters that no token has; copy it again"
+        raise Failure("access_denied", message, name=name)
+    set_patience(_PATIENCE)
+    try:
+        with asking_about(name):
+            yield
+    except Exception as error:
+        if token not in "".join(traceback.format_exception(error)):
+            raise
+        failure = as_failure(error)
+        raise Failure(failure.type, failure.message.replace(token, "***"), name=name) from None
+
+
+def look_at(name: str, branch: str) -> Destination | None:
+    """None if there is no such repository, or the token may not see it."""
+    try:
+        private = bool(patiently(lambda: HfApi().model_info(name)).private)
+    except errors.GatedRepoError:
+        raise
+    except errors.RepositoryNotFoundError as error:
+        if error.response.status_code == 401:  # also its answer to a token that it does not know
+            _require_known_token()
+        return None
+    try:
+        return Destination(fetch_revision(name, branch), private, True)
+    except Failure as failure:
+        if failure.type != "hash_not_found":
+            raise
+    return Destination(fetch_revision(name), private, False)
+
+
+def _require_known_token() -> None:
+    try:
+        patiently(HfApi().whoami)
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code != 401:
+            raise
+        message = "the hub does not accept the token; check HF_TOKEN, or run: hf auth login"
+        raise Failure("access_denied", message) from error
+
+
+def create_repository(name: str, *, private: bool) -> None:
+    HfApi().create_repo(name, private=private)
+
+
+def create_branch(start: Revision, branch: str) -> None:
+    HfApi().create_branch(start.name, branch=branch, revision=start.commit)
+
+
+def commit(parent: Revision, branch: str, files: dict[str, Path], message: str) -> Revision:
+    """The new commit as the hub lists it. It is refused if `parent` is no longer the branch's."""
+    try:
+        made = HfApi().create_commit(
+            parent.name,
+            [CommitOperationAdd(name, path) for name, path in files.items()],
+            commit_message=message,
+            revision=branch,
+            parent_commit=parent.commit,
+        )
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code == 412:
+            cause = f"{branch} of {parent.name} got another commit meanwhile"
+            raise Failure("target_exists", f"{cause}; look at it, then run again") from error
+        if error.response.status_code in (400, 413, 422):
+            raise _refused(error.server_message or error) from error
+        raise
+    except ValueError as error:  # a model card or a file name that the hub does not take
+        raise _refused(error) from error
+    return fetch_revision(parent.name, made.oid)
+
+
+def address(name: str, commit: str | None) -> str:
+    """The page of a commit, or else of the repository. An endpoint may hold a password."""
+    scheme, _, rest = constants.ENDPOINT.partition("://")
+    page = f"{scheme}://{rest.rpartition('@')[2]}/{name}"
+    return f"{page}/commit/{commit}" if commit else page
+
+
+def _refused(cause: object) -> Failure:
+    return Failure("invalid_input", f"the hub does not take these files: {cause}")

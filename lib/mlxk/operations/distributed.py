@@ -1,0 +1,35 @@
+"""Generation under mlx.launch, with the model split between ranks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from mlxk.engine.base import Loaded
+
+
+def launched_rank() -> int | None:
+    """This process's rank, if mlx.launch started it with others."""
+    rank, hosts = os.environ.get("MLX_RANK", ""), os.environ.get("MLX_HOSTFILE")
+    if not rank.isdecimal():
+        return None
+    if hosts:
+        with open(hosts, "rb") as file:
+            if not file.read().strip():  # a ring of one
+                return None
+    return int(rank)
+
+
+@contextmanager
+def leading(model: Loaded) -> Iterator[Loaded]:
+    from mlxk.engine.text.distributed import Leader
+
+    leader = Leader(model.worker)
+    yield replace(model, worker=leader)
+    leader.dismiss()  # after an error or a signal, mlx.launch stops the others
+
+
+def follow(model: Loaded) -> None:
+    from mlxk.engine.text import distributed
+
+    distributed.follow(model.worker)

@@ -1,0 +1,38 @@
+"""What the verbs that make or move a model share: finding the source, and the record."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mlxk.core.errors import Failure
+from mlxk.core.models.description import Model, describe
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.names import ModelName
+
+
+@dataclass(frozen=True, kw_only=True)
+class Made(Model):
+    action: str
+    source: str
+
+
+def made(model: ModelFolder, action: str, source: str) -> Made:
+    return Made(**vars(describe(model)), action=action, source=source)
+
+
+def short_name(model_name: str) -> str:
+    """A name for the workspace home, where there are no organisations and nothing is hidden."""
+    return model_name.rpartition("/")[2].lstrip(".")
+
+
+def find_source(wanted: ModelName, result_name: Callable[[str], str]) -> ModelFolder:
+    """Find a model. An earlier run's result does not make the same words ambiguous."""
+    catalogue = Catalogue()
+    try:
+        return catalogue.find(wanted)
+    except Failure as failure:
+        matches: list[str] = failure.details.get("matches", [])
+        rest = set(matches) - {name for m in matches if (name := result_name(m)) != m}
+        if len(rest) != 1:
+            raise
+        return catalogue.find(ModelName(rest.pop(), wanted.revision))

@@ -1,0 +1,72 @@
+"""The application, and uvicorn around it."""
+
+import asyncio
+import socket
+from types import FrameType
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
+
+from mlxk.server.errors import Refusal, error_response
+from mlxk.server.guard import Access, Guard
+from mlxk.server.log import log
+from mlxk.server.request_queue import Desk
+from mlxk.server.routes import audio, completions, embeddings, filters
+
+_DRAIN_SECONDS = 60
+
+
+async def _unrouted(http: Request, error: HTTPException) -> Response:
+    message = f"{http.method} {http.url.path:.100}: {error.detail}; see mlxk-serve(1)"
+    return error_response(Refusal(error.status_code, "invalid_input", message))
+
+
+class _Server(uvicorn.Server):
+    """A signal starts the drain. At a second, or when time is up, open requests get an error."""
+
+    def __init__(self, config: uvicorn.Config, desk: Desk) -> None:
+        super().__init__(config)
+        self.cut_off_by: int | None = None
+        self._desk = desk
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        log("stopping", requests=len(self._desk.open))
+        loop, wait = asyncio.get_running_loop(), 0 if self.should_exit else _DRAIN_SECONDS
+        loop.call_soon_threadsafe(loop.call_later, wait, self._cut_off, sig)
+        self.should_exit = True
+
+    def _cut_off(self, number: int) -> None:
+        for exchange in self._desk.open.values():
+            self.cut_off_by = number
+            exchange.fail(Refusal(503, "network_error", "the server was stopped; try again later"))
+
+
+def serve(listener: socket.socket, desk: Desk, access: Access) -> int | None:
+    """Until SIGTERM or SIGINT. Returns the signal if it left requests unanswered."""
+    app = FastAPI(openapi_url=None, exception_handlers={HTTPException: _unrouted})
+    app.state.desk, app.state.access = desk, access
+    for module in (completions, embeddings, audio, catalogue, filters):
+        app.include_router(module.routes)
+    app.add_middleware(Guard, access=access)
+    if access.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=sorted(access.origins),
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["X-Request-ID"],
+        )
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=_DRAIN_SECONDS + 5,  # for clients that neither send nor read
+    )
+    server = _Server(config, desk)
+    server.run([listener])
+    return server.cut_off_by

@@ -1,0 +1,52 @@
+"""A request's parameters. Each is honoured or refused; none is ignored."""
+
+import codecs
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import orjson
+from fastapi import Request
+
+from mlxk.core.errors import Failure
+from mlxk.server.errors import bad
+from mlxk.server.request_queue import desk_of
+
+# These label a request for a provider's books, and ask for nothing.
+_LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key")
+
+
+async def json_body(http: Request) -> dict[str, Any]:
+    """Without its nulls, which clients send for what is not set."""
+    desk_of(http).require_room()
+    body = json_object((await http.body()).removeprefix(codecs.BOM_UTF8), "the body")
+    return {name: value for name, value in body.items() if value is not None}
+
+
+def json_object(text: str | bytes, what: str) -> dict[str, Any]:
+    try:
+        value = orjson.loads(text)
+        orjson.dumps(value)  # refuses nesting that would overflow the stack further on
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
+        raise Failure("invalid_input", f"{what} is not UTF-8 JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise Failure("invalid_input", f"{what} must be a JSON object")
+    return value
+
+
+def refuse_others(
+    given: Mapping[str, Any], honoured: Collection[str], neutral: Mapping[str, Any]
+) -> None:
+    """`neutral` has parameters that are accepted only at the value that changes nothing."""
+    for name, value in given.items():
+        if name in neutral and value != neutral[name]:
+            raise bad(name, f"can only be {orjson.dumps(neutral[name]).decode()} on this server")
+        if name not in honoured and name not in neutral and name not in _LABELS:
+            raise bad(name, "is not supported by this server; leave it out")
+
+
+def one_of(given: Mapping[str, Any], name: str, *values: Any) -> Any:
+    """The first of `values` is the default."""
+    if (value := given.get(name, values[0])) not in values:
+        allowed = ", ".join(orjson.dumps(v).decode() for v in values if v is not None)
+        raise bad(name, f"must be one of {allowed} on this server")
+    return value

@@ -1,0 +1,105 @@
+"""Between the routes and the engines' thread: the bounded queue, and clients that hang up."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from mlxk.core.errors import Failure
+from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.base import is_partial
+from mlxk.server.engine_loop import Host
+from mlxk.server.errors import Refusal
+from mlxk.server.model_registry import Offer
+from mlxk.server.pool_entry import WHOLE, Order
+
+
+class Exchange:
+    """One request's jobs, from the time that they are ordered until its connection is done."""
+
+    def __init__(self, http: Request, model: ModelFolder, jobs: Sequence[Any], partials: bool):
+        loop = asyncio.get_running_loop()
+        self._events: asyncio.Queue[tuple[int, Any] | None] = asyncio.Queue()
+        self._unfinished = len(jobs) + 1  # `Ready` comes first
+        self._log = http.state.log
+        events = self._events  # not `self`, or the jobs' images would wait for the cycle collector
+
+        def deliver(index: int, event: Any) -> None:
+            with suppress(RuntimeError):  # the server has stopped
+                loop.call_soon_threadsafe(events.put_nowait, (index, event))
+
+        self.order = Order(model, jobs, deliver, partials)
+
+    @property
+    def is_over(self) -> bool:
+        return not self._unfinished
+
+    async def watch(self, http: Request) -> None:
+        """The server reports a disconnect also when the response is complete."""
+        while (await http.receive())["type"] != "http.disconnect":
+            pass
+        self.order.cancelled = True
+        self._events.put_nowait(None)
+
+    def fail(self, failure: Failure) -> None:
+        self.order.cancelled = True
+        self._events.put_nowait((WHOLE, failure))
+
+    async def next(self) -> tuple[int, Any]:
+        if (pair := await self._events.get()) is None:
+            raise ClientDisconnect
+        index, event = pair
+        self._unfinished -= not is_partial(event)
+        if isinstance(event, Failure):
+            self._log["error"] = event.type
+            self._unfinished *= index != WHOLE
+        return pair
+
+    async def events(self) -> AsyncIterator[tuple[int, Any]]:
+        """Those of the jobs. The first failure is raised."""
+        while not self.is_over:
+            index, event = await self.next()
+            if isinstance(event, Failure):
+                raise event
+            if index != WHOLE:
+                yield index, event
+
+    async def results(self) -> list[Any]:
+        results = {index: event async for index, event in self.events()}
+        return [results[index] for index in sorted(results)]
+
+
+class Desk:
+    def __init__(self, host: Host, offer: Offer, most: int) -> None:
+        self.host, self.offer, self._most = host, offer, most
+        self.open: dict[asyncio.Task[None], Exchange] = {}
+
+    async def model(self, http: Request, name: object, kinds: Any) -> ModelFolder:
+        model = await asyncio.to_thread(self.offer.find, name, kinds)
+        http.state.log["model"] = model.name
+        return model
+
+    def require_room(self) -> None:
+        if len(self.open) >= self._most:
+            message = f"{self._most} requests are in progress; try again, or raise --max-queue"
+            raise Refusal(429, "model_in_use", message)
+
+    def order(
+        self, http: Request, model: ModelFolder, jobs: Sequence[Any], *, partials: bool = False
+    ) -> Exchange:
+        """The request's body must have been read."""
+        self.require_room()
+        exchange = Exchange(http, model, jobs, partials)
+        watcher = asyncio.create_task(exchange.watch(http))
+        self.open[watcher] = exchange
+        watcher.add_done_callback(self.open.pop)
+        self.host.submit(exchange.order)
+        return exchange
+
+
+def desk_of(http: Request) -> Desk:
+    desk: Desk = http.app.state.desk
+    return desk

@@ -1,0 +1,77 @@
+"""The routes behind --server. Jobs come as lines of JSON; without any, the model is only loaded."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import IO, Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from mlxk.core.errors import Failure
+from mlxk.engine import wire
+from mlxk.engine.speech.engine import Upload
+from mlxk.engine.speech.transcript import SpeechOptions
+from mlxk.operations import embed, generate
+from mlxk.server.parameters import json_object
+from mlxk.server.request_queue import Exchange, desk_of
+from mlxk.server.routes.embeddings import MOST_TEXTS
+
+routes = APIRouter(prefix=wire.ROUTES)
+
+_PULSE_SECONDS = 15
+
+
+async def _lines(exchange: Exchange, upload: IO[bytes] | None) -> AsyncIterator[bytes]:
+    try:
+        while not exchange.is_over:
+            try:
+                async with asyncio.timeout(_PULSE_SECONDS):
+                    line = wire.encode(*await exchange.next())
+            except TimeoutError:
+                line = b"\n"  # tells the client that the silence is work
+            yield line
+    finally:
+        if upload:
+            upload.close()
+
+
+async def _stream(
+    http: Request, kinds: Any, jobs: Sequence[Any], upload: IO[bytes] | None = None
+) -> Response:
+    desk, query = desk_of(http), http.query_params
+    model = await desk.model(http, query.get("model"), kinds)
+    exchange = desk.order(http, model, jobs, partials="partials" in query)
+    return StreamingResponse(_lines(exchange, upload), media_type="application/x-ndjson")
+
+
+async def _jobs(http: Request, make: Callable[[dict[str, Any]], Any]) -> list[Any]:
+    desk_of(http).require_room()
+    lines = (await http.body()).split(b"\n", MOST_TEXTS + 1)
+    if len(lines) > MOST_TEXTS + 1:
+        raise Failure("invalid_input", f"a request holds at most {MOST_TEXTS} jobs")
+    return [make(json_object(line, "a job")) for line in lines if line]
+
+
+@routes.post("/generate")
+async def generations(http: Request) -> Response:
+    return await _stream(http, generate.KINDS, await _jobs(http, wire.request_of))
+
+
+@routes.post("/embed")
+async def vectors(http: Request) -> Response:
+    return await _stream(http, embed.KINDS, await _jobs(http, embed.Passage.of))
+
+
+@routes.post("/transcribe")
+async def transcripts(http: Request) -> Response:
+    """The body is the recording, and its settings are in the query."""
+    desk_of(http).require_room()
+    if (settings := http.query_params.get("options")) is None:
+        return await _stream(http, ("speech",), [])
+    options = SpeechOptions.of(json_object(settings, "options"))
+    audio = tempfile.TemporaryFile()  # noqa: SIM115  (it outlives this function)
+    async for chunk in http.stream():
+        audio.write(chunk)
+    audio.seek(0)
+    return await _stream(http, ("speech",), [Upload(audio, options)], audio)
