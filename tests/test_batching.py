@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from mlxk.core.models.workspaces import open_folder
+from mlxk.core.models.folder import open_folder
 from mlxk.engine.text import loader, padding
 from mlxk.engine.text.engine import TextEngine
 from mlxk.engine.text.request import Request

@@ -2,9 +2,9 @@
 
 import pytest
 
+from mlxk.core.models.folder import open_folder
 from mlxk.core.models.memory import Footprint, container_room
-from mlxk.core.models.workspaces import open_folder
-from mlxk.operations.load import fit
+from mlxk.engine.memory_plan import fit
 from support.real_models import CHAT, EMBEDDER
 
 HALF = Footprint(parameters=500_000, stored=1_000_000, widened=2_000_000, kv_values=10)

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 from mlxk.core.errors import Failure
+from mlxk.engine.memory_plan import LoadOptions, Plan, plan_load
 from mlxk.engine.speech import decoding
 from mlxk.engine.speech.checkpoint import load_whisper
+from mlxk.engine.speech.engine import Transcriber
 from mlxk.engine.speech.transcript import SpeechOptions
-from mlxk.operations.load import LoadOptions, Plan, plan_load, ready_model
-from mlxk.operations.transcribe import Transcriber
+from mlxk.operations.load import ready_model
 from support import real_models
 from support.commands import SPEECH
 from support.real_models import WHISPER, WHISPER_BASE

@@ -1,10 +1,11 @@
-"""Asking before anything is deleted."""
+"""The flags of the tools that delete models: --force, --dry-run and --keep."""
 
 import os
 from argparse import Namespace
 
 from mlxk.cli.parser import Parser
 from mlxk.core.errors import Failure
+from mlxk.core.models.keep_list import Keep
 from mlxk.output.wording import one_line
 
 
@@ -25,3 +26,21 @@ def require_consent(what: str) -> None:
     os.write(2, f"delete {one_line(what)}? [y/N] ".encode(errors="replace"))
     if os.read(0, 1024).strip().lower() not in (b"y", b"yes"):
         raise Failure("confirmation_required", f"not deleting {what}: the answer was not yes")
+
+
+def add_keep(parser: Parser) -> None:
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="spare the models that FILE names, as names or records",
+    )
+
+
+def read_keep(args: Namespace) -> Keep:
+    if not args.keep:
+        return Keep()
+    from mlxk.cli.keep_file import kept_names
+
+    return Keep([name for path in args.keep for name in kept_names(path)])

@@ -10,9 +10,9 @@ from mlxk.cli.parser import Parser
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.engine.base import Loaded
+from mlxk.engine.load import EngineOptions
 from mlxk.engine.text.sampling_params import Settings
 from mlxk.operations import generate
-from mlxk.operations.generate import EngineOptions
 from mlxk.output.progress import Bar
 
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from mlxk.cli.parser import Parser, size
 from mlxk.core.errors import Failure
-from mlxk.operations.load import LoadOptions
+from mlxk.engine.memory_plan import LoadOptions
 
 
 def add_loading(parser: Parser) -> None:

@@ -8,9 +8,9 @@ import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.embedding.request import Vector
 from mlxk.engine.speech.transcript import Ending, Segment, Window, Word
 from mlxk.engine.text.request import Completion, Delta
-from mlxk.operations.embed import Vector
 
 ROUTES = "/mlxk/v1"
 

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlxk.core.cache.location import hub_is_offline
+from mlxk.core.cache.repository import hub_is_offline
 from mlxk.core.errors import Failure
 from mlxk.core.fs.copy import copy_files
 from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
-from mlxk.core.models.workspaces import open_folder, workspace_home
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import blob_names
@@ -87,12 +86,13 @@ def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Mad
 
 
 def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> Made:
-    from mlxk.hub import download, revision, selection, session
+    from mlxk.hub import download, selection, session
+    from mlxk.hub.revision import fetch_revision
 
     target = options.target(wanted.name)
     builder.check_outside(target, [])
     session.set_patience()
-    revision = revision.fetch_revision(wanted.name, wanted.wanted)
+    revision = fetch_revision(wanted.name, wanted.wanted)
     label = f"{revision.name}@{revision.commit}"
     step = {"operation": "clone", "source": label}
     if builder.is_made(target, step, progress):

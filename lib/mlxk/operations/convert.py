@@ -7,18 +7,17 @@ from pathlib import Path
 from mlxk.core.errors import Failure
 from mlxk.core.fs.copy import copy_files
 from mlxk.core.fs.disk import require_space
-from mlxk.core.health.indexing import INDEX, build_index
 from mlxk.core.health.integrity import require_healthy
+from mlxk.core.health.shards import INDEX, build_index
 from mlxk.core.models import file_roles, traits
 from mlxk.core.models.compatibility import why_not_runnable
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
-from mlxk.core.models.workspaces import open_folder, workspace_home
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import blob_names, inventory, size_of
 from mlxk.engine.convert.recipe import Recipe
-from mlxk.operations.load import refused_code
+from mlxk.engine.load import refused_code
 from mlxk.operations.sources import Made, find_source, made, short_name
 
 _SUPERSEDED = re.compile(

@@ -3,43 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models import traits
-from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.engine.base import Loaded
-from mlxk.operations.load import LoadOptions, Plan, loading, plan_load, ready_model
+from mlxk.engine.embedding.engine import Embedder
+from mlxk.engine.memory_plan import LoadOptions, plan_load
+from mlxk.operations.load import ready_model
 
 KINDS: tuple[traits.Kind, ...] = ("embedding",)
-BATCH_SIZE = 64
-WINDOW = 512
-"""Texts sorted by length at a time. Only texts that have arrived count; none waits for it."""
-
-
-@dataclass(frozen=True)
-class Passage:
-    """`instruct` describes the search task, for models whose queries take one."""
-
-    text: str
-    query: bool = False
-    instruct: str | None = None
-
-    @classmethod
-    def of(cls, fields: dict[str, Any]) -> "Passage":
-        text, query, instruct = (fields.get(name) for name in ("text", "query", "instruct"))
-        if not isinstance(text, str) or not text.strip():
-            raise Failure("invalid_input", 'a job needs a "text" that is a string and not empty')
-        if not isinstance(instruct, str | None):
-            raise Failure("invalid_input", f"instruct must be a string, not {instruct!r:.80}")
-        # Data sets have a "query" column too; only true is the setting.
-        return cls(text, query is True, instruct)
-
-
-@dataclass(frozen=True)
-class Vector:
-    values: Any
-    tokens: int
-    truncated: bool
 
 
 @dataclass(frozen=True)
@@ -57,67 +28,3 @@ def start(name: str, load: LoadOptions, width: int, progress: Progress = UNWATCH
     model = ready_model(name, KINDS, load, progress)
     worker = Embedder(model, plan_load(model, load), width, trusted=load.trust_remote_code)
     return Loaded(model.name, model.hash, worker)
-
-
-class Embedder:
-    """A `Worker` from `Passage`s to `Vector`s."""
-
-    def __init__(self, model: ModelFolder, plan: Plan, width: int, *, trusted: bool = False):
-        _require_known_modules(model)
-        with loading(model):
-            from mlxk.engine.embedding.encoder import Encoder
-
-            self._encoder = Encoder(model, trusted=trusted, widen=plan.widen)
-        self._settings = model.settings("config_sentence_transformers.json")
-        self._width = width
-        self._arrived: dict[int, str] = {}
-        self._batches: list[dict[int, tuple[list[int], bool]]] = []
-
-    @property
-    def has_room(self) -> bool:
-        return len(self._arrived) < WINDOW
-
-    def submit(self, key: int, request: Passage) -> None:
-        self._arrived[key] = self._prompt(request) + request.text
-
-    def cancel(self, key: int) -> None:
-        self._arrived.pop(key, None)
-        for batch in self._batches:
-            batch.pop(key, None)
-
-    def step(self) -> list[tuple[int, Vector | Failure]]:
-        self._batches = [batch for batch in self._batches if batch] or self._sorted()
-        batch = self._batches.pop(0)
-        try:
-            vectors = self._encoder.embed([tokens for tokens, _ in batch.values()])
-        except Exception as error:
-            return [(key, as_failure(error)) for key in batch]
-        return [
-            (key, Vector(values, len(tokens), truncated))
-            for (key, (tokens, truncated)), values in zip(batch.items(), vectors, strict=True)
-        ]
-
-    def _sorted(self) -> list[dict[int, tuple[list[int], bool]]]:
-        from mlxk.engine.embedding.encoder import batches
-
-        keys, texts = list(self._arrived), list(self._arrived.values())
-        self._arrived = {}
-        encoded = self._encoder.encode(texts)
-        groups = batches([len(tokens) for tokens, _ in encoded], self._width)
-        return [{keys[index]: encoded[index] for index in group} for group in groups]
-
-    def _prompt(self, passage: Passage) -> str:
-        if passage.instruct:
-            return f"Instruct: {passage.instruct}\nQuery:"
-        prompts = self._settings.get("prompts") or {}
-        names = ["query"] if passage.query else ["document", "passage", "corpus"]
-        names.append(self._settings.get("default_prompt_name") or "")
-        return next((str(prompts[name]) for name in names if prompts.get(name)), "")
-
-
-def _require_known_modules(model: ModelFolder) -> None:
-    """A layer after the pooling that the engine would skip gives vectors that only look right."""
-    dense = any("_Dense/" in name for name in model.files)
-    if dense and traits.architecture(model) not in ("gemma3_text", "lfm2"):
-        message = f"{model.name} has a Dense layer after its pooling, which mlx-vlm does not apply"
-        raise Failure("unsupported_model", message, name=model.name)

@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from mlxk.core.cache.sizes import Sizes, by_identity, repository_sizes
+from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
 from mlxk.core.models.description import Model, describe_anyway, last_modified
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import Keep
-from mlxk.core.models.survey import all_models, revisions_of
+from mlxk.core.models.lookup import all_models, revisions_of
 from mlxk.core.models.usage import last_used
 from mlxk.core.progress import notices
 

@@ -1,16 +1,24 @@
-"""Clear the cache of what no model needs."""
+"""Deletes what no model needs: abandoned downloads, orphan blobs and superseded revisions."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mlxk.core.cache.location import cache_root
-from mlxk.core.cache.removal import Remover
-from mlxk.core.cache.repository import repositories
+from mlxk.core.cache import locks
+from mlxk.core.cache.removal import Remover, blobs_used, outward_links
+from mlxk.core.cache.repository import Repository, cache_root, repositories
+from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure, as_failure
+from mlxk.core.fs import staging
+from mlxk.core.fs.folders import entries
+from mlxk.core.health.integrity import check
+from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import Keep
-from mlxk.operations.leftovers import Kind, Leftover, clear_repository, clear_staging, clear_store
+from mlxk.core.models.lookup import revisions_of, whole_model
+from mlxk.core.models.usage import last_used
+
+Kind = Literal["revision", "partial_download", "orphan_blob"]
 
 
 @dataclass(frozen=True)
@@ -43,3 +51,94 @@ def prune(keep: Keep, *, dry_run: bool) -> Iterator[Pruned | Failure]:
         yield from report(repository.name, clear_repository(repository, keep, remover))
     yield from report(None, clear_staging(cache_root(), remover))
     yield from report(None, clear_store(remover))
+
+
+@dataclass(frozen=True)
+class Leftover:
+    kind: Kind
+    path: Path
+    freed_bytes: int
+    hash: str | None = None
+
+
+def clear_repository(repository: Repository, keep: Keep, remover: Remover) -> Iterator[Leftover]:
+    """A model that is being downloaded is left for the next run."""
+    if outward_links(repository):
+        return
+    for path, etag in partial_downloads(repository).items():
+        if not locks.is_held(locks.blob_lock(repository, etag)):
+            yield Leftover("partial_download", path, remover.eraser.erase(path))
+    yield from clear_staging(repository.path, remover)
+    if not (
+        repository.removals() or _superseded(repository, keep) or _orphans(repository, remover)
+    ):
+        return  # so that a tidy cache gets no lock files
+    try:
+        with remover.exclusive(repository):
+            yield from _clear_idle(repository, keep, remover)
+    except Failure as failure:
+        if failure.type != "model_in_use":
+            raise
+
+
+def _clear_idle(repository: Repository, keep: Keep, remover: Remover) -> Iterator[Leftover]:
+    for commit in repository.removals():
+        discarded = repository.discarded(commit)
+        if commit in repository.commits():  # it was pulled again since
+            yield Leftover("revision", discarded, remover.eraser.erase(discarded), commit)
+        elif remover.eraser.exists(discarded):
+            yield Leftover("revision", discarded, remover.revision(repository, commit), commit)
+    for commit in _superseded(repository, keep):
+        freed = remover.revision(repository, commit)
+        yield Leftover("revision", repository.snapshot(commit), freed, commit)
+    for path in _orphans(repository, remover):
+        yield Leftover("orphan_blob", path, remover.blob(path))
+
+
+def _superseded(repository: Repository, keep: Keep) -> list[str]:
+    """Nothing is superseded by a revision that is damaged."""
+    revisions = revisions_of(repository)
+    current = next((revision for revision in revisions if "main" in revision.refs), None)
+    spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
+    if not (spare and current and current.hash) or check(current).problems:
+        return []
+    since, abandoned = repository.arrival(current.hash), repository.noted("pulling")
+
+    def is_older(revision: ModelFolder) -> bool:
+        return max(repository.arrival(str(revision.hash)), last_used(revision) or 0) <= since
+
+    return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
+
+
+def _orphans(repository: Repository, remover: Remover) -> list[Path]:
+    used = blobs_used(repository, remover.snapshots(repository))
+    orphans = [
+        Path(blob.path)
+        for blob in entries(repository.path / "blobs")
+        if blob.name not in used and not blob.name.endswith(".incomplete") and not blob.is_dir()
+    ]
+    orphans = list(filter(remover.eraser.exists, orphans))
+    return [] if orphans and _has_lost_links(repository) else orphans
+
+
+def _has_lost_links(repository: Repository) -> bool:
+    """Then a blob without a link may be what mends the model, with no download."""
+    model = whole_model(repository)
+    codes = [problem.code for problem in check(model).problems] if model.hash else []
+    return any(code.startswith(("missing_", "no_snapshot")) for code in codes)
+
+
+def clear_staging(folder: Path, remover: Remover) -> Iterator[Leftover]:
+    """What a killed mlxk-unpack left."""
+    for holder in staging.holders(folder):
+        if not locks.is_held(holder / "lock"):
+            yield Leftover("partial_download", holder, remover.eraser.erase(holder))
+
+
+def clear_store(remover: Remover) -> Iterator[Leftover]:
+    for payload in remover.store.payloads():
+        users = remover.store.users(payload)
+        if users is None or any(map(remover.eraser.exists, users)):
+            continue
+        if not locks.is_held(Path(f"{payload}.lock")) and (freed := remover.payload(payload)):
+            yield Leftover("orphan_blob", payload, freed)

@@ -10,11 +10,10 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import free_bytes
 from mlxk.core.health.integrity import check
 from mlxk.core.models.description import Model, describe, describe_anyway
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.lookup import Catalogue, open_revision
 from mlxk.core.models.memory import available_bytes, stored_bytes
 from mlxk.core.models.names import ModelName, is_path, is_repository_name
-from mlxk.core.models.workspaces import open_folder, workspace_home
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.hub.selection import Selection
 from mlxk.hub.target import Target
@@ -90,10 +89,11 @@ def _has_commit(target: Target, options: PullOptions) -> bool:
 
 
 def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before: bool) -> Pulled:
-    from mlxk.hub import pull_plan, revision, session, snapshot
+    from mlxk.hub import pull_plan, session, snapshot
+    from mlxk.hub.revision import fetch_revision
 
     repository, patience = target.repository, session.set_patience(options.timeout)
-    revision = revision.fetch_revision(repository.name, target.revision)
+    revision = fetch_revision(repository.name, target.revision)
     target = target.at(revision.commit)
 
     def prepare() -> tuple[pull_plan.Plan, Action]:

@@ -12,8 +12,7 @@ from mlxk.core.models.lookup import Catalogue
 from mlxk.core.models.names import ModelName, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace import builder
-from mlxk.core.workspace.ignoring import OURS, ignored_files
-from mlxk.core.workspace.inventory import Content, blob_names, inventory
+from mlxk.core.workspace.inventory import OURS, Content, blob_names, ignored_files, inventory
 
 
 @dataclass(frozen=True)

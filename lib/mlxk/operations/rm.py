@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mlxk.core.cache.eraser import Eraser
-from mlxk.core.cache.removal import Remover
+from mlxk.core.cache.removal import Eraser, Remover
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
 from mlxk.core.models import file_roles
 from mlxk.core.models.description import Model, describe_anyway
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import Keep
-from mlxk.core.models.lookup import Catalogue, open_revision
+from mlxk.core.models.lookup import Catalogue, open_revision, whole_model
 from mlxk.core.models.names import ModelName
-from mlxk.core.models.survey import whole_model
 from mlxk.core.progress import notices
 from mlxk.core.workspace.manifest import MANIFESTS, has_manifest
 

@@ -11,11 +11,10 @@ from mlxk.core.health.integrity import glance
 from mlxk.core.models import file_roles, traits
 from mlxk.core.models.description import Model, describe, last_modified, size_bytes, timestamp
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import Catalogue, revisions_of
 from mlxk.core.models.memory import Footprint, available_bytes, footprint
 from mlxk.core.models.names import ModelName
-from mlxk.core.models.survey import revisions_of
-from mlxk.operations.load import fit
+from mlxk.engine.memory_plan import fit
 
 _LICENSE = r"""^{}:(?:\s*[-\[])? *['"]?(\w[^'",\]#\r\n]*)"""
 

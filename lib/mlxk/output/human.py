@@ -10,7 +10,7 @@ from mlxk.output import table
 from mlxk.output.envelope import Record, encode
 from mlxk.output.streams import Outlet
 from mlxk.output.table import Column
-from mlxk.output.views import actions, answers, models, reports, transfers
+from mlxk.output.views import actions, answers, models, reports
 from mlxk.output.wording import printable
 
 View = Sequence[Column] | Callable[[dict[str, Any]], str]
@@ -23,11 +23,11 @@ _VIEWS: dict[str, View] = {
     "pull": actions.pulled,
     "rm": actions.removed,
     "prune": actions.removed,
-    "convert": transfers.made,
-    "clone": transfers.made,
-    "pack": transfers.made,
-    "unpack": transfers.made,
-    "push": transfers.pushed,
+    "convert": actions.made,
+    "clone": actions.made,
+    "pack": actions.made,
+    "unpack": actions.made,
+    "push": actions.pushed,
     "gen": answers.text,
     "transcribe": answers.text,
     "embed": answers.vector,

@@ -13,7 +13,7 @@ from mlxk.server.errors import Refusal, error_response
 from mlxk.server.guard import Access, Guard
 from mlxk.server.log import log
 from mlxk.server.request_queue import Desk
-from mlxk.server.routes import audio, completions, embeddings, filters
+from mlxk.server.routes import audio, completions, embeddings, filters, models
 
 _DRAIN_SECONDS = 60
 
@@ -47,7 +47,7 @@ def serve(listener: socket.socket, desk: Desk, access: Access) -> int | None:
     """Until SIGTERM or SIGINT. Returns the signal if it left requests unanswered."""
     app = FastAPI(openapi_url=None, exception_handlers={HTTPException: _unrouted})
     app.state.desk, app.state.access = desk, access
-    for module in (completions, embeddings, audio, catalogue, filters):
+    for module in (completions, embeddings, audio, models, filters):
         app.include_router(module.routes)
     app.add_middleware(Guard, access=access)
     if access.origins:

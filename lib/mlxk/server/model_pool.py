@@ -9,9 +9,11 @@ from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.memory import footprint
 from mlxk.engine.base import Worker
+from mlxk.engine.embedding.engine import Embedder
+from mlxk.engine.embedding.request import BATCH_SIZE
+from mlxk.engine.load import EngineOptions, open_engine, require_runnable
+from mlxk.engine.memory_plan import LoadOptions, Plan, fit, plan_load
 from mlxk.engine.speech.engine import SpeechWorker
-from mlxk.operations import embed, generate
-from mlxk.operations.load import LoadOptions, Plan, fit, plan_load, require_runnable
 from mlxk.server.pool_entry import Resident
 
 
@@ -89,5 +91,5 @@ def _worker(model: ModelFolder, plan: Plan, batch_size: int) -> Worker:
     if kind == "speech":
         return SpeechWorker(model, plan)
     if kind == "embedding":
-        return embed.Embedder(model, plan, embed.BATCH_SIZE)
-    return generate.open_engine(model, plan, generate.EngineOptions(batch_size))
+        return Embedder(model, plan, BATCH_SIZE)
+    return open_engine(model, plan, EngineOptions(batch_size))

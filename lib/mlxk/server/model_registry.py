@@ -6,11 +6,10 @@ from mlxk.core.cache.repository import repositories
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.description import Model, describe_anyway
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
 from mlxk.core.models.lookup import Catalogue, open_revision
 from mlxk.core.models.names import ModelName, is_path
-from mlxk.core.models.workspaces import open_folder, workspace_home, workspace_names
-from mlxk.operations.load import require_kind
+from mlxk.engine.load import require_kind
 from mlxk.operations.transcribe import default_model
 
 

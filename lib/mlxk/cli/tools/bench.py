@@ -9,7 +9,7 @@ from mlxk.cli.input.items import Item, each, file_items, model_items
 from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure
-from mlxk.operations.load import LoadOptions
+from mlxk.engine.memory_plan import LoadOptions
 from mlxk.output.progress import Bar
 
 _EXAMPLES = ["mlxk-ls | mlxk-bench --save | mlxk-fmt", "mlxk-bench --import their-reports.jsonl"]

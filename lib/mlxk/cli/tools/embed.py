@@ -16,8 +16,9 @@ from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.engine.base import Loaded
+from mlxk.engine.embedding.request import BATCH_SIZE, Passage, Vector
 from mlxk.operations import embed
-from mlxk.operations.embed import Embedded, Passage, Vector
+from mlxk.operations.embed import Embedded
 from mlxk.output.progress import Bar
 
 _EXAMPLES = [
@@ -61,7 +62,7 @@ def _start(args: Namespace) -> Loaded:
         from mlxk.engine import remote
 
         return remote.embedder(args.server, args.model)
-    width = args.batch_size or embed.BATCH_SIZE
+    width = args.batch_size or BATCH_SIZE
     with Bar("downloading") as bar:
         return embed.start(args.model, options.load_options(args), width, bar)
 

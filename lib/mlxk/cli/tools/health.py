@@ -9,8 +9,7 @@ from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure
-from mlxk.core.models.lookup import Catalogue
-from mlxk.core.models.survey import all_names
+from mlxk.core.models.lookup import Catalogue, all_names
 from mlxk.operations.health import Checked, check
 from mlxk.output.progress import Bar
 

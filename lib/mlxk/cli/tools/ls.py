@@ -4,7 +4,7 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.keeping import add_keep, read_keep
+from mlxk.cli.deletion_options import add_keep, read_keep
 from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
 from mlxk.operations.ls import ORDERS, Query, list_models

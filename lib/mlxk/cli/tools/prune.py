@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.deletion_options import add_consent, must_ask, require_consent
-from mlxk.cli.keeping import add_keep, read_keep
+from mlxk.cli.deletion_options import add_consent, add_keep, must_ask, read_keep, require_consent
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.operations.prune import Pruned, prune

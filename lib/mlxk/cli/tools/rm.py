@@ -4,9 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from mlxk.cli.deletion_options import add_consent, must_ask, require_consent
+from mlxk.cli.deletion_options import add_consent, add_keep, must_ask, read_keep, require_consent
 from mlxk.cli.input.items import Item, each, model_items
-from mlxk.cli.keeping import add_keep, read_keep
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure

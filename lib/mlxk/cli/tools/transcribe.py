@@ -17,9 +17,11 @@ from mlxk.cli.transcript_files import Folder
 from mlxk.cli.transcript_writer import Scribe
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
+from mlxk.engine.memory_plan import plan_load
+from mlxk.engine.speech.engine import Transcriber
 from mlxk.engine.speech.transcript import SpeechOptions
-from mlxk.operations.load import plan_load, ready_model
-from mlxk.operations.transcribe import Transcriber, Transcribes, default_model
+from mlxk.operations.load import ready_model
+from mlxk.operations.transcribe import Transcribes, default_model
 from mlxk.output.progress import Bar
 
 _IN_FLIGHT = 2

@@ -1,14 +1,15 @@
-"""One model's folder in the cache: its refs and revisions."""
+"""Where the cache is, and one model's folder in it: its refs, revisions and size."""
 
 import os
 import re
+import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mlxk.core.cache.location import cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file
-from mlxk.core.fs.folders import entries, read_bytes, require_reachable, walk
+from mlxk.core.fs.folders import content_status, entries, read_bytes, require_reachable, walk
 
 COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 NOTES = ".mlxk"
@@ -105,3 +106,44 @@ def repositories() -> list[Repository]:
         for entry in entries(root)
         if entry.name.startswith(_PREFIX) and os.path.isdir(entry.path)
     ]
+
+
+def _expanded(path: str) -> str:
+    return os.path.expandvars(os.path.expanduser(path))
+
+
+def cache_root() -> Path:
+    """The hub cache. As in huggingface_hub, an empty variable counts as set."""
+    env = os.environ
+    caches = env.get("XDG_CACHE_HOME", os.path.join(os.path.expanduser("~"), ".cache"))
+    home = _expanded(env.get("HF_HOME", os.path.join(caches, "huggingface")))
+    legacy = env.get("HUGGINGFACE_HUB_CACHE", os.path.join(home, "hub"))
+    return Path(_expanded(env.get("HF_HUB_CACHE", legacy))).absolute()
+
+
+def hub_is_offline() -> bool:
+    setting = os.environ.get("HF_HUB_OFFLINE") or os.environ.get("TRANSFORMERS_OFFLINE") or ""
+    return setting.upper() in ("1", "ON", "YES", "TRUE")
+
+
+Sizes = dict[tuple[int, int], int]
+"""Device and inode to length."""
+
+
+def by_identity(statuses: Iterable[os.stat_result | None]) -> Sizes:
+    return {(s.st_dev, s.st_ino): s.st_size for s in statuses if s and stat.S_ISREG(s.st_mode)}
+
+
+def repository_sizes(repository: Repository, known: tuple[str, Sizes] | None = None) -> Sizes:
+    """All revisions, with partial downloads and what the model uses of the shared store.
+
+    `known` is a commit and the sizes of its files, which saves looking at them again.
+    """
+    commit, sizes = known or (None, {})
+    seen = {inode for _, inode in sizes}
+    snapshots = entries(f"{repository.path}/snapshots")
+    folders = [f"{repository.path}/blobs", *(s.path for s in snapshots if s.name != commit)]
+    unseen = [e for folder in folders for e in entries(folder, but=seen)]
+    rest = [e for e in unseen if not e.is_dir(follow_symlinks=False)]
+    rest += [e for top in unseen if top.is_dir(follow_symlinks=False) for _, e in walk(top.path)]
+    return sizes | by_identity(map(content_status, rest))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlxk.core.cache.sizes import by_identity, repository_sizes
+from mlxk.core.cache.repository import by_identity, repository_sizes
 from mlxk.core.errors import as_failure
 from mlxk.core.health.findings import Findings
 from mlxk.core.health.integrity import glance

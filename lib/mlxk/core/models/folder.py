@@ -1,4 +1,4 @@
-"""A model's files, wherever they are."""
+"""A model's files, in the cache, the workspace home or any other folder."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from mlxk.core.cache.listing import Listing, read_listing
 from mlxk.core.cache.repository import Repository
-from mlxk.core.fs.folders import content_status, read_bytes, walk
+from mlxk.core.fs.folders import content_status, entries, read_bytes, require_reachable, walk
 
 _NOT_THE_MODEL = (".git/", ".cache/", ".hf_cache/")
 _FRONT_MATTER = re.compile(r"\ufeff?---\s*\n(.*?)(?:\n---|\Z)", re.DOTALL)
@@ -82,3 +82,20 @@ class ModelFolder:
         except (ValueError, RecursionError):
             return {}
         return value if isinstance(value, dict) else {}
+
+
+def workspace_home() -> Path:
+    data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    home = os.environ.get("MLXK_WORKSPACE_HOME") or os.path.join(data, "mlxk", "models")
+    return Path(os.path.abspath(os.path.expanduser(home)))
+
+
+def workspace_names() -> list[str]:
+    require_reachable(workspace_home())
+    return [e.name for e in entries(workspace_home()) if e.is_dir() and not e.name.startswith(".")]
+
+
+def open_folder(path: Path) -> ModelFolder:
+    """A folder in the workspace home goes by its name there, any other by its path."""
+    path = Path(os.path.abspath(path))
+    return ModelFolder(path.name if path.parent == workspace_home() else str(path), path)

@@ -1,14 +1,14 @@
-"""From a name to the files on this machine. Nothing here uses the network."""
+"""Finds one model by its name, or all models on this machine, without the network."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from mlxk.core.cache.repository import Repository, repositories
 from mlxk.core.errors import Failure
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
 from mlxk.core.models.names import ModelName, is_path
-from mlxk.core.models.workspaces import open_folder, workspace_home, workspace_names
 
 Place = Repository | Path
 
@@ -138,3 +138,48 @@ def cached_commit(repository: Repository, refs: dict[str, str], revision: str) -
         message = f"{name} has no cached revision {revision}; see mlxk-ls --revisions"
         raise Failure("hash_not_found", message, name=name)
     return matches[0]
+
+
+def all_models(*, revisions: bool = False) -> Iterator[ModelFolder]:
+    """The cache by name, then the workspaces."""
+    for repository in _by_name():
+        found = []
+        with suppress(OSError):
+            found = revisions_of(repository) if revisions else []
+        yield from found or [whole_model(repository)]
+    home = workspace_home()
+    for name in workspace_names():
+        yield ModelFolder(name, home / name)
+
+
+def whole_model(repository: Repository) -> ModelFolder:
+    try:
+        return open_revision(repository)
+    except OSError:  # whoever reads this model meets the error again, and reports it
+        return ModelFolder(repository.name, repository.path, repository)
+
+
+def all_names() -> list[dict[str, str]]:
+    """The least that a record needs to name each of `all_models`."""
+    cached = [{"name": repository.name, "location": "cache"} for repository in _by_name()]
+    return cached + [{"name": name, "location": "workspace"} for name in workspace_names()]
+
+
+def _by_name() -> list[Repository]:
+    return sorted(repositories(), key=lambda repository: repository.name.casefold())
+
+
+def revisions_of(repository: Repository) -> list[ModelFolder]:
+    """Also those that a ref names and that are gone."""
+    refs = repository.refs()
+    return [
+        ModelFolder(
+            repository.name,
+            repository.snapshot(commit),
+            repository,
+            commit,
+            tuple(ref for ref in refs if refs[ref] == commit),
+            "revision",
+        )
+        for commit in sorted({*repository.commits(), *refs.values()})
+    ]

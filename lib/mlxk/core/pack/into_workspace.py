@@ -2,8 +2,7 @@
 
 from mlxk.core.fs import staging
 from mlxk.core.fs.disk import require_space
-from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.workspaces import open_folder, workspace_home
+from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.pack.manifest import PackedModel
 from mlxk.core.pack.reader import PackReader
 from mlxk.core.pack.receiver import receive

@@ -39,11 +39,11 @@ def stream_size(cargo: Cargo) -> int:
 
 
 def _opening(cargo: Cargo) -> bytes:
-    manifest = manifest.encode(list(cargo))
-    if len(manifest) > manifest.LARGEST_MANIFEST:
+    encoded = manifest.encode(list(cargo))
+    if len(encoded) > manifest.LARGEST_MANIFEST:
         raise Failure("invalid_input", "too many files for one pack; pack fewer models at a time")
-    seal = {"comment": f"sha256:{hashlib.sha256(manifest).hexdigest()}"}
-    return _header(manifest.MANIFEST, len(manifest), seal) + manifest + _padding(len(manifest))
+    seal = {"comment": f"sha256:{hashlib.sha256(encoded).hexdigest()}"}
+    return _header(manifest.MANIFEST, len(encoded), seal) + encoded + _padding(len(encoded))
 
 
 def _header(name: str, size: int, extended: dict[str, str] | None = None) -> bytes:

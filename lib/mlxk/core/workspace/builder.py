@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from mlxk.core.cache.location import cache_root
+from mlxk.core.cache.repository import cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.health import integrity

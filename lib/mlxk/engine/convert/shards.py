@@ -8,7 +8,7 @@ import mlx.core as mx
 from mlx.utils import tree_flatten, tree_map
 
 from mlxk.core.errors import Failure
-from mlxk.core.health.indexing import INDEX, build_index
+from mlxk.core.health.shards import INDEX, build_index
 from mlxk.core.progress import Progress
 
 SHARD_BYTES = 5 << 30  # as mlx-lm cuts them

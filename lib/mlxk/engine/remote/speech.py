@@ -9,8 +9,7 @@ import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.engine.remote.client import Client
-from mlxk.engine.speech.transcript import SpeechOptions
-from mlxk.operations.transcribe import Steps
+from mlxk.engine.speech.transcript import SpeechOptions, Steps
 
 
 class RemoteTranscriber:

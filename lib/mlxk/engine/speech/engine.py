@@ -1,25 +1,17 @@
 """Transcription as a `Worker`, so that recordings take turns with each other and with text."""
 
 from collections import deque
-from dataclasses import dataclass
 from typing import IO, Any
 
 from mlxk.core.errors import as_failure
+from mlxk.core.extras import require_extra
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import is_partial
-from mlxk.engine.speech.transcript import SpeechOptions
-from mlxk.operations.load import Plan, loading
-from mlxk.operations.transcribe import Steps, Transcriber
+from mlxk.engine.load import loading
+from mlxk.engine.memory_plan import Plan
+from mlxk.engine.speech.transcript import RATE, Ending, SpeechOptions, Steps, Upload, Window
 
 _AT_ONCE = 4
-
-
-@dataclass(frozen=True)
-class Upload:
-    """A whole recording: the engine's thread must never wait for a client."""
-
-    audio: IO[bytes]
-    options: SpeechOptions
 
 
 class SpeechWorker:
@@ -49,3 +41,38 @@ class SpeechWorker:
         if is_partial(event):
             self._jobs.append((key, steps))
         return [(key, event)]
+
+
+class Transcriber:
+    """A model in this process. Recordings may take turns between windows, on one thread."""
+
+    def __init__(self, model: ModelFolder, plan: Plan) -> None:
+        require_extra("audio")
+        self.name, self.hash = model.name, model.hash
+        with loading(model):
+            from mlxk.engine.speech import window_decoder
+
+            self._model = window_decoder.load(model.path, widen=plan.widen)
+
+    def check(self, options: SpeechOptions) -> str | None:
+        """Refuse what this model cannot do. Returns the language's code, if that is settled."""
+        from mlxk.engine.speech.window_decoder import language_code
+
+        return language_code(self._model, self.name, options)
+
+    def transcribe(self, audio: IO[bytes], options: SpeechOptions) -> Steps:
+        """Messages call the audio "it", for the caller to put a name in front.
+
+        Another thread reads `audio`. Give a pipe unbuffered, or closing it waits for its writer.
+        """
+        from mlxk.engine.speech.recording import Recording
+        from mlxk.engine.speech.window_decoder import WINDOW, Listener
+
+        listener = Listener(self._model, options, self.check(options))
+        with Recording(audio) as recording:
+            while len(samples := recording.window(listener.position, WINDOW)):
+                segments = listener.hear(samples)
+                position = round(listener.position / RATE, 3)
+                yield Window(segments, listener.language, position, recording.decoder.expected)
+        warnings = recording.decoder.warnings + listener.warnings
+        yield Ending(listener.language, round(listener.position / RATE, 3), warnings)

@@ -1,8 +1,8 @@
 """What a transcription is asked for, and what it gives. All of it is plain JSON data."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import IO, Any, ClassVar, Self
 
 from mlxk.core.errors import Failure
 
@@ -89,3 +89,14 @@ class Ending:
     language: str | None
     duration: float
     warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A whole recording: the engine's thread must never wait for a client."""
+
+    audio: IO[bytes]
+    options: SpeechOptions
+
+
+Steps = Generator[Window | Ending, None, None]

@@ -12,7 +12,7 @@ from mlx_whisper.whisper import sinusoids
 
 from mlxk.core.errors import Failure
 from mlxk.engine import device
-from mlxk.engine.speech import attention, decoding
+from mlxk.engine.speech import checkpoint, decoding
 from mlxk.engine.speech.checkpoint import load_whisper
 from mlxk.engine.speech.segments import Piece, split, time_words
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
@@ -25,7 +25,7 @@ WINDOW = N_FRAMES * HOP_LENGTH
 def load(folder: Path, *, widen: bool) -> Any:
     model = load_whisper(folder)
     device.settle(model, widen=widen)
-    attention.fuse(model)
+    checkpoint.fuse(model)
     if widen:  # this is no parameter, so widening left it rounded to the checkpoint's type
         positions = sinusoids(model.dims.n_audio_ctx, model.dims.n_audio_state)
         model.encoder._positional_embedding = positions

@@ -10,8 +10,7 @@ import mlx.core as mx
 import numpy as np
 import orjson
 
-from mlxk.engine.text import request_json
-from mlxk.engine.text.request import Request
+from mlxk.engine.text.request import Request, request_fields, request_of
 
 
 def rank_count() -> int:
@@ -48,7 +47,7 @@ class Leader:
                 request, settings=replace(request.settings, seed=secrets.randbits(63))
             )
         self._engine.submit(key, request)
-        self._orders.append((key, request_json.request_fields(request)))
+        self._orders.append((key, request_fields(request)))
 
     def cancel(self, key: int) -> None:
         self._engine.cancel(key)
@@ -75,5 +74,5 @@ def follow(engine: Any) -> None:
             if fields is None:
                 engine.cancel(key)
             else:
-                engine.submit(key, request_json.request_of(fields))
+                engine.submit(key, request_of(fields))
         engine.step()

@@ -13,8 +13,10 @@ from mlxk.core.models.description import timestamp
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import Catalogue
 from mlxk.core.models.names import ModelName
+from mlxk.engine.load import require_runnable
+from mlxk.engine.memory_plan import LoadOptions
+from mlxk.operations.bench import trial
 from mlxk.operations.bench.findings import Probe
-from mlxk.operations.load import LoadOptions, require_runnable
 
 checked = reports.checked
 

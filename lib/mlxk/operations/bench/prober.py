@@ -10,11 +10,13 @@ from mlxk.core import machine
 from mlxk.core.errors import as_failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.operations import embed, generate
+from mlxk.engine.embedding.engine import Embedder
+from mlxk.engine.embedding.request import BATCH_SIZE
+from mlxk.engine.load import EngineOptions, loading, open_engine
+from mlxk.engine.memory_plan import LoadOptions, Plan, plan_load
+from mlxk.engine.speech.engine import Transcriber
 from mlxk.operations.bench import samples, text
 from mlxk.operations.bench.findings import Findings, Probe
-from mlxk.operations.load import LoadOptions, Plan, loading, plan_load
-from mlxk.operations.transcribe import Transcriber
 
 
 def _findings(model: ModelFolder, options: LoadOptions) -> Findings:
@@ -41,11 +43,11 @@ def _load(model: ModelFolder, plan: Plan, trusted: bool) -> Callable[[], Finding
         with loading(model):
             return partial(samples.speech, Transcriber(model, plan))
     if kind == "embedding":
-        embedder = embed.Embedder(model, plan, embed.BATCH_SIZE, trusted=trusted)
+        embedder = Embedder(model, plan, BATCH_SIZE, trusted=trusted)
         return partial(samples.embedding, embedder)
     # Without the prefix cache, an answer alone owes nothing to the batch before it.
-    options = generate.EngineOptions(prefix_cache=False, trust_remote_code=trusted)
-    engine = generate.open_engine(model, plan, options)
+    options = EngineOptions(prefix_cache=False, trust_remote_code=trusted)
+    engine = open_engine(model, plan, options)
     return text.Probes(engine, traits.has_chat_template(model), kind == "vision").run
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mlxk.core.errors import Failure
+from mlxk.engine.embedding.engine import Embedder
+from mlxk.engine.embedding.request import Passage
+from mlxk.engine.speech.engine import Transcriber
 from mlxk.engine.speech.transcript import SpeechOptions, Window
 from mlxk.operations.bench.findings import Findings, Verdict, finish, probe
-from mlxk.operations.embed import Embedder, Passage
-from mlxk.operations.transcribe import Transcriber
 
 _CLIP = Path(__file__).with_name("speech.opus")
 """tests/data/meeting.wav, which is synthetic, as Opus."""

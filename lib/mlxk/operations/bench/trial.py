@@ -7,8 +7,8 @@ import time
 from multiprocessing.connection import Pipe
 
 from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.memory_plan import LoadOptions
 from mlxk.operations.bench.findings import Findings, Probe
-from mlxk.operations.load import LoadOptions
 
 
 def findings(model: ModelFolder, options: LoadOptions, timeout: float) -> Findings:

@@ -1,4 +1,4 @@
-"""What was done to the cache: pull, rm and prune."""
+"""Shows what was done to models: pulled, removed, converted, cloned, packed or pushed."""
 
 from typing import Any
 
@@ -30,3 +30,18 @@ def removed(data: dict[str, Any]) -> str:
         what = f"{kind.replace('_', ' ')} of {what or 'no model'}"
     outcome = "kept" if data["action"] == "skipped" else size(data["freed_bytes"])
     return one_line(f"{_verb(data)} {what} ({outcome})")
+
+
+def made(data: dict[str, Any]) -> str:
+    return f"{data['action']} {data['name']} ({size(data['size_bytes'])})"
+
+
+def pushed(data: dict[str, Any]) -> str:
+    files = [f"{how:7} {name}" for how in ("added", "changed", "ignored") for name in data[how]]
+    place = f"{data['name']}@{data['branch']}"
+    if data["action"] == "unchanged":
+        return f"unchanged {place}"
+    verb = "would push" if data.get("dry_run") else "pushed"
+    facts = [size(data["upload_bytes"]), "private" if data["private"] else "public"]
+    facts += ["new"] * data["created"]
+    return "\n".join([*files, f"{verb} {data['source']} to {place} ({', '.join(facts)})"])

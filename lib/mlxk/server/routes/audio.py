@@ -9,8 +9,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from mlxk.cli.transcript_files import document, plain_text
 from mlxk.core.errors import Failure
-from mlxk.engine.speech.engine import Upload
-from mlxk.engine.speech.transcript import Ending, Segment, SpeechOptions
+from mlxk.engine.speech.transcript import Ending, Segment, SpeechOptions, Upload
 from mlxk.server.errors import bad, json_response
 from mlxk.server.parameters import one_of, refuse_others
 from mlxk.server.request_queue import desk_of

@@ -5,8 +5,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from mlxk.engine.embedding.request import Passage, Vector
 from mlxk.operations import embed
-from mlxk.operations.embed import Passage, Vector
 from mlxk.server.errors import bad, json_response
 from mlxk.server.parameters import json_body, one_of, refuse_others
 from mlxk.server.request_queue import desk_of

@@ -10,8 +10,9 @@ from fastapi.responses import StreamingResponse
 
 from mlxk.core.errors import Failure
 from mlxk.engine import wire
-from mlxk.engine.speech.engine import Upload
-from mlxk.engine.speech.transcript import SpeechOptions
+from mlxk.engine.embedding.request import Passage
+from mlxk.engine.speech.transcript import SpeechOptions, Upload
+from mlxk.engine.text.request import request_of
 from mlxk.operations import embed, generate
 from mlxk.server.parameters import json_object
 from mlxk.server.request_queue import Exchange, desk_of
@@ -55,12 +56,12 @@ async def _jobs(http: Request, make: Callable[[dict[str, Any]], Any]) -> list[An
 
 @routes.post("/generate")
 async def generations(http: Request) -> Response:
-    return await _stream(http, generate.KINDS, await _jobs(http, wire.request_of))
+    return await _stream(http, generate.KINDS, await _jobs(http, request_of))
 
 
 @routes.post("/embed")
 async def vectors(http: Request) -> Response:
-    return await _stream(http, embed.KINDS, await _jobs(http, embed.Passage.of))
+    return await _stream(http, embed.KINDS, await _jobs(http, Passage.of))
 
 
 @routes.post("/transcribe")
