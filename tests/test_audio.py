@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mlxk.engine.speech.recording import Recording
-from mlxk.engine.speech.voice_activity import Activity
+from mlxk.engine.speech.voice_activity import VoiceActivity
 from support.sound import RATE, encode, silence, speech, write_wav
 from support.whisper import scripted_whisper
 
@@ -206,9 +206,9 @@ def test_steady_noise_is_silence_and_faint_speech_is_not():
     seconds = np.arange(12 * RATE) / RATE
     hiss = np.random.default_rng(0).normal(0, 0.002, len(seconds))
     for steady in (0 * hiss, hiss, 100 * hiss, hiss + 0.3 * np.sin(2 * np.pi * 50 * seconds)):
-        start, end = Activity(steady).span()
+        start, end = VoiceActivity(steady).span()
         assert start == end
     faint = np.concatenate([silence(5), speech(4), silence(3)]) / 32768 / 30
-    start, end = Activity(hiss + faint).span()
+    start, end = VoiceActivity(hiss + faint).span()
     assert 4 * RATE < start <= 5 * RATE
     assert 8.8 * RATE <= end < 10 * RATE

@@ -9,8 +9,8 @@ import pytest
 from mlxk.core.models.folder import open_folder
 from mlxk.engine.text import loader, padding
 from mlxk.engine.text.engine import TextEngine
-from mlxk.engine.text.request import Request
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.request import GenerationRequest
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.operations.chat import Conversation
 from support import tiny
 from support.real_models import CHAT
@@ -93,20 +93,20 @@ class Counted:
         return sum(rows * length for rows, length in self.passes)
 
 
-def engine(folder, **bounds):
-    model, tokenizer = loader.load(folder, adapter=None, trusted=False, widen=False)
+def counted_engine(folder, **bounds):
+    model, tokenizer = loader.load(folder, adapter=None, trusted=False, upcast=False)
     bounds = {"width": 8, "kv_tokens": None, "prefix_bytes": 2**30} | bounds
     return TextEngine(open_folder(folder), counted := Counted(model), tokenizer, **bounds), counted
 
 
 def passes(folder, **bounds):
-    worker, counted = engine(folder, **bounds)
+    engine, counted = counted_engine(folder, **bounds)
     for key in range(8):
         message = {"role": "user", "content": "x" * 100 + str(key)}
-        worker.submit(key, Request([message], Settings(max_tokens=2)))
+        engine.submit(key, GenerationRequest([message], SamplingParams(max_tokens=2)))
     done = 0
     while done < 8:
-        done += sum(hasattr(event, "finish_reason") for _, event in worker.step())
+        done += sum(hasattr(event, "finish_reason") for _, event in engine.step())
     return counted
 
 
@@ -121,8 +121,8 @@ def test_the_batch_is_as_wide_as_its_size_and_memory_allow(babbler, bounds, rows
 
 
 def test_a_conversation_reads_only_what_is_new(babbler):
-    worker, counted = engine(babbler, width=1)
-    conversation = Conversation(worker, Settings(max_tokens=4), None)
+    engine, counted = counted_engine(babbler, width=1)
+    conversation = Conversation(engine, SamplingParams(max_tokens=4), None)
     list(conversation.ask("x" * 300))
     counted.passes.clear()
     assert list(conversation.ask("y"))[-1].prompt_tokens > 300

@@ -7,7 +7,7 @@ from mlxk.core.models.memory import Footprint, container_room
 from mlxk.engine.memory_plan import fit
 from support.real_models import CHAT, EMBEDDER
 
-HALF = Footprint(parameters=500_000, stored=1_000_000, widened=2_000_000, kv_values=10)
+HALF = Footprint(parameters=500_000, stored=1_000_000, upcast_bytes=2_000_000, kv_values=10)
 
 
 @pytest.mark.parametrize(("tool", "model"), [("gen", CHAT), ("embed", EMBEDDER)])
@@ -24,12 +24,12 @@ def test_force_overrides(mlxk, babbler):
 def test_the_batch_narrows_first_and_then_widening_is_given_up(babbler):
     rooms = (10**9, 2_200_000, 1_500_000)
     ample, tight, small = (fit(open_folder(babbler), HALF, r, cpu=True, force=False) for r in rooms)
-    assert (ample.widen, tight.widen, small.widen) == (True, True, False)
+    assert (ample.upcast, tight.upcast, small.upcast) == (True, True, False)
     assert ample.kv_tokens > 1000 * tight.kv_tokens
 
 
 def test_metal_keeps_the_models_own_type(babbler):
-    assert not fit(open_folder(babbler), HALF, 10**9, cpu=False, force=False).widen
+    assert not fit(open_folder(babbler), HALF, 10**9, cpu=False, force=False).upcast
 
 
 def test_a_containers_limit_counts_and_its_page_cache_does_not(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from mlxk.core.errors import Failure
-from mlxk.engine.memory_plan import LoadOptions, Plan, plan_load
+from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, plan_load
 from mlxk.engine.speech import decoding
 from mlxk.engine.speech.checkpoint import load_whisper
 from mlxk.engine.speech.engine import Transcriber
@@ -162,15 +162,17 @@ def test_a_model_runs_in_its_own_precision_as_on_metal(tmp_path, dtype):
     mx.save_safetensors(file, tensors)
     model = ready_model(str(file.parent), ("speech",), LoadOptions())
     with open(SPEECH, "rb") as audio:
-        window, _ = Transcriber(model, Plan(False, None, 0)).transcribe(audio, SpeechOptions())
+        window, _ = Transcriber(model, MemoryPlan(False, None, 0)).transcribe(
+            audio, SpeechOptions()
+        )
     assert [segment.text for segment in window.segments] == [" Hello there.", " Goodbye!"]
 
 
 @pytest.mark.parametrize(("repeats", "kept"), [(20, 20), (112, 1)])
 def test_repeats_are_kept_if_they_end_by_themselves(monkeypatch, repeats, kept):
-    def attempt(model, features, tokenizer, prompt, heat):
-        scores = {"avg_logprob": -0.1 - heat, "no_speech_prob": 0, "compression_ratio": 9}
-        return SimpleNamespace(tokens=[1, 2] * repeats, temperature=heat, **scores)
+    def attempt(model, features, tokenizer, prompt, temperature):
+        scores = {"avg_logprob": -0.1 - temperature, "no_speech_prob": 0, "compression_ratio": 9}
+        return SimpleNamespace(tokens=[1, 2] * repeats, temperature=temperature, **scores)
 
     monkeypatch.setattr(decoding, "_attempt", attempt)
     model = SimpleNamespace(dims=SimpleNamespace(n_text_ctx=448))

@@ -9,9 +9,9 @@ from mlxk.cli.input.lines import decode
 from mlxk.cli.parser import Parser
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.engine.base import Loaded
+from mlxk.engine.base import LoadedModel
 from mlxk.engine.load import EngineOptions
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.operations import generate
 from mlxk.output.progress import Bar
 
@@ -42,9 +42,9 @@ def operand_text(argument: str) -> str:
         raise Failure("usage", failure.message) from None
 
 
-def settings_of(fields: dict[str, Any]) -> Settings:
+def settings_of(fields: dict[str, Any]) -> SamplingParams:
     try:
-        settings = Settings().updated(fields)
+        settings = SamplingParams().updated(fields)
     except Failure as failure:
         name, _, rest = failure.message.partition(" ")
         flag = f"--{name.replace('_', '-')}" if name in fields else name
@@ -60,7 +60,7 @@ def check_engine_flags(args: Namespace) -> None:
         raise Failure("usage", f"--adapter takes a folder, and {args.adapter} is none")
 
 
-def start(args: Namespace, *, batch_size: int, sharded: bool = False) -> Loaded:
+def start(args: Namespace, *, batch_size: int, sharded: bool = False) -> LoadedModel:
     if args.server:
         from mlxk.engine import remote
 

@@ -11,7 +11,7 @@ from typing import Any
 from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.sink import Streamed
 from mlxk.core.errors import Failure, as_failure
-from mlxk.engine.base import Loaded, is_partial
+from mlxk.engine.base import LoadedModel, is_partial
 from mlxk.output.progress import Bar
 
 _READ_AHEAD = 512
@@ -24,8 +24,8 @@ class Stages:
     """`start` runs once, for the first good job. If it fails, so does the run."""
 
     request: Callable[[Job], Any]
-    start: Callable[[], Loaded]
-    result: Callable[[Job, Loaded, Any, Any], Any]
+    start: Callable[[], LoadedModel]
+    result: Callable[[Job, LoadedModel, Any, Any], Any]
 
 
 @dataclass
@@ -67,12 +67,12 @@ class _Pipeline:
         self.arrivals = _Arrivals(jobs)
         self.order: deque[_Slot] = deque()
         self._stages = stages
-        self._model: Loaded | None = None
+        self._model: LoadedModel | None = None
         self._running: dict[int, _Slot] = {}
         self._keys = itertools.count()
 
     def fill(self) -> None:
-        while len(self.order) < _WINDOW and (not self._model or self._model.worker.has_room):
+        while len(self.order) < _WINDOW and (not self._model or self._model.engine.has_room):
             if self.order and not self._running:
                 return  # errors alone: write them before the model's load can fail or take long
             if (job := self.arrivals.take(wait=not self.order)) is None:
@@ -86,7 +86,7 @@ class _Pipeline:
             return _Slot(outcome=job.blame(error))
         self._model = self._model or self._stages.start()
         try:
-            self._model.worker.submit(slot.key, slot.request)
+            self._model.engine.submit(slot.key, slot.request)
         except Exception as error:
             return _Slot(outcome=job.blame(error))
         self._running[slot.key] = slot
@@ -95,7 +95,7 @@ class _Pipeline:
     def advance(self) -> None:
         if not (self._model and self._running):
             return
-        for key, event in self._model.worker.step():
+        for key, event in self._model.engine.step():
             if is_partial(event):
                 self._running[key].unshown += event.text
                 continue

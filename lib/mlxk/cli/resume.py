@@ -10,14 +10,14 @@ import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.output.envelope import is_envelope, is_result
-from mlxk.output.streams import Outlet
+from mlxk.output.streams import OutputStream
 
 _RECORD_START = b'{"status":"'
 # The job field that a tool's result carries itself, and not under `input`.
 _CARRIED = {"embed": "text", "transcribe": "file"}
 
 
-class Ledger:
+class ResumeFile:
     """A file of plain records, locked for the run. Only digests of it are kept in memory."""
 
     def __init__(self, path: str, command: str) -> None:
@@ -44,7 +44,7 @@ class Ledger:
         return done
 
     def append(self, line: bytes) -> None:
-        Outlet(self._descriptor).write(line)
+        OutputStream(self._descriptor).write(line)
 
     def _content(self, position: Any, fields: dict[str, Any]) -> bytes:
         if is_result(fields):  # its id may be a position upstream, and its timing always differs

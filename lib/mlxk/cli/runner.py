@@ -12,7 +12,7 @@ from mlxk.cli.parser import Parser
 from mlxk.cli.sink import Form, Sink
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
-from mlxk.output.streams import Outlet, ReaderGone, claim_stdout, complain
+from mlxk.output.streams import OutputStream, ReaderGone, claim_stdout, complain
 
 
 class Tool(NamedTuple):
@@ -26,7 +26,7 @@ class Tool(NamedTuple):
     parser: Callable[[], Parser]
     work: Callable[[Namespace], Iterable[Any]]
     raw: Callable[[Namespace], bool] = lambda args: False
-    keeps_ledger: bool = True
+    resumes: bool = True
 
 
 class Terminated(BaseException):
@@ -63,7 +63,7 @@ def _run(tool: Tool, argv: list[str]) -> int:
         args = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
     except Failure as failure:
         form = _form("--json" in argv, "--text" in argv and "--json" not in argv)
-        return _write([failure], Sink(parser.prog, tool.command, Outlet(), form))
+        return _write([failure], Sink(parser.prog, tool.command, OutputStream(), form))
     form = _form(getattr(args, "json", False), getattr(args, "text", False))
     args.form = "raw" if tool.raw(args) else form
     args.stdout = claim_stdout(quiet=not args.debug)
@@ -82,8 +82,8 @@ def _form(json: bool, text: bool) -> Form:
 
 def _outcomes(tool: Tool, args: Namespace, sink: Sink) -> Generator[Any, None, None]:
     try:
-        resume = getattr(args, "resume", None) if tool.keeps_ledger else None
-        args.ledger = None if resume is None else sink.keep_ledger(resume)
+        resume = getattr(args, "resume", None) if tool.resumes else None
+        args.resume_file = None if resume is None else sink.open_resume_file(resume)
         yield from tool.work(args)
     except Exception as error:
         yield as_failure(error)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from mlxk.core.errors import Failure
 from mlxk.output import envelope
 from mlxk.output.envelope import Record
-from mlxk.output.streams import Outlet, complain
+from mlxk.output.streams import OutputStream, complain
 
 if TYPE_CHECKING:  # what most runs do not need is imported late: imports are most of mlxk-ls
-    from mlxk.cli.resume import Ledger
+    from mlxk.cli.resume import ResumeFile
     from mlxk.output.human import HumanView
 
 Form = Literal["records", "human", "raw"]
@@ -28,25 +28,27 @@ class Streamed(NamedTuple):
 
 
 class Sink:
-    def __init__(self, program: str, command: str, outlet: Outlet, form: Form, debug: bool = False):
+    def __init__(
+        self, program: str, command: str, stream: OutputStream, form: Form, debug: bool = False
+    ):
         self.program = program
         self.status = 0
-        self._command, self._outlet, self._form, self._debug = command, outlet, form, debug
-        self._on_terminal = outlet.isatty()
-        self._ledger: Ledger | None = None
+        self._command, self._stream, self._form, self._debug = command, stream, form, debug
+        self._on_terminal = stream.isatty()
+        self._resume_file: ResumeFile | None = None
         self._view: HumanView | None = None
         if form == "human":
             from mlxk.output import human
 
-            self._view = human.HumanView(outlet)
+            self._view = human.HumanView(stream)
 
-    def keep_ledger(self, path: str) -> "Ledger":
-        from mlxk.cli.resume import Ledger
+    def open_resume_file(self, path: str) -> "ResumeFile":
+        from mlxk.cli.resume import ResumeFile
 
-        self._ledger = Ledger(path, self._command)
-        if os.path.samestat(os.stat(path), os.fstat(self._outlet.descriptor)):
+        self._resume_file = ResumeFile(path, self._command)
+        if os.path.samestat(os.stat(path), os.fstat(self._stream.descriptor)):
             self._form, self._view = "raw", None  # `--resume f >> f` must not write twice
-        return self._ledger
+        return self._resume_file
 
     def put(self, outcome: Any) -> None:
         if isinstance(outcome, Streamed):
@@ -69,14 +71,14 @@ class Sink:
     def _write(self, record: Record, tell: bool) -> None:
         if envelope.is_bad_news(record):
             self.status = max(self.status, 1)
-        if self._ledger:
-            self._ledger.append(envelope.encode(record))
+        if self._resume_file:
+            self._resume_file.append(envelope.encode(record))
         if self._on_terminal:
             from mlxk.output.progress import Bar
 
             Bar.make_room()
         if self._form == "records":
-            self._outlet.write(envelope.encode(record))
+            self._stream.write(envelope.encode(record))
         if record["status"] == "error":
             if self._view:
                 self._view.end_line()

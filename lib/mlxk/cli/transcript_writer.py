@@ -12,7 +12,7 @@ from mlxk.cli.sink import Streamed
 from mlxk.cli.transcript_files import Folder, cues, plain_text
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.engine.speech.transcript import Ending, Segment, SpeechOptions, Window
+from mlxk.engine.speech.transcript import Segment, SpeechOptions, TranscriptDelta, TranscriptEnd
 from mlxk.operations.transcribe import Transcribes
 from mlxk.output.progress import Bar
 from mlxk.output.subtitles import Subtitles
@@ -54,7 +54,7 @@ def _brief(segment: Segment) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Scribe:
+class TranscriptWriter:
     """Takes one job after another through `transcriber`, into the form that the flags ask for."""
 
     transcriber: Transcribes
@@ -80,7 +80,7 @@ class Scribe:
         header = subtitles.header() if subtitles else ""
         kept: list[Segment] = []
         for step in self._steps(file, audio, options):
-            if isinstance(step, Ending):
+            if isinstance(step, TranscriptEnd):
                 yield from self._ending(about | {"language": step.language}, kept, step)
             elif subtitles:
                 Bar.make_room()
@@ -95,7 +95,9 @@ class Scribe:
                     yield Streamed(text if kept else text.lstrip())
                 kept += step.segments
 
-    def _ending(self, about: dict[str, Any], kept: list[Segment], end: Ending) -> Iterator[Any]:
+    def _ending(
+        self, about: dict[str, Any], kept: list[Segment], end: TranscriptEnd
+    ) -> Iterator[Any]:
         for warning in end.warnings:
             notices.warning(f"{about['file'] or 'stdin'}: {warning}")
         if not self.args.segments:
@@ -110,7 +112,7 @@ class Scribe:
 
     def _steps(
         self, file: str | None, audio: IO[bytes], options: SpeechOptions
-    ) -> Iterator[Window | Ending]:
+    ) -> Iterator[TranscriptDelta | TranscriptEnd]:
         """With a progress bar, unless the text itself is appearing on the terminal."""
         args, done = self.args, 0
         flowing = (
@@ -121,7 +123,7 @@ class Scribe:
         with contextlib.closing(steps), bar:
             try:
                 for number, step in enumerate(steps):
-                    if isinstance(step, Window):
+                    if isinstance(step, TranscriptDelta):
                         if not number and step.expected_duration:
                             bar.expect(round(step.expected_duration))
                         bar.advance(round(step.position) - done)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 
-class Worker(Protocol):
+class Engine(Protocol):
     """Takes jobs under keys and advances all of them in steps. One thread uses it."""
 
     @property
@@ -27,7 +27,7 @@ def is_partial(event: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     name: str
     hash: str | None
-    worker: Worker
+    engine: Engine

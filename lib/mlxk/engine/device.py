@@ -54,19 +54,19 @@ def available_bytes() -> int:
     return memory.available_bytes()
 
 
-def settle(model: Any, *, widen: bool) -> None:
+def materialize(model: Any, *, upcast: bool) -> None:
     """Bring a lazily loaded model into memory, in float32 if `widen`.
 
     On the CPU only float32 products reach BLAS; 16-bit and quantized ones run scalar code.
     """
-    with settling(model, widen=widen):
+    with materializing(model, upcast=upcast):
         pass
 
 
 @contextmanager
-def settling(model: Any, *, widen: bool) -> Iterator[None]:
+def materializing(model: Any, *, upcast: bool) -> Iterator[None]:
     """`settle`, on MLX's own thread while the block runs."""
-    if widen:
+    if upcast:
         model.set_dtype(mx.float32)
         dense = [(name, layer) for name, m in model.named_modules() if (layer := _dense(m))]
         if dense:

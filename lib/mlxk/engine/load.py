@@ -10,8 +10,8 @@ from mlxk.core.health.integrity import require_healthy
 from mlxk.core.models import traits
 from mlxk.core.models.compatibility import why_not_runnable
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.base import Worker
-from mlxk.engine.memory_plan import Plan
+from mlxk.engine.base import Engine
+from mlxk.engine.memory_plan import MemoryPlan
 
 _TOOLS = {
     "text": "mlxk-gen",
@@ -69,7 +69,7 @@ class EngineOptions:
     sharded: bool = False
 
 
-def open_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Worker:
+def open_engine(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engine:
     with loading(model):
         if traits.kind(model) == "text":
             return _text_engine(model, plan, options)
@@ -81,20 +81,23 @@ def open_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Worke
             model,
             adapter=options.adapter,
             trusted=options.trust_remote_code,
-            widen=plan.widen,
+            upcast=plan.upcast,
             kv_tokens=plan.kv_tokens,
         )
 
 
-def _text_engine(model: ModelFolder, plan: Plan, options: EngineOptions) -> Worker:
+def _text_engine(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engine:
     from mlxk.engine.text import loader
     from mlxk.engine.text.engine import TextEngine
 
     if options.sharded:
-        parts = loader.load_sharded(model, trusted=options.trust_remote_code, widen=plan.widen)
+        parts = loader.load_sharded(model, trusted=options.trust_remote_code, upcast=plan.upcast)
     else:
         parts = loader.load(
-            model.path, adapter=options.adapter, trusted=options.trust_remote_code, widen=plan.widen
+            model.path,
+            adapter=options.adapter,
+            trusted=options.trust_remote_code,
+            upcast=plan.upcast,
         )
     kv_tokens, prefix_bytes = plan.kv_tokens, plan.prefix_bytes if options.prefix_cache else 0
     if options.sharded:

@@ -25,17 +25,17 @@ class LoadOptions:
 
 
 @dataclass(frozen=True)
-class Plan:
+class MemoryPlan:
     """`kv_tokens` is how many tokens may be cached at once, over all jobs; None is unbounded."""
 
-    widen: bool
+    upcast: bool
     kv_tokens: int | None
     needed_bytes: int
     prefix_bytes: int = 0
     """What may be spent on KV caches kept for prompts that start alike."""
 
 
-def plan_load(model: ModelFolder, options: LoadOptions, shares: int = 1) -> Plan:
+def plan_load(model: ModelFolder, options: LoadOptions, shares: int = 1) -> MemoryPlan:
     """Decide how the model goes into memory, and note that it was used. This imports MLX.
 
     A sharded model has `shares` machines like this one.
@@ -50,11 +50,11 @@ def plan_load(model: ModelFolder, options: LoadOptions, shares: int = 1) -> Plan
     return plan
 
 
-def fit(model: ModelFolder, sizes: Footprint, room: int, *, cpu: bool, force: bool) -> Plan:
+def fit(model: ModelFolder, sizes: Footprint, room: int, *, cpu: bool, force: bool) -> MemoryPlan:
     """Give up the batch's width first, then float32, and only then refuse."""
     tokens = min(traits.context_length(model) or _LEAST_TOKENS, _LEAST_TOKENS)
-    widen = cpu and sizes.needs(tokens, widen=True) <= room
-    needed = sizes.needs(tokens, widen=widen)
+    upcast = cpu and sizes.needs(tokens, upcast=True) <= room
+    needed = sizes.needs(tokens, upcast=upcast)
     if needed > room and not force:
         message = (
             f"{model.name} needs about {needed / 1e6:,.1f} MB and {room / 1e6:,.1f} MB are "
@@ -65,6 +65,8 @@ def fit(model: ModelFolder, sizes: Footprint, room: int, *, cpu: bool, force: bo
     spare = max(0, room - needed)
     prefix_bytes = min(spare // 4, _MOST_FOR_PREFIXES)
     if force or not sizes.kv_values:
-        return Plan(widen, None, needed, prefix_bytes)
+        return MemoryPlan(upcast, None, needed, prefix_bytes)
     # Half of the spare memory: a batch's cache is copied when a job joins or leaves.
-    return Plan(widen, tokens + spare // 2 // sizes.token_bytes(widen=widen), needed, prefix_bytes)
+    return MemoryPlan(
+        upcast, tokens + spare // 2 // sizes.token_bytes(upcast=upcast), needed, prefix_bytes
+    )

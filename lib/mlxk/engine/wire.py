@@ -8,8 +8,8 @@ import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.embedding.request import Vector
-from mlxk.engine.speech.transcript import Ending, Segment, Window, Word
+from mlxk.engine.embedding.request import Embedding
+from mlxk.engine.speech.transcript import Segment, TranscriptDelta, TranscriptEnd, Word
 from mlxk.engine.text.request import Completion, Delta
 
 ROUTES = "/mlxk/v1"
@@ -34,9 +34,9 @@ _EVENTS = {
     "Ready": Ready,
     "Delta": Delta,
     "Completion": Completion,
-    "Vector": Vector,
-    "Window": Window,
-    "Ending": Ending,
+    "Vector": Embedding,
+    "Window": TranscriptDelta,
+    "Ending": TranscriptEnd,
 }
 _TAGS = {kind: tag for tag, kind in _EVENTS.items()}
 

@@ -17,7 +17,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.health.checksums import verify
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.hub.revision import Revision
-from mlxk.hub.session import asking_about, patiently
+from mlxk.hub.session import asking_about, with_retries
 
 _CONNECTIONS = 8
 
@@ -61,7 +61,7 @@ def into_cache(
     revision: Revision,
     files: Collection[str],
     damaged: Collection[str],
-    patience: float,
+    timeout: float,
     progress: Progress,
 ) -> int:
     """Put `files` in the revision's snapshot, `damaged` ones anew. Returns the bytes fetched."""
@@ -72,7 +72,7 @@ def into_cache(
     started: set[str] = set()
 
     def fetch(etag: str, names: list[str]) -> int:
-        locks.wait_until_free(locks.blob_lock(repository, etag), revision.name, patience)
+        locks.wait_until_free(locks.blob_lock(repository, etag), revision.name, timeout)
         started.add(etag)
         for name in (spoiled := set(names) & set(damaged)):
             (repository.snapshot(revision.commit) / name).unlink(missing_ok=True)
@@ -123,7 +123,7 @@ def _download(
         **where,
     )
     with asking_about(revision.name, revision.commit):
-        patiently(request, rate_limits=False)
+        with_retries(request, rate_limits=False)
 
 
 def _is_right(path: Path, revision: Revision, file: str) -> bool:

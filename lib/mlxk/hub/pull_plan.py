@@ -22,7 +22,7 @@ _CURED_BY_FETCHING = (
 
 
 @dataclass(frozen=True)
-class Plan:
+class PullPlan:
     """`fetch` includes `damaged`. `needed` is what health will require from now on."""
 
     revision: Revision
@@ -59,7 +59,7 @@ class Plan:
 
 def plan_pull(
     revision: Revision, selection: Selection, *, deep: bool, as_before: bool, progress: Progress
-) -> Plan:
+) -> PullPlan:
     """With `as_before`, the model keeps the weight formats that it has."""
     repository, commit = Repository.named(revision.name), revision.commit
     refs = tuple(ref for ref, named in repository.refs().items() if named == commit)
@@ -86,7 +86,7 @@ def plan_pull(
     fetch = sorted(file for file in missing | damaged if not selection.excludes(file))
     if sound and not (fetch or unfinished):
         needed = list(promised)  # the choice of files was not ours
-    return Plan(revision, model, fetch, damaged, needed, sound, unfinished)
+    return PullPlan(revision, model, fetch, damaged, needed, sound, unfinished)
 
 
 def _damaged(model: ModelFolder, findings: Findings, revision: Revision) -> set[str]:

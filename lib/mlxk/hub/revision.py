@@ -8,7 +8,7 @@ from huggingface_hub import HfApi, RepoFile, get_hf_file_metadata, hf_hub_url
 from mlxk.core.cache.listing import Published
 from mlxk.core.cache.repository import COMMIT, is_inside
 from mlxk.core.errors import Failure
-from mlxk.hub.session import asking_about, patiently
+from mlxk.hub.session import asking_about, with_retries
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ def fetch_revision(name: str, revision: str | None = None) -> Revision:
     api, revision = HfApi(), revision or "main"
     with asking_about(name, revision):
         try:
-            commit = patiently(lambda: api.model_info(name, revision=revision)).sha or ""
+            commit = with_retries(lambda: api.model_info(name, revision=revision)).sha or ""
             if not COMMIT.fullmatch(commit):
                 raise _nonsense(name, "names no commit")
-            tree = patiently(
+            tree = with_retries(
                 lambda: list(api.list_repo_tree(name, revision=commit, recursive=True))
             )
         except (KeyError, TypeError, UnicodeError, JSONDecodeError):
@@ -41,7 +41,7 @@ def require_access(revision: Revision, file: str) -> None:
     """A gated model shows its file list to everyone, so ask for one of its files."""
     url = hf_hub_url(revision.name, file, revision=revision.commit)
     with asking_about(revision.name, revision.commit):
-        patiently(lambda: get_hf_file_metadata(url))
+        with_retries(lambda: get_hf_file_metadata(url))
 
 
 def _published(entry: RepoFile) -> Published:

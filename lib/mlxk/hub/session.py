@@ -14,24 +14,24 @@ from mlxk.core.errors import Failure
 
 Answer = TypeVar("Answer")
 
-_USUAL_PATIENCE = 30
+_DEFAULT_TIMEOUT = 30
 _PAUSES = (0.5, 2.0)
 
 
-def set_patience(seconds: float | None = None) -> float:
+def set_timeout(seconds: float | None = None) -> float:
     """Bound every wait for the hub; the library leaves some unbounded. Returns the bound."""
-    patience = seconds or max(_USUAL_PATIENCE, constants.HF_HUB_DOWNLOAD_TIMEOUT)
-    set_client_factory(partial(_client, patience))
-    return patience
+    timeout = seconds or max(_DEFAULT_TIMEOUT, constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    set_client_factory(partial(_client, timeout))
+    return timeout
 
 
-def _client(patience: float) -> httpx2.Client:
+def _client(timeout: float) -> httpx2.Client:
     def bound(request: httpx2.Request) -> None:
-        request.extensions["timeout"] = httpx2.Timeout(patience).as_dict()
+        request.extensions["timeout"] = httpx2.Timeout(timeout).as_dict()
 
     def refuse_long_waits(response: httpx2.Response) -> None:
         wait = response.headers.get("Retry-After", "")
-        if response.status_code in (429, 503) and wait.isdecimal() and int(wait) > patience:
+        if response.status_code in (429, 503) and wait.isdecimal() and int(wait) > timeout:
             message = f"the hub is busy (HTTP {response.status_code}); run again in {wait} s"
             raise Failure("network_error", message)
 
@@ -41,7 +41,7 @@ def _client(patience: float) -> httpx2.Client:
     return client
 
 
-def patiently(request: Callable[[], Answer], *, rate_limits: bool = True) -> Answer:
+def with_retries(request: Callable[[], Answer], *, rate_limits: bool = True) -> Answer:
     """Outlast a server's brief trouble, where the library makes only one attempt."""
     for pause in _PAUSES:
         try:

@@ -12,11 +12,11 @@ from mlxk.core.fs.disk import replace_file, require_space
 from mlxk.core.health.integrity import check, unhealthy
 from mlxk.core.progress import Progress
 from mlxk.hub.download import into_cache
-from mlxk.hub.pull_plan import Plan
+from mlxk.hub.pull_plan import PullPlan
 from mlxk.hub.revision import require_access
 
 
-def preflight(repository: Repository, plan: Plan, *, check_space: bool) -> None:
+def preflight(repository: Repository, plan: PullPlan, *, check_space: bool) -> None:
     """Fail now, while there is nothing to clear up."""
     if plan.fetch:
         files = plan.revision.files
@@ -28,7 +28,7 @@ def preflight(repository: Repository, plan: Plan, *, check_space: bool) -> None:
         raise Failure("model_not_found", message, name=repository.name)
 
 
-def carry_out(repository: Repository, plan: Plan, patience: float, progress: Progress) -> int:
+def carry_out(repository: Repository, plan: PullPlan, timeout: float, progress: Progress) -> int:
     """Ends with a healthy revision, or raises. Returns the bytes fetched. Hold the model's lock."""
     revision, commit, fetched = plan.revision, plan.revision.commit, 0
     marker = repository.note(commit, "pulling")
@@ -39,7 +39,7 @@ def carry_out(repository: Repository, plan: Plan, patience: float, progress: Pro
             if not plan.sound:
                 write_listing(repository, commit, revision.files, plan.needed)
             progress.expect(plan.download_bytes)
-            fetched = into_cache(revision, plan.fetch, plan.damaged, patience, progress)
+            fetched = into_cache(revision, plan.fetch, plan.damaged, timeout, progress)
         except Exception as error:
             with suppress(OSError, Failure):
                 _clear_up(repository, plan, error)
@@ -60,7 +60,7 @@ def carry_out(repository: Repository, plan: Plan, patience: float, progress: Pro
     return fetched
 
 
-def _clear_up(repository: Repository, plan: Plan, error: Exception) -> None:
+def _clear_up(repository: Repository, plan: PullPlan, error: Exception) -> None:
     """Finished files stay for the next attempt, unless access is refused and there will be none."""
     refused = isinstance(error, Failure) and error.type == "access_denied"
     known = plan.model.files or plan.model.refs

@@ -10,7 +10,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, constants, errors, get_to
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.hub.revision import Revision, fetch_revision
-from mlxk.hub.session import asking_about, patiently, set_patience
+from mlxk.hub.session import asking_about, set_timeout, with_retries
 
 _PATIENCE = 600  # the hub verifies large files before it answers a commit
 
@@ -33,7 +33,7 @@ def signed_in(name: str) -> Iterator[None]:
     if not (token.isascii() and token.isprintable()):  # the HTTP client's refusal would quote it
         message = "the token holds characters that no token has; copy it again"
         raise Failure("access_denied", message, name=name)
-    set_patience(_PATIENCE)
+    set_timeout(_PATIENCE)
     try:
         with asking_about(name):
             yield
@@ -47,7 +47,7 @@ def signed_in(name: str) -> Iterator[None]:
 def look_at(name: str, branch: str) -> Destination | None:
     """None if there is no such repository, or the token may not see it."""
     try:
-        private = bool(patiently(lambda: HfApi().model_info(name)).private)
+        private = bool(with_retries(lambda: HfApi().model_info(name)).private)
     except errors.GatedRepoError:
         raise
     except errors.RepositoryNotFoundError as error:
@@ -64,7 +64,7 @@ def look_at(name: str, branch: str) -> Destination | None:
 
 def _require_known_token() -> None:
     try:
-        patiently(HfApi().whoami)
+        with_retries(HfApi().whoami)
     except errors.HfHubHTTPError as error:
         if error.response.status_code != 401:
             raise

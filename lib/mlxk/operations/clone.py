@@ -91,7 +91,7 @@ def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> M
 
     target = options.target(wanted.name)
     builder.check_outside(target, [])
-    session.set_patience()
+    session.set_timeout()
     revision = fetch_revision(wanted.name, wanted.wanted)
     label = f"{revision.name}@{revision.commit}"
     step = {"operation": "clone", "source": label}

@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from mlxk.core.errors import Failure
-from mlxk.engine.text.request import ImageFile, Message, Request, checked_messages
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.request import GenerationRequest, ImageFile, Message, checked_messages
+from mlxk.engine.text.sampling_params import SamplingParams
 
 MAX_IMAGE_BYTES = 50 * 2**20
 
@@ -21,22 +21,22 @@ def template_fields(template: str) -> set[str]:
 
 
 MISSPELLED = {"image": "images"} | {
-    name.replace("_", "-"): name for name in vars(Settings()) if "_" in name
+    name.replace("_", "-"): name for name in vars(SamplingParams()) if "_" in name
 }
 """Job fields that look like settings and are none."""
 
 
 @dataclass(frozen=True)
-class Composer:
+class RequestBuilder:
     """What the flags say about every job."""
 
-    settings: Settings
+    settings: SamplingParams
     instruction: str | None = None
     system: str | None = None
     template: str | None = None
     images: tuple[ImageFile, ...] = ()
 
-    def request(self, fields: dict[str, Any], *, text_only: bool = False) -> Request:
+    def request(self, fields: dict[str, Any], *, text_only: bool = False) -> GenerationRequest:
         """With `text_only`, or if the template names it, a field is data and never a setting."""
         filled = self.template and _fill(self.template, fields)
         if text_only:
@@ -53,7 +53,7 @@ class Composer:
         system = _text(asked, "system") if asked.get("system") is not None else self.system
         if system and messages[0]["role"] != "system":
             messages.insert(0, {"role": "system", "content": system})
-        return Request(messages, self.settings.updated(asked), images)
+        return GenerationRequest(messages, self.settings.updated(asked), images)
 
     def _content(self, fields: dict[str, Any], has_images: bool) -> str:
         parts = [_text(fields, n) for n in ("prompt", "text") if fields.get(n) is not None]

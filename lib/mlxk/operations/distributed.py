@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from mlxk.engine.base import Loaded
+from mlxk.engine.base import LoadedModel
 
 
 def launched_rank() -> int | None:
@@ -21,15 +21,15 @@ def launched_rank() -> int | None:
 
 
 @contextmanager
-def leading(model: Loaded) -> Iterator[Loaded]:
+def leading(model: LoadedModel) -> Iterator[LoadedModel]:
     from mlxk.engine.text.distributed import Leader
 
-    leader = Leader(model.worker)
-    yield replace(model, worker=leader)
+    leader = Leader(model.engine)
+    yield replace(model, engine=leader)
     leader.dismiss()  # after an error or a signal, mlx.launch stops the others
 
 
-def follow(model: Loaded) -> None:
+def follow(model: LoadedModel) -> None:
     from mlxk.engine.text import distributed
 
-    distributed.follow(model.worker)
+    distributed.follow(model.engine)

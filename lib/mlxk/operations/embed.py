@@ -5,8 +5,8 @@ from typing import Any
 
 from mlxk.core.models import traits
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.engine.base import Loaded
-from mlxk.engine.embedding.engine import Embedder
+from mlxk.engine.base import LoadedModel
+from mlxk.engine.embedding.engine import EmbeddingEngine
 from mlxk.engine.memory_plan import LoadOptions, plan_load
 from mlxk.operations.load import ready_model
 
@@ -24,7 +24,7 @@ class Embedded:
     truncated: bool
 
 
-def start(name: str, load: LoadOptions, width: int, progress: Progress = UNWATCHED) -> Loaded:
+def start(name: str, load: LoadOptions, width: int, progress: Progress = UNWATCHED) -> LoadedModel:
     model = ready_model(name, KINDS, load, progress)
-    worker = Embedder(model, plan_load(model, load), width, trusted=load.trust_remote_code)
-    return Loaded(model.name, model.hash, worker)
+    engine = EmbeddingEngine(model, plan_load(model, load), width, trusted=load.trust_remote_code)
+    return LoadedModel(model.name, model.hash, engine)

@@ -6,10 +6,10 @@ from typing import Any
 
 from mlxk.core.models import traits
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.engine.base import Loaded
+from mlxk.engine.base import LoadedModel
 from mlxk.engine.load import EngineOptions, open_engine
 from mlxk.engine.memory_plan import LoadOptions, plan_load
-from mlxk.engine.text.request import Completion, Request
+from mlxk.engine.text.request import Completion, GenerationRequest
 from mlxk.operations.load import ready_model
 
 KINDS: tuple[traits.Kind, ...] = ("text", "vision")
@@ -32,7 +32,11 @@ class Generated:
 
 
 def generated(
-    id: Any, fields: dict[str, Any], model: Loaded, request: Request, answer: Completion
+    id: Any,
+    fields: dict[str, Any],
+    model: LoadedModel,
+    request: GenerationRequest,
+    answer: Completion,
 ) -> Generated:
     whole_json = request.settings.schema is not None and answer.finish_reason == "stop"
     return Generated(
@@ -58,7 +62,7 @@ def _integer(digits: str) -> int | float:
 
 def start(
     name: str, load: LoadOptions, options: EngineOptions, progress: Progress = UNWATCHED
-) -> Loaded:
+) -> LoadedModel:
     model = ready_model(name, KINDS, load, progress)
     shares = 1
     if options.sharded:
@@ -66,5 +70,5 @@ def start(
         from mlxk.engine.text.distributed import rank_count
 
         shares = rank_count()
-    worker = open_engine(model, plan_load(model, load, shares), options)
-    return Loaded(model.name, model.hash, worker)
+    engine = open_engine(model, plan_load(model, load, shares), options)
+    return LoadedModel(model.name, model.hash, engine)

@@ -6,7 +6,7 @@ from typing import Literal
 from mlxk.core.health import integrity
 from mlxk.core.health.findings import Finding
 from mlxk.core.models.description import Model, describe
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import Progress
 
@@ -19,8 +19,8 @@ class Checked(Model):
     warnings: list[Finding]
 
 
-def check(wanted: ModelName, catalogue: Catalogue, progress: Progress, *, deep: bool) -> Checked:
-    model = catalogue.find(wanted)
+def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, deep: bool) -> Checked:
+    model = resolver.find(wanted)
     findings = integrity.check(model, deep=deep, progress=progress)
     return Checked(
         **vars(describe(model, findings)),

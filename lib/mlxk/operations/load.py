@@ -4,7 +4,7 @@ from mlxk.core.cache.repository import hub_is_offline
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.engine.load import require_kind, require_runnable
@@ -23,7 +23,7 @@ def ready_model(
 
 def _find_or_pull(wanted: ModelName, options: LoadOptions, progress: Progress) -> ModelFolder:
     try:
-        return Catalogue().find(wanted)
+        return ModelResolver().find(wanted)
     except Failure as failure:
         missing = failure.type in ("model_not_found", "hash_not_found")
         if not missing or not wanted.is_full or options.offline or hub_is_offline():

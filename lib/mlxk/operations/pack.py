@@ -11,7 +11,7 @@ from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy
 from mlxk.core.models.description import describe
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.pack import writer
 from mlxk.core.pack.manifest import PackedFile, PackedModel, validate
@@ -30,7 +30,7 @@ class Packer:
     """The manifest comes first, so every model is `add`ed before a byte is written."""
 
     def __init__(self, progress: Progress = UNWATCHED) -> None:
-        self._catalogue, self._progress = Catalogue(), progress
+        self._catalogue, self._progress = ModelResolver(), progress
         self._models: dict[str, tuple[PackedModel, ModelFolder]] = {}
 
     def add(self, wanted: ModelName) -> None:

@@ -11,7 +11,7 @@ from mlxk.core.fs.disk import free_bytes
 from mlxk.core.health.integrity import check
 from mlxk.core.models.description import Model, describe, describe_anyway
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
-from mlxk.core.models.lookup import Catalogue, open_revision
+from mlxk.core.models.lookup import ModelResolver, open_revision
 from mlxk.core.models.memory import available_bytes, stored_bytes
 from mlxk.core.models.names import ModelName, is_path, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
@@ -44,14 +44,14 @@ class Pulled(Model):
 
 def fetch_for_use(wanted: ModelName, progress: Progress) -> ModelFolder:
     """Pull a model that an engine was asked to load."""
-    pulled = pull(wanted, PullOptions(), Catalogue(), progress)
+    pulled = pull(wanted, PullOptions(), ModelResolver(), progress)
     return open_revision(Repository.named(pulled.name), pulled.hash, whole=wanted.whole)
 
 
 def pull(
-    wanted: ModelName, options: PullOptions, catalogue: Catalogue, progress: Progress = UNWATCHED
+    wanted: ModelName, options: PullOptions, resolver: ModelResolver, progress: Progress = UNWATCHED
 ) -> Pulled:
-    place = _place(wanted, catalogue)
+    place = _place(wanted, resolver)
     if isinstance(place, ModelFolder):
         if wanted.unhealthy:
             remedy = "restore or remake it; mlxk-health names the files"
@@ -64,14 +64,14 @@ def pull(
     return _pull(target, options, progress, as_before=wanted.hash is not None)
 
 
-def _place(wanted: ModelName, catalogue: Catalogue) -> Repository | ModelFolder:
+def _place(wanted: ModelName, resolver: ModelResolver) -> Repository | ModelFolder:
     """A name that is merely part of a cached one is another model."""
     name = wanted.name
     if wanted.location == "workspace":  # it need not exist on this machine
         return open_folder(workspace_home() / name)
     if is_path(name):
-        return catalogue.find(wanted)
-    place = catalogue.spelled(wanted)
+        return resolver.find(wanted)
+    place = resolver.spelled(wanted)
     if place is None and not is_repository_name(name):
         raise Failure("invalid_input", f"{name!r} is no name on the hub; write org/name", name=name)
     return open_folder(place) if isinstance(place, Path) else place or Repository.named(name)
@@ -92,11 +92,11 @@ def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before
     from mlxk.hub import pull_plan, session, snapshot
     from mlxk.hub.revision import fetch_revision
 
-    repository, patience = target.repository, session.set_patience(options.timeout)
+    repository, timeout = target.repository, session.set_timeout(options.timeout)
     revision = fetch_revision(repository.name, target.revision)
     target = target.at(revision.commit)
 
-    def prepare() -> tuple[pull_plan.Plan, Action]:
+    def prepare() -> tuple[pull_plan.PullPlan, Action]:
         plan = pull_plan.plan_pull(
             revision, options.selection, deep=options.repair, as_before=as_before, progress=progress
         )
@@ -116,9 +116,9 @@ def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before
         return _record(described, action, plan.download_bytes, options, plan.weight_bytes)
     if not repository.path.exists():
         prepare()  # a refusal must not leave even a lock file
-    with locks.changing(repository, patience):
+    with locks.changing(repository, timeout):
         plan, action = prepare()
-        fetched = snapshot.carry_out(repository, plan, patience, progress)
+        fetched = snapshot.carry_out(repository, plan, timeout, progress)
         return _finish(target, action, fetched, options)
 
 

@@ -8,7 +8,7 @@ from mlxk.core.fs.hashing import git_blob_id
 from mlxk.core.health.integrity import require_healthy
 from mlxk.core.models import file_roles, traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace import builder
@@ -71,7 +71,7 @@ class _Offer:
 
 
 def push(wanted: ModelName, options: PushOptions, progress: Progress = UNWATCHED) -> Pushed:
-    offer = _offer(Catalogue().find(wanted), progress)
+    offer = _offer(ModelResolver().find(wanted), progress)
     from mlxk.hub import upload
 
     with upload.signed_in(options.repository):

@@ -12,7 +12,7 @@ from mlxk.core.models import file_roles
 from mlxk.core.models.description import Model, describe_anyway
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import Keep
-from mlxk.core.models.lookup import Catalogue, open_revision, whole_model
+from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
 from mlxk.core.workspace.manifest import MANIFESTS, has_manifest
@@ -32,7 +32,7 @@ class Removal:
 
     def __init__(self, keep: Keep, *, workspaces: bool, dry_run: bool) -> None:
         self._keep, self._workspaces, self._dry_run = keep, workspaces, dry_run
-        self._catalogue, self._remover = Catalogue(), Remover(dry_run=dry_run)
+        self._catalogue, self._remover = ModelResolver(), Remover(dry_run=dry_run)
 
     def remove(self, wanted: ModelName, ask: Callable[[Model], None] | None) -> Removed:
         """`ask` raises if the model is to stay."""

@@ -11,7 +11,7 @@ from mlxk.core.health.integrity import glance
 from mlxk.core.models import file_roles, traits
 from mlxk.core.models.description import Model, describe, last_modified, size_bytes, timestamp
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.lookup import Catalogue, revisions_of
+from mlxk.core.models.lookup import ModelResolver, revisions_of
 from mlxk.core.models.memory import Footprint, available_bytes, footprint
 from mlxk.core.models.names import ModelName
 from mlxk.engine.memory_plan import fit
@@ -50,8 +50,8 @@ class Shown(Model):
     reports: list[reports.Report]
 
 
-def show(wanted: ModelName, catalogue: Catalogue, memory_limit: int | None) -> Shown:
-    model = catalogue.find(wanted)
+def show(wanted: ModelName, resolver: ModelResolver, memory_limit: int | None) -> Shown:
+    model = resolver.find(wanted)
     room = available_bytes() if memory_limit is None else memory_limit
     sizes = _footprint(model)
     needed = fit(model, sizes, room, cpu=False, force=True).needed_bytes if sizes else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlxk.core.errors import Failure
 from mlxk.core.models.description import Model, describe
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 
 
@@ -27,12 +27,12 @@ def short_name(model_name: str) -> str:
 
 def find_source(wanted: ModelName, result_name: Callable[[str], str]) -> ModelFolder:
     """Find a model. An earlier run's result does not make the same words ambiguous."""
-    catalogue = Catalogue()
+    resolver = ModelResolver()
     try:
-        return catalogue.find(wanted)
+        return resolver.find(wanted)
     except Failure as failure:
         matches: list[str] = failure.details.get("matches", [])
         rest = set(matches) - {name for m in matches if (name := result_name(m)) != m}
         if len(rest) != 1:
             raise
-        return catalogue.find(ModelName(rest.pop(), wanted.revision))
+        return resolver.find(ModelName(rest.pop(), wanted.revision))

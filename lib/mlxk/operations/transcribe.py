@@ -31,4 +31,4 @@ class Transcribes(Protocol):
     hash: str | None
 
     def transcribe(self, audio: IO[bytes], options: SpeechOptions) -> Steps:
-        """A `Window` after each step, and last an `Ending`. Close the generator to cancel."""
+        """A `TranscriptDelta` after each step, and last an `TranscriptEnd`. Close the generator to cancel."""

@@ -8,7 +8,7 @@ import orjson
 
 from mlxk.output import table
 from mlxk.output.envelope import Record, encode
-from mlxk.output.streams import Outlet
+from mlxk.output.streams import OutputStream
 from mlxk.output.table import Column
 from mlxk.output.views import actions, answers, models, reports
 from mlxk.output.wording import printable
@@ -36,8 +36,8 @@ _VIEWS: dict[str, View] = {
 
 
 class HumanView:
-    def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
+    def __init__(self, stream: OutputStream) -> None:
+        self._stream = stream
         self._columns: Sequence[Column] = ()
         self._rows: list[list[str]] = []
         self._streamed = ""
@@ -78,12 +78,12 @@ class HumanView:
         self.end_line()
         rows, self._rows = self._rows, []
         if rows:
-            terminal = self._outlet.isatty()
-            width = os.get_terminal_size(self._outlet.descriptor).columns if terminal else None
+            terminal = self._stream.isatty()
+            width = os.get_terminal_size(self._stream.descriptor).columns if terminal else None
             plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-            self._outlet.write(
+            self._stream.write(
                 table.render(self._columns, rows, width, terminal and not plain).encode()
             )
 
     def _print(self, text: str) -> None:
-        self._outlet.write(printable(text).encode(errors="replace"))
+        self._stream.write(printable(text).encode(errors="replace"))

@@ -11,7 +11,7 @@ class ReaderGone(BaseException):
     """Nobody reads stdout any more. Not an `Exception`, so no item's handler swallows it."""
 
 
-class Outlet:
+class OutputStream:
     """An unbuffered, binary stdout."""
 
     def __init__(self, descriptor: int = 1) -> None:
@@ -39,13 +39,13 @@ class Outlet:
         return os.isatty(self.descriptor)
 
 
-def claim_stdout(*, quiet: bool) -> Outlet:
+def claim_stdout(*, quiet: bool) -> OutputStream:
     """Keep stdout for records. What libraries print is dropped, or goes to stderr."""
-    outlet = Outlet(os.dup(1))
+    stream = OutputStream(os.dup(1))
     os.dup2(2, 1)
     if quiet:
         sys.stdout = sys.stderr = open(os.devnull, "w", errors="replace")  # noqa: SIM115
-    return outlet
+    return stream
 
 
 def complain(program: str, message: str) -> None:

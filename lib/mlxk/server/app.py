@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from mlxk.server.errors import Refusal, error_response
 from mlxk.server.guard import Access, Guard
 from mlxk.server.log import log
-from mlxk.server.request_queue import Desk
+from mlxk.server.request_queue import RequestQueue
 from mlxk.server.routes import audio, completions, embeddings, filters, models
 
 _DRAIN_SECONDS = 60
@@ -26,27 +26,27 @@ async def _unrouted(http: Request, error: HTTPException) -> Response:
 class _Server(uvicorn.Server):
     """A signal starts the drain. At a second, or when time is up, open requests get an error."""
 
-    def __init__(self, config: uvicorn.Config, desk: Desk) -> None:
+    def __init__(self, config: uvicorn.Config, request_queue: RequestQueue) -> None:
         super().__init__(config)
         self.cut_off_by: int | None = None
-        self._desk = desk
+        self._request_queue = request_queue
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        log("stopping", requests=len(self._desk.open))
+        log("stopping", requests=len(self._request_queue.open))
         loop, wait = asyncio.get_running_loop(), 0 if self.should_exit else _DRAIN_SECONDS
         loop.call_soon_threadsafe(loop.call_later, wait, self._cut_off, sig)
         self.should_exit = True
 
     def _cut_off(self, number: int) -> None:
-        for exchange in self._desk.open.values():
+        for exchange in self._request_queue.open.values():
             self.cut_off_by = number
             exchange.fail(Refusal(503, "network_error", "the server was stopped; try again later"))
 
 
-def serve(listener: socket.socket, desk: Desk, access: Access) -> int | None:
+def serve(listener: socket.socket, request_queue: RequestQueue, access: Access) -> int | None:
     """Until SIGTERM or SIGINT. Returns the signal if it left requests unanswered."""
     app = FastAPI(openapi_url=None, exception_handlers={HTTPException: _unrouted})
-    app.state.desk, app.state.access = desk, access
+    app.state.request_queue, app.state.access = request_queue, access
     for module in (completions, embeddings, audio, models, filters):
         app.include_router(module.routes)
     app.add_middleware(Guard, access=access)
@@ -67,6 +67,6 @@ def serve(listener: socket.socket, desk: Desk, access: Access) -> int | None:
         proxy_headers=False,
         timeout_graceful_shutdown=_DRAIN_SECONDS + 5,  # for clients that neither send nor read
     )
-    server = _Server(config, desk)
+    server = _Server(config, request_queue)
     server.run([listener])
     return server.cut_off_by

@@ -8,17 +8,17 @@ from typing import Any
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.memory import footprint
-from mlxk.engine.base import Worker
-from mlxk.engine.embedding.engine import Embedder
+from mlxk.engine.base import Engine
+from mlxk.engine.embedding.engine import EmbeddingEngine
 from mlxk.engine.embedding.request import BATCH_SIZE
 from mlxk.engine.load import EngineOptions, open_engine, require_runnable
-from mlxk.engine.memory_plan import LoadOptions, Plan, fit, plan_load
-from mlxk.engine.speech.engine import SpeechWorker
-from mlxk.server.pool_entry import Resident
+from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, fit, plan_load
+from mlxk.engine.speech.engine import SpeechEngine
+from mlxk.server.pool_entry import PoolEntry
 
 
 @dataclass(frozen=True)
-class Policy:
+class PoolOptions:
     """`log` takes an event's name, and its fields as keywords. An `idle_timeout` of 0 is none."""
 
     batch_size: int
@@ -27,12 +27,12 @@ class Policy:
     log: Callable[..., None]
 
 
-class Residence:
-    def __init__(self, policy: Policy) -> None:
+class ModelPool:
+    def __init__(self, policy: PoolOptions) -> None:
         self._policy = policy
-        self.residents: dict[Any, Resident] = {}
+        self.residents: dict[Any, PoolEntry] = {}
 
-    def resident(self, model: ModelFolder) -> Resident | None:
+    def resident(self, model: ModelFolder) -> PoolEntry | None:
         """Loaded if need be. None while the memory that it needs is in use for other jobs."""
         # A folder that was edited or replaced is another model.
         files = [(name, s.st_size, s.st_mtime_ns) for name, s in model.files.items() if s]
@@ -43,8 +43,8 @@ class Residence:
                 return None
             started = time.perf_counter()
             plan = plan_load(model, LoadOptions(memory_limit=self._room()))
-            worker = _worker(model, plan, self._policy.batch_size)
-            self.residents[identity] = Resident(model.name, worker, plan.needed_bytes)
+            engine = _engine(model, plan, self._policy.batch_size)
+            self.residents[identity] = PoolEntry(model.name, engine, plan.needed_bytes)
             seconds = round(time.perf_counter() - started, 3)
             self._policy.log("loaded", model=model.name, seconds=seconds)
         return self.residents[identity]
@@ -86,10 +86,10 @@ class Residence:
         self._policy.log("unloaded", model=name, reason=reason)
 
 
-def _worker(model: ModelFolder, plan: Plan, batch_size: int) -> Worker:
+def _engine(model: ModelFolder, plan: MemoryPlan, batch_size: int) -> Engine:
     kind = traits.kind(model)
     if kind == "speech":
-        return SpeechWorker(model, plan)
+        return SpeechEngine(model, plan)
     if kind == "embedding":
-        return Embedder(model, plan, BATCH_SIZE)
+        return EmbeddingEngine(model, plan, BATCH_SIZE)
     return open_engine(model, plan, EngineOptions(batch_size))

@@ -7,15 +7,15 @@ from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.description import Model, describe_anyway
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
-from mlxk.core.models.lookup import Catalogue, open_revision
+from mlxk.core.models.lookup import ModelResolver, open_revision
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.engine.load import require_kind
 from mlxk.operations.transcribe import default_model
 
 
-class Offer:
+class ModelRegistry:
     def __init__(self, preloaded: list[str]) -> None:
-        self.preloaded = [Catalogue().find(ModelName.parse(name)) for name in preloaded]
+        self.preloaded = [ModelResolver().find(ModelName.parse(name)) for name in preloaded]
         self._given = dict(zip(preloaded, self.preloaded, strict=True))
         self._paths = {name for name in preloaded if is_path(name)}
         self._paths |= {str(model.path) for model in self.preloaded}
@@ -32,7 +32,7 @@ class Offer:
             remedy = "a request cannot name a folder unless mlxk-serve has it as --model"
             raise _missing(name, remedy)
         try:
-            model = Catalogue().find(ModelName.parse(name))
+            model = ModelResolver().find(ModelName.parse(name))
         except Failure as failure:
             if failure.type != "model_not_found":
                 raise

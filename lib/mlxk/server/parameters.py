@@ -9,7 +9,7 @@ from fastapi import Request
 
 from mlxk.core.errors import Failure
 from mlxk.server.errors import bad
-from mlxk.server.request_queue import desk_of
+from mlxk.server.request_queue import queue_of
 
 # These label a request for a provider's books, and ask for nothing.
 _LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key")
@@ -17,7 +17,7 @@ _LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key")
 
 async def json_body(http: Request) -> dict[str, Any]:
     """Without its nulls, which clients send for what is not set."""
-    desk_of(http).require_room()
+    queue_of(http).require_room()
     body = json_object((await http.body()).removeprefix(codecs.BOM_UTF8), "the body")
     return {name: value for name, value in body.items() if value is not None}
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from mlxk.core.errors import as_failure
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.base import Worker, is_partial
+from mlxk.engine.base import Engine, is_partial
 
 WHOLE = -1
 """The index of an event about the whole order: `Ready`, or the `Failure` to load."""
 
 
 @dataclass(eq=False)
-class Order:
+class EngineRequest:
     """One client's jobs. The engine's thread calls `deliver` with a job's index and an event.
 
     Any thread may set `cancelled`.
@@ -29,41 +29,41 @@ class Order:
     cancelled: bool = False
 
 
-class Resident:
-    def __init__(self, name: str, worker: Worker, needed_bytes: int) -> None:
+class PoolEntry:
+    def __init__(self, name: str, engine: Engine, needed_bytes: int) -> None:
         self.name, self.needed_bytes = name, needed_bytes
         self.last_busy = time.monotonic()
-        self._worker = worker
-        self._waiting: deque[tuple[Order, int]] = deque()
-        self._running: dict[int, tuple[Order, int]] = {}
+        self._engine = engine
+        self._waiting: deque[tuple[EngineRequest, int]] = deque()
+        self._running: dict[int, tuple[EngineRequest, int]] = {}
         self._keys = itertools.count()
 
     @property
     def jobs(self) -> int:
         return len(self._waiting) + len(self._running)
 
-    def accept(self, order: Order) -> None:
+    def accept(self, order: EngineRequest) -> None:
         self.last_busy = time.monotonic()
         self._waiting.extend((order, index) for index in range(len(order.requests)))
 
     def advance(self) -> None:
         for key in [key for key, (order, _) in self._running.items() if order.cancelled]:
-            self._worker.cancel(key)
+            self._engine.cancel(key)
             del self._running[key]
         self._submit()
-        for key, event in self._worker.step() if self._running else ():
+        for key, event in self._engine.step() if self._running else ():
             order, index = self._running[key] if is_partial(event) else self._running.pop(key)
             if order.partials or not is_partial(event):
                 order.deliver(index, event)
         self.last_busy = time.monotonic()
 
     def _submit(self) -> None:
-        while self._waiting and (self._worker.has_room or self._waiting[0][0].cancelled):
+        while self._waiting and (self._engine.has_room or self._waiting[0][0].cancelled):
             order, index = self._waiting.popleft()
             if order.cancelled:
                 continue
             try:
-                self._worker.submit(key := next(self._keys), order.requests[index])
+                self._engine.submit(key := next(self._keys), order.requests[index])
                 self._running[key] = order, index
             except Exception as error:
                 order.deliver(index, as_failure(error))

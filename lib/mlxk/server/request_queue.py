@@ -11,13 +11,13 @@ from starlette.requests import ClientDisconnect
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import is_partial
-from mlxk.server.engine_loop import Host
+from mlxk.server.engine_loop import EngineLoop
 from mlxk.server.errors import Refusal
-from mlxk.server.model_registry import Offer
-from mlxk.server.pool_entry import WHOLE, Order
+from mlxk.server.model_registry import ModelRegistry
+from mlxk.server.pool_entry import WHOLE, EngineRequest
 
 
-class Exchange:
+class ResponseStream:
     """One request's jobs, from the time that they are ordered until its connection is done."""
 
     def __init__(self, http: Request, model: ModelFolder, jobs: Sequence[Any], partials: bool):
@@ -31,7 +31,7 @@ class Exchange:
             with suppress(RuntimeError):  # the server has stopped
                 loop.call_soon_threadsafe(events.put_nowait, (index, event))
 
-        self.order = Order(model, jobs, deliver, partials)
+        self.order = EngineRequest(model, jobs, deliver, partials)
 
     @property
     def is_over(self) -> bool:
@@ -72,13 +72,13 @@ class Exchange:
         return [results[index] for index in sorted(results)]
 
 
-class Desk:
-    def __init__(self, host: Host, offer: Offer, most: int) -> None:
-        self.host, self.offer, self._most = host, offer, most
-        self.open: dict[asyncio.Task[None], Exchange] = {}
+class RequestQueue:
+    def __init__(self, host: EngineLoop, registry: ModelRegistry, most: int) -> None:
+        self.host, self.registry, self._most = host, registry, most
+        self.open: dict[asyncio.Task[None], ResponseStream] = {}
 
     async def model(self, http: Request, name: object, kinds: Any) -> ModelFolder:
-        model = await asyncio.to_thread(self.offer.find, name, kinds)
+        model = await asyncio.to_thread(self.registry.find, name, kinds)
         http.state.log["model"] = model.name
         return model
 
@@ -89,10 +89,10 @@ class Desk:
 
     def order(
         self, http: Request, model: ModelFolder, jobs: Sequence[Any], *, partials: bool = False
-    ) -> Exchange:
+    ) -> ResponseStream:
         """The request's body must have been read."""
         self.require_room()
-        exchange = Exchange(http, model, jobs, partials)
+        exchange = ResponseStream(http, model, jobs, partials)
         watcher = asyncio.create_task(exchange.watch(http))
         self.open[watcher] = exchange
         watcher.add_done_callback(self.open.pop)
@@ -100,6 +100,6 @@ class Desk:
         return exchange
 
 
-def desk_of(http: Request) -> Desk:
-    desk: Desk = http.app.state.desk
-    return desk
+def queue_of(http: Request) -> RequestQueue:
+    request_queue: RequestQueue = http.app.state.request_queue
+    return request_queue

@@ -9,7 +9,7 @@ from typing import Any
 
 from mlxk.cli.input.items import Input, Item, read_items
 from mlxk.cli.input.lines import MAX_BYTES, Line, decode, numbered_lines
-from mlxk.cli.resume import Ledger
+from mlxk.cli.resume import ResumeFile
 from mlxk.cli.sink import Relayed
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
@@ -91,11 +91,17 @@ def _line_items(lines: Iterable[Line]) -> Iterator[Input]:
             yield failure
 
 
-def as_jobs(inputs: Iterable[Input], field: str, ledger: Ledger | None) -> Iterator[JobInput]:
+def as_jobs(
+    inputs: Iterable[Input], field: str, resume_file: ResumeFile | None
+) -> Iterator[JobInput]:
     """Number the items, and skip what --resume has. A bare string is the job's `field`."""
     for position, item in enumerate(inputs, 1):
         job = _job(item, field, position) if isinstance(item, Item) else item
-        if isinstance(job, Job) and ledger and ledger.has(job.id, job.fields, named=job.named):
+        if (
+            isinstance(job, Job)
+            and resume_file
+            and resume_file.has(job.id, job.fields, named=job.named)
+        ):
             continue
         yield job.about(id=position) if isinstance(job, Failure) else job
 

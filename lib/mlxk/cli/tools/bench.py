@@ -42,7 +42,7 @@ def _imported(args: Namespace) -> Iterator[Any]:
 
 
 def work(args: Namespace) -> Iterator[Any]:
-    from mlxk.core.models.lookup import Catalogue
+    from mlxk.core.models.lookup import ModelResolver
     from mlxk.operations.bench import bench
 
     if args.merge is not None:
@@ -50,11 +50,11 @@ def work(args: Namespace) -> Iterator[Any]:
         return
     if args.timeout == 0:
         raise Failure("usage", "--timeout 0 would fail every model; give a longer time")
-    catalogue, timeout = Catalogue(), args.timeout or _TIMEOUT
+    resolver, timeout = ModelResolver(), args.timeout or _TIMEOUT
     loading = LoadOptions(True, args.trust_remote_code, args.memory_limit, args.force)
 
     def handle(item: Item) -> list[Any]:
-        return [bench(item.model(), catalogue, loading, timeout=timeout, save=args.save)]
+        return [bench(item.model(), resolver, loading, timeout=timeout, save=args.save)]
 
     with Bar("probed", " models") as bar:
         for outcome in each(model_items(args.models), handle):

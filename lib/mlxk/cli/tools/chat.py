@@ -73,7 +73,7 @@ def work(args: Namespace) -> Iterator[Any]:
     generation_options.check_engine_flags(args)
     settings = generation_options.settings_of(vars(args))
     model = generation_options.start(args, batch_size=1)
-    conversation = Conversation(model.worker, settings, args.system)
+    conversation = Conversation(model.engine, settings, args.system)
     keys = "Ctrl-C stops an answer, /clear forgets, Ctrl-D leaves."
     args.stdout.write(f"{printable(model.name)}. {keys}\n".encode(errors="replace"))
     while True:

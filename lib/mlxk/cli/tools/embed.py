@@ -15,8 +15,8 @@ from mlxk.cli.pipeline import Stages, in_order
 from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.engine.base import Loaded
-from mlxk.engine.embedding.request import BATCH_SIZE, Passage, Vector
+from mlxk.engine.base import LoadedModel
+from mlxk.engine.embedding.request import BATCH_SIZE, Embedding, EmbeddingRequest
 from mlxk.operations import embed
 from mlxk.operations.embed import Embedded
 from mlxk.output.progress import Bar
@@ -57,7 +57,7 @@ def _stdin_items(stdin: BufferedReader, form: str | None) -> Iterator[Input]:
     yield from stream_items(stdin, head, form or guess, guessed=not form)
 
 
-def _start(args: Namespace) -> Loaded:
+def _start(args: Namespace) -> LoadedModel:
     if args.server:
         from mlxk.engine import remote
 
@@ -67,7 +67,7 @@ def _start(args: Namespace) -> Loaded:
         return embed.start(args.model, options.load_options(args), width, bar)
 
 
-def _result(job: Job, model: Loaded, passage: Passage, vector: Vector) -> Embedded:
+def _result(job: Job, model: LoadedModel, passage: EmbeddingRequest, vector: Embedding) -> Embedded:
     rest = job.remaining("text")
     return Embedded(
         job.id, model.name, model.hash, passage.text, rest, vector.values, vector.truncated
@@ -77,13 +77,13 @@ def _result(job: Job, model: Loaded, passage: Passage, vector: Vector) -> Embedd
 def work(args: Namespace) -> Iterator[Any]:
     options.refuse_with_server(args, "--batch-size")
 
-    def request(job: Job) -> Passage:
+    def request(job: Job) -> EmbeddingRequest:
         own = {"text": job.fields["text"]} if job.is_result else job.fields
         query = own["query"] if isinstance(own.get("query"), bool) else args.query
-        return Passage.of({"instruct": args.instruct} | own | {"query": query})
+        return EmbeddingRequest.of({"instruct": args.instruct} | own | {"query": query})
 
     truncated = 0
-    jobs = as_jobs(_items(args), "text", args.ledger)
+    jobs = as_jobs(_items(args), "text", args.resume_file)
     stages = Stages(request, lambda: _start(args), _result)
     for outcome in in_order(jobs, stages, show_progress=not args.stdout.isatty()):
         truncated += isinstance(outcome, Embedded) and outcome.truncated

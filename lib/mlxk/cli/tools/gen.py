@@ -18,10 +18,10 @@ from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Streamed
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
-from mlxk.engine.base import Loaded
-from mlxk.engine.text.request import Completion, Request
+from mlxk.engine.base import LoadedModel
+from mlxk.engine.text.request import Completion, GenerationRequest
 from mlxk.operations import distributed
-from mlxk.operations.compose import MISSPELLED, Composer, read_image, template_fields
+from mlxk.operations.compose import MISSPELLED, RequestBuilder, read_image, template_fields
 from mlxk.operations.generate import Generated, generated
 
 _EXAMPLES = [
@@ -65,7 +65,7 @@ def _schema(path: str) -> Any:
         raise Failure("usage", f"--schema: {as_failure(error).message}", file=path) from None
 
 
-def _composer(args: Namespace) -> Composer:
+def _composer(args: Namespace) -> RequestBuilder:
     if args.operand is not None and args.prompt is not None:
         raise Failure("usage", "give the prompt once, as PROMPT or as --prompt")
     args.prompt = args.prompt or (None if args.operand == "-" else args.operand)
@@ -77,23 +77,28 @@ def _composer(args: Namespace) -> Composer:
     }
     settings = generation_options.settings_of(vars(args) | structure)
     images = tuple(map(read_image, args.image or ()))
-    return Composer(settings, args.prompt, args.system, args.template, images)
+    return RequestBuilder(settings, args.prompt, args.system, args.template, images)
 
 
 def _answers(
-    args: Namespace, composer: Composer, jobs: Iterable[JobInput], start: Callable[[], Loaded]
+    args: Namespace,
+    composer: RequestBuilder,
+    jobs: Iterable[JobInput],
+    start: Callable[[], LoadedModel],
 ) -> Iterator[Any]:
     data = template_fields(args.template or "")
     unwarned = MISSPELLED.keys() - data
 
-    def request(job: Job) -> Request:
+    def request(job: Job) -> GenerationRequest:
         for name in unwarned & job.fields.keys():
             unwarned.remove(name)
             notices.warning(f'job {job.id}: "{name}" is no setting; that is "{MISSPELLED[name]}"')
         known = {"id": job.id} if "id" in data else {}
         return composer.request(known | job.fields, text_only=job.is_result)
 
-    def result(job: Job, model: Loaded, request: Request, answer: Completion) -> Generated:
+    def result(
+        job: Job, model: LoadedModel, request: GenerationRequest, answer: Completion
+    ) -> Generated:
         return generated(job.id, job.fields, model, request, answer)
 
     cut_off = 0
@@ -117,14 +122,14 @@ def work(args: Namespace) -> Iterator[Any]:
     if sharded and (args.server or args.adapter):
         raise Failure("usage", "--server and --adapter do not work under mlx.launch")
 
-    def start() -> Loaded:
+    def start() -> LoadedModel:
         return generation_options.start(args, batch_size=args.batch_size, sharded=sharded)
 
     if rank:
         distributed.follow(start())
         return
     composer = _composer(args)
-    jobs = as_jobs(prompt_items(args, sharded=sharded), "text", args.ledger)
+    jobs = as_jobs(prompt_items(args, sharded=sharded), "text", args.resume_file)
     if sharded:  # the other ranks are loading, so this one must, even for no jobs
         with distributed.leading(start()) as model:
             yield from _answers(args, composer, jobs, lambda: model)
@@ -133,4 +138,4 @@ def work(args: Namespace) -> Iterator[Any]:
 
 
 def main(argv: list[str] | None = None) -> int:
-    return run(Tool("gen", parser, work, keeps_ledger=not distributed.launched_rank()), argv)
+    return run(Tool("gen", parser, work, resumes=not distributed.launched_rank()), argv)

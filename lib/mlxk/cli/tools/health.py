@@ -9,7 +9,7 @@ from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure
-from mlxk.core.models.lookup import Catalogue, all_names
+from mlxk.core.models.lookup import ModelResolver, all_names
 from mlxk.operations.health import Checked, check
 from mlxk.output.progress import Bar
 
@@ -34,11 +34,11 @@ def work(args: Namespace) -> Iterator[Any]:
     if args.all and args.models:
         raise Failure("usage", "--all takes no model; drop one or the other")
     items = map(Item, all_names()) if args.all else model_items(args.models)
-    catalogue = Catalogue()
+    resolver = ModelResolver()
     with Bar("hashing", wanted=args.deep) as bar:
 
         def handle(item: Item) -> list[Checked]:
-            return [check(item.model(), catalogue, bar, deep=args.deep)]
+            return [check(item.model(), resolver, bar, deep=args.deep)]
 
         if args.deep:  # most models are one large file, which keeps only one core busy
             from mlxk.cli.thread_pool import overlapped

@@ -8,7 +8,7 @@ from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser, duration
 from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.hub.selection import Selection
 from mlxk.operations.pull import Pulled, PullOptions, pull
 from mlxk.output.progress import Bar
@@ -43,12 +43,12 @@ def work(args: Namespace) -> Iterable[Any]:
         raise Failure("usage", "--timeout must be more than 0")
     selection = Selection(tuple(args.include), tuple(args.exclude), args.all_files)
     options = PullOptions(selection, args.update, args.repair, args.dry_run, args.timeout)
-    catalogue = Catalogue()
+    resolver = ModelResolver()
 
     def handle(item: Item) -> list[Pulled]:
         wanted = item.model()
         with Bar(one_line(wanted.name)) as bar:
-            return [pull(wanted, options, catalogue, bar)]
+            return [pull(wanted, options, resolver, bar)]
 
     return each(model_items(args.models), handle)
 

@@ -66,23 +66,23 @@ def work(args: Namespace) -> Iterator[Any]:
     # Before the imports and the preloading: from now on a client waits and is not refused.
     listener, public = _listen(args.host, args.port, has_key=bool(key))
     from mlxk.server.app import serve
-    from mlxk.server.engine_loop import Host
+    from mlxk.server.engine_loop import EngineLoop
     from mlxk.server.guard import Access
-    from mlxk.server.model_pool import Policy
-    from mlxk.server.model_registry import Offer
-    from mlxk.server.request_queue import Desk
+    from mlxk.server.model_pool import PoolOptions
+    from mlxk.server.model_registry import ModelRegistry
+    from mlxk.server.request_queue import RequestQueue
 
     log_warnings()
     names = ["localhost", args.host, *args.allow_host, *[socket.gethostname()] * public]
     hosts, origins = frozenset(map(str.lower, names)), frozenset(o.rstrip("/") for o in args.cors)
     access = Access(key, public, hosts, origins, args.max_body, args.max_audio)
-    offer = Offer(args.model)
-    host = Host(Policy(args.batch_size, args.memory_limit, args.idle_timeout, log))
-    for model in offer.preloaded:
+    registry = ModelRegistry(args.model)
+    host = EngineLoop(PoolOptions(args.batch_size, args.memory_limit, args.idle_timeout, log))
+    for model in registry.preloaded:
         host.preload(model)
     address, port = listener.getsockname()[:2]
     log("listening", url=f"http://{f'[{address}]' if ':' in address else address}:{port}")
-    interruption = serve(listener, Desk(host, offer, args.max_queue), access)
+    interruption = serve(listener, RequestQueue(host, registry, args.max_queue), access)
     log("stopped")
     if interruption:
         raise Terminated(interruption)

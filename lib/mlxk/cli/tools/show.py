@@ -7,7 +7,7 @@ from typing import Any
 from mlxk.cli.input.items import each, model_items
 from mlxk.cli.parser import Parser, size
 from mlxk.cli.runner import Tool, run
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.operations.show import show
 
 
@@ -24,9 +24,9 @@ def parser() -> Parser:
 
 
 def work(args: Namespace) -> Iterable[Any]:
-    catalogue = Catalogue()
+    resolver = ModelResolver()
     items = model_items(args.models)
-    return each(items, lambda item: [show(item.model(), catalogue, args.memory_limit)])
+    return each(items, lambda item: [show(item.model(), resolver, args.memory_limit)])
 
 
 def main(argv: list[str] | None = None) -> int:

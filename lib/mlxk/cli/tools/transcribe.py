@@ -14,7 +14,7 @@ from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.thread_pool import overlapped
 from mlxk.cli.transcript_files import Folder
-from mlxk.cli.transcript_writer import Scribe
+from mlxk.cli.transcript_writer import TranscriptWriter
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
 from mlxk.engine.memory_plan import plan_load
@@ -107,12 +107,12 @@ def _is_done(job: Job, args: Namespace) -> bool:
     # A name that is not UTF-8 is not in the records exactly, so it could be mistaken for another.
     file = job.fields.get("file")
     if (
-        not args.ledger
+        not args.resume_file
         or not isinstance(file, str)
         or file.encode(errors="replace").decode() != file
     ):
         return False
-    return bool(args.ledger.has(job.id, job.fields, named=job.named))
+    return bool(args.resume_file.has(job.id, job.fields, named=job.named))
 
 
 class _Session:
@@ -122,7 +122,7 @@ class _Session:
         self._folder = None
         if args.output_dir:
             self._folder = Folder(args.output_dir, args.format or "txt", args.overwrite)
-        self._scribe: Scribe | None = None
+        self._scribe: TranscriptWriter | None = None
 
     def outcomes(self, job: JobInput) -> Iterator[Any]:
         if not isinstance(job, Job):
@@ -149,7 +149,7 @@ class _Session:
                 yield job.blame(error)
                 return
             # Only now, so that a mistyped name costs no download. A failure ends the run.
-            self._scribe = self._scribe or Scribe(_load(args, settings), args, folder)
+            self._scribe = self._scribe or TranscriptWriter(_load(args, settings), args, folder)
             yield from self._scribe.outcomes(job, file, audio, own)
 
 

@@ -13,7 +13,7 @@ from mlxk.core.models.names import ModelName, is_path
 Place = Repository | Path
 
 
-class Catalogue:
+class ModelResolver:
     """The names on this machine. It lists them once, and again only after a miss."""
 
     def __init__(self) -> None:

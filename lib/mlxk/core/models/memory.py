@@ -18,15 +18,15 @@ class Footprint:
 
     parameters: int | None
     stored: int
-    widened: int
+    upcast_bytes: int
     kv_values: int
 
-    def needs(self, tokens: int, *, widen: bool = False) -> int:
-        weights = self.widened if widen else self.stored
-        return weights + tokens * self.token_bytes(widen=widen)
+    def needs(self, tokens: int, *, upcast: bool = False) -> int:
+        weights = self.upcast_bytes if upcast else self.stored
+        return weights + tokens * self.token_bytes(upcast=upcast)
 
-    def token_bytes(self, *, widen: bool) -> int:
-        return self.kv_values * (_FLOAT32 if widen or self.stored >= self.widened else 2)
+    def token_bytes(self, *, upcast: bool) -> int:
+        return self.kv_values * (_FLOAT32 if upcast or self.stored >= self.upcast_bytes else 2)
 
 
 def stored_bytes(model: ModelFolder) -> int:

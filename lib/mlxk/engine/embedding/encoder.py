@@ -19,11 +19,11 @@ _CHARACTERS_PER_TOKEN = 256
 
 
 class Encoder:
-    def __init__(self, folder: ModelFolder, *, trusted: bool, widen: bool) -> None:
+    def __init__(self, folder: ModelFolder, *, trusted: bool, upcast: bool) -> None:
         self._model = load_embedding_model(folder.path, lazy=True)
         if pooling := read_pooling_config(folder.path):
             self._model.pooling_config = pooling
-        with device.settling(self._model, widen=widen):
+        with device.materializing(self._model, upcast=upcast):
             self._tokenizer = AutoTokenizer.from_pretrained(folder.path, trust_remote_code=trusted)
         own = folder.settings("sentence_bert_config.json")
         self._lower = bool(own.get("do_lower_case"))

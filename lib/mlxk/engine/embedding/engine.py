@@ -3,20 +3,20 @@
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.embedding.request import WINDOW, Passage, Vector
+from mlxk.engine.embedding.request import WINDOW, Embedding, EmbeddingRequest
 from mlxk.engine.load import loading
-from mlxk.engine.memory_plan import Plan
+from mlxk.engine.memory_plan import MemoryPlan
 
 
-class Embedder:
-    """A `Worker` from `Passage`s to `Vector`s."""
+class EmbeddingEngine:
+    """A `Engine` from `EmbeddingRequest`s to `Embedding`s."""
 
-    def __init__(self, model: ModelFolder, plan: Plan, width: int, *, trusted: bool = False):
+    def __init__(self, model: ModelFolder, plan: MemoryPlan, width: int, *, trusted: bool = False):
         _require_known_modules(model)
         with loading(model):
             from mlxk.engine.embedding.encoder import Encoder
 
-            self._encoder = Encoder(model, trusted=trusted, widen=plan.widen)
+            self._encoder = Encoder(model, trusted=trusted, upcast=plan.upcast)
         self._settings = model.settings("config_sentence_transformers.json")
         self._width = width
         self._arrived: dict[int, str] = {}
@@ -26,7 +26,7 @@ class Embedder:
     def has_room(self) -> bool:
         return len(self._arrived) < WINDOW
 
-    def submit(self, key: int, request: Passage) -> None:
+    def submit(self, key: int, request: EmbeddingRequest) -> None:
         self._arrived[key] = self._prompt(request) + request.text
 
     def cancel(self, key: int) -> None:
@@ -34,7 +34,7 @@ class Embedder:
         for batch in self._batches:
             batch.pop(key, None)
 
-    def step(self) -> list[tuple[int, Vector | Failure]]:
+    def step(self) -> list[tuple[int, Embedding | Failure]]:
         self._batches = [batch for batch in self._batches if batch] or self._sorted()
         batch = self._batches.pop(0)
         try:
@@ -42,7 +42,7 @@ class Embedder:
         except Exception as error:
             return [(key, as_failure(error)) for key in batch]
         return [
-            (key, Vector(values, len(tokens), truncated))
+            (key, Embedding(values, len(tokens), truncated))
             for (key, (tokens, truncated)), values in zip(batch.items(), vectors, strict=True)
         ]
 
@@ -55,7 +55,7 @@ class Embedder:
         groups = batches([len(tokens) for tokens, _ in encoded], self._width)
         return [{keys[index]: encoded[index] for index in group} for group in groups]
 
-    def _prompt(self, passage: Passage) -> str:
+    def _prompt(self, passage: EmbeddingRequest) -> str:
         if passage.instruct:
             return f"Instruct: {passage.instruct}\nQuery:"
         prompts = self._settings.get("prompts") or {}

@@ -13,7 +13,7 @@ WINDOW = 512
 
 
 @dataclass(frozen=True)
-class Passage:
+class EmbeddingRequest:
     """`instruct` describes the search task, for models whose queries take one."""
 
     text: str
@@ -21,7 +21,7 @@ class Passage:
     instruct: str | None = None
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> "Passage":
+    def of(cls, fields: dict[str, Any]) -> "EmbeddingRequest":
         text, query, instruct = (fields.get(name) for name in ("text", "query", "instruct"))
         if not isinstance(text, str) or not text.strip():
             raise Failure("invalid_input", 'a job needs a "text" that is a string and not empty')
@@ -32,7 +32,7 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Vector:
+class Embedding:
     values: Any
     tokens: int
     truncated: bool

@@ -1,4 +1,4 @@
-"""A `Worker` whose jobs run on a server, several at a time."""
+"""A `Engine` whose jobs run on a server, several at a time."""
 
 import queue
 import threading
@@ -17,7 +17,7 @@ _GROUP_BYTES = 8 * 2**20
 _STEP_SECONDS = 0.02
 
 
-class RemoteWorker:
+class RemoteEngine:
     """At most `lanes` requests are open, with up to `group` jobs in each."""
 
     def __init__(self, client: Client, fields: Callable[[Any], Any], *, lanes: int, group: int):

@@ -83,11 +83,13 @@ class _Picker(GreedyDecoder):  # type: ignore[misc]
             scores[:times] = -np.inf
 
 
-def _attempt(model: Any, features: Any, tokenizer: Any, prompt: list[int], heat: float) -> Any:
+def _attempt(
+    model: Any, features: Any, tokenizer: Any, prompt: list[int], temperature: float
+) -> Any:
     options = DecodingOptions(
         task=tokenizer.task or "transcribe",
         language=tokenizer.language or "en",
-        temperature=heat,
+        temperature=temperature,
         prompt=prompt,
         fp16=features.dtype == mx.float16,
     )
@@ -99,21 +101,28 @@ def _attempt(model: Any, features: Any, tokenizer: Any, prompt: list[int], heat:
 
 
 def read(
-    model: Any, features: Any, tokenizer: Any, prompt: list[int], context: list[int], heat: float
+    model: Any,
+    features: Any,
+    tokenizer: Any,
+    prompt: list[int],
+    context: list[int],
+    temperature: float,
 ) -> Reading:
     """`context` is the text so far. It is how loops spread, so a retry goes without it."""
     room = model.dims.n_text_ctx // 2 - 1 - len(prompt)
     lead = prompt + context[max(0, len(context) - room) :]
     failed: list[Any] = []
-    while heat < 1 + _HOTTER / 2:
-        result = _attempt(model, features, tokenizer, prompt if failed else lead, min(heat, 1))
+    while temperature < 1 + _HOTTER / 2:
+        result = _attempt(
+            model, features, tokenizer, prompt if failed else lead, min(temperature, 1)
+        )
         doubtful = result.avg_logprob < _LEAST_LOGPROB
         if doubtful and result.no_speech_prob > _MOST_NO_SPEECH:
             return _reading(result, [], sure=False)
         if not doubtful and result.compression_ratio <= _MOST_COMPRESSIBLE:
             return _reading(result, result.tokens, sure=not failed)
         failed.append(result)
-        heat += _HOTTER
+        temperature += _HOTTER
     # People repeat themselves too. Unlike the model, they stop, and no retry talks them out of it.
     most = model.dims.n_text_ctx // 2 - _LEAD_TOKENS
     whole = [r for r in failed if len(r.tokens) < most or r.compression_ratio <= _MOST_COMPRESSIBLE]

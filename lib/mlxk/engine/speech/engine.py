@@ -1,4 +1,4 @@
-"""Transcription as a `Worker`, so that recordings take turns with each other and with text."""
+"""Transcription as a `Engine`, so that recordings take turns with each other and with text."""
 
 from collections import deque
 from typing import IO, Any
@@ -8,14 +8,21 @@ from mlxk.core.extras import require_extra
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import is_partial
 from mlxk.engine.load import loading
-from mlxk.engine.memory_plan import Plan
-from mlxk.engine.speech.transcript import RATE, Ending, SpeechOptions, Steps, Upload, Window
+from mlxk.engine.memory_plan import MemoryPlan
+from mlxk.engine.speech.transcript import (
+    RATE,
+    SpeechOptions,
+    SpeechRequest,
+    Steps,
+    TranscriptDelta,
+    TranscriptEnd,
+)
 
 _AT_ONCE = 4
 
 
-class SpeechWorker:
-    def __init__(self, model: ModelFolder, plan: Plan) -> None:
+class SpeechEngine:
+    def __init__(self, model: ModelFolder, plan: MemoryPlan) -> None:
         with loading(model):
             self._transcriber = Transcriber(model, plan)
         self._jobs: deque[tuple[int, Steps]] = deque()
@@ -24,7 +31,7 @@ class SpeechWorker:
     def has_room(self) -> bool:
         return len(self._jobs) < _AT_ONCE
 
-    def submit(self, key: int, request: Upload) -> None:
+    def submit(self, key: int, request: SpeechRequest) -> None:
         self._jobs.append((key, self._transcriber.transcribe(request.audio, request.options)))
 
     def cancel(self, key: int) -> None:
@@ -46,13 +53,13 @@ class SpeechWorker:
 class Transcriber:
     """A model in this process. Recordings may take turns between windows, on one thread."""
 
-    def __init__(self, model: ModelFolder, plan: Plan) -> None:
+    def __init__(self, model: ModelFolder, plan: MemoryPlan) -> None:
         require_extra("audio")
         self.name, self.hash = model.name, model.hash
         with loading(model):
             from mlxk.engine.speech import window_decoder
 
-            self._model = window_decoder.load(model.path, widen=plan.widen)
+            self._model = window_decoder.load(model.path, upcast=plan.upcast)
 
     def check(self, options: SpeechOptions) -> str | None:
         """Refuse what this model cannot do. Returns the language's code, if that is settled."""
@@ -66,13 +73,15 @@ class Transcriber:
         Another thread reads `audio`. Give a pipe unbuffered, or closing it waits for its writer.
         """
         from mlxk.engine.speech.recording import Recording
-        from mlxk.engine.speech.window_decoder import WINDOW, Listener
+        from mlxk.engine.speech.window_decoder import WINDOW, WindowDecoder
 
-        listener = Listener(self._model, options, self.check(options))
+        listener = WindowDecoder(self._model, options, self.check(options))
         with Recording(audio) as recording:
             while len(samples := recording.window(listener.position, WINDOW)):
                 segments = listener.hear(samples)
                 position = round(listener.position / RATE, 3)
-                yield Window(segments, listener.language, position, recording.decoder.expected)
+                yield TranscriptDelta(
+                    segments, listener.language, position, recording.decoder.expected
+                )
         warnings = recording.decoder.warnings + listener.warnings
-        yield Ending(listener.language, round(listener.position / RATE, 3), warnings)
+        yield TranscriptEnd(listener.language, round(listener.position / RATE, 3), warnings)

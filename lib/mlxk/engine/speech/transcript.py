@@ -72,7 +72,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Window:
+class TranscriptDelta:
     """The segments that became final in one step, often none. All before `position` is done."""
 
     partial: ClassVar[bool] = True
@@ -83,7 +83,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Ending:
+class TranscriptEnd:
     """`language` is None if none was given or spoken. `warnings` say what the text may lack."""
 
     language: str | None
@@ -92,11 +92,11 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Upload:
+class SpeechRequest:
     """A whole recording: the engine's thread must never wait for a client."""
 
     audio: IO[bytes]
     options: SpeechOptions
 
 
-Steps = Generator[Window | Ending, None, None]
+Steps = Generator[TranscriptDelta | TranscriptEnd, None, None]

@@ -26,7 +26,7 @@ _PAUSE = 2 * RATE
 """Silence up to this long is left to the model."""
 
 
-class Activity:
+class VoiceActivity:
     def __init__(self, samples: Any) -> None:
         self._length = len(samples)
         self._busy = _busy_blocks(samples) * _BLOCK

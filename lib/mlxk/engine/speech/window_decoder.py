@@ -16,17 +16,17 @@ from mlxk.engine.speech import checkpoint, decoding
 from mlxk.engine.speech.checkpoint import load_whisper
 from mlxk.engine.speech.segments import Piece, split, time_words
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
-from mlxk.engine.speech.voice_activity import Activity
+from mlxk.engine.speech.voice_activity import VoiceActivity
 
 WINDOW = N_FRAMES * HOP_LENGTH
 """The samples that Whisper hears at once."""
 
 
-def load(folder: Path, *, widen: bool) -> Any:
+def load(folder: Path, *, upcast: bool) -> Any:
     model = load_whisper(folder)
-    device.settle(model, widen=widen)
+    device.materialize(model, upcast=upcast)
     checkpoint.fuse(model)
-    if widen:  # this is no parameter, so widening left it rounded to the checkpoint's type
+    if upcast:  # this is no parameter, so widening left it rounded to the checkpoint's type
         positions = sinusoids(model.dims.n_audio_ctx, model.dims.n_audio_state)
         model.encoder._positional_embedding = positions
     return model
@@ -54,7 +54,7 @@ def language_code(model: Any, name: str, options: SpeechOptions) -> str | None:
     return code
 
 
-class Listener:
+class WindowDecoder:
     """What one window hands to the next: the language, the text so far and the time."""
 
     def __init__(self, model: Any, options: SpeechOptions, language: str | None) -> None:
@@ -76,7 +76,7 @@ class Listener:
 
     def hear(self, samples: Any) -> list[Segment]:
         """The final segments in up to `WINDOW` samples from `position`, which this moves on."""
-        activity = Activity(samples)
+        activity = VoiceActivity(samples)
         start, end = activity.span()
         if start:  # Whisper expects speech within a second, and invents some for silence
             self.position += start
@@ -85,8 +85,10 @@ class Listener:
         features = self._encode(samples[:end], frames)
         self.language = self.language or self._detect(features)
         tokenizer = self._tokenizer()
-        heat = self._options.temperature
-        reading = decoding.read(self._model, features, tokenizer, self._prompt, self._context, heat)
+        temperature = self._options.temperature
+        reading = decoding.read(
+            self._model, features, tokenizer, self._prompt, self._context, temperature
+        )
         whole = end < WINDOW
         pieces, resume = split(reading.tokens, tokenizer.timestamp_begin, end / RATE, whole=whole)
         pieces = [piece for piece in pieces if activity.near(piece.start, piece.end)]

@@ -5,13 +5,13 @@ import zlib
 from typing import Any
 
 from mlxk.core.errors import Failure
-from mlxk.engine.text.output_parser import Sections
+from mlxk.engine.text.output_parser import OutputParser
 from mlxk.engine.text.request import Completion, Delta, Event, FinishReason
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
 
-class Characters:
+class Detokenizer:
     """Tokens to text that never ends inside a character.
 
     Each token is decoded after its predecessor, since some tokenizers drop a leading space.
@@ -44,7 +44,7 @@ class Answer:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        settings: Settings,
+        settings: SamplingParams,
         prompt: list[int],
         first_section: str | None,
         *,
@@ -59,10 +59,10 @@ class Answer:
         self._hidden = 0
         self._vocabulary = vocabulary
         # A prompt may end inside a character's bytes, so its whole last character goes before.
-        self._characters = Characters(vocabulary, prompt[-4:])
+        self._characters = Detokenizer(vocabulary, prompt[-4:])
         edges = vocabulary.edges(tools=bool(settings.tools)) if first_section else {}
         trim = not continuation or settings.constrained
-        self._sections = Sections(edges, first_section or "normal", settings.stop or (), trim)
+        self._sections = OutputParser(edges, first_section or "normal", settings.stop or (), trim)
         self._started = self._first_token = time.perf_counter()
 
     def start(self) -> None:

@@ -10,14 +10,14 @@ import mlx.core as mx
 
 from mlxk.engine.text.prefill import Cache, Prefiller, merged
 from mlxk.engine.text.request import Event
-from mlxk.engine.text.sequence import Row
+from mlxk.engine.text.sequence import Sequence
 
 _SETTLE_EVERY = 64
 
 
 class Batch:
     def __init__(self, model: Any, prefiller: Prefiller) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[Sequence] = []
         self._model, self._prefiller = model, prefiller
         self._cache: Cache = []
         self._plain = False  # one row, in a cache that needs no padding mask
@@ -28,7 +28,7 @@ class Batch:
     def is_open(self) -> bool:
         return self._ahead is None
 
-    def admit(self, rows: list[Row]) -> None:
+    def admit(self, rows: list[Sequence]) -> None:
         for row in rows:
             row.answer.start()
         if len(rows) == 1 and not self.rows:
@@ -87,7 +87,7 @@ class Batch:
         if self._ahead is not None:
             self._ahead = self._ahead[mx.array(keep)]
 
-    def _remember(self, row: Row) -> None:
+    def _remember(self, row: Sequence) -> None:
         """Keep a lone row's cache: the next turn of a conversation starts with it."""
         read = len(row.answer.prompt) - 1 + self._passes
         tokens = row.answer.prompt + row.answer.tokens

@@ -10,7 +10,7 @@ import mlx.core as mx
 import numpy as np
 import orjson
 
-from mlxk.engine.text.request import Request, request_fields, request_of
+from mlxk.engine.text.request import GenerationRequest, request_fields, request_of
 
 
 def rank_count() -> int:
@@ -41,7 +41,7 @@ class Leader:
     def has_room(self) -> bool:
         return bool(self._engine.has_room)
 
-    def submit(self, key: int, request: Request) -> None:
+    def submit(self, key: int, request: GenerationRequest) -> None:
         if request.settings.seed is None:
             request = replace(
                 request, settings=replace(request.settings, seed=secrets.randbits(63))

@@ -10,9 +10,9 @@ from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.text import padding
 from mlxk.engine.text.batch import Batch
 from mlxk.engine.text.prefill import Prefiller
-from mlxk.engine.text.prompt import Prompter
-from mlxk.engine.text.request import Event, Request
-from mlxk.engine.text.sequence import Row, Rows
+from mlxk.engine.text.prompt import PromptBuilder
+from mlxk.engine.text.request import Event, GenerationRequest
+from mlxk.engine.text.sequence import Sequence, SequenceFactory
 from mlxk.engine.text.vocabulary import Vocabulary
 
 
@@ -33,7 +33,7 @@ class TextEngine:
         template = partial(
             tokenizer.apply_chat_template, add_generation_prompt=True, tokenize=False
         )
-        self._prompter = Prompter(
+        self._prompter = PromptBuilder(
             vocabulary,
             template if tokenizer.has_chat_template else None,
             traits.context_length(folder),
@@ -41,15 +41,15 @@ class TextEngine:
         )
         self._folder, self._model = folder, model
         self._width, self._kv_tokens = width, kv_tokens
-        self._rows = Rows(vocabulary)
+        self._rows = SequenceFactory(vocabulary)
         self._batch = Batch(model, Prefiller(model, prefix_bytes))
-        self._waiting: deque[Row] = deque()
+        self._waiting: deque[Sequence] = deque()
 
     @property
     def has_room(self) -> bool:
         return len(self._waiting) < self._width
 
-    def submit(self, key: int, request: Request) -> None:
+    def submit(self, key: int, request: GenerationRequest) -> None:
         if request.images:
             message = (
                 f"{self._folder.name} is a text model and cannot see images; use a vision model"
@@ -78,13 +78,13 @@ class TextEngine:
             self._batch.clear()
             return [(row.key, as_failure(error)) for row in at_stake]
 
-    def _joining(self) -> list[Row]:
+    def _joining(self) -> list[Sequence]:
         rows = list(self._batch.rows)
         while self._waiting and (not rows or self._fits([*rows, self._waiting[0]])):
             rows.append(self._waiting.popleft())
         return rows[len(self._batch.rows) :]
 
-    def _fits(self, rows: list[Row]) -> bool:
+    def _fits(self, rows: list[Sequence]) -> bool:
         """Every row is padded to the longest, so that one decides the memory."""
         longest = max(len(row.answer.prompt) + row.answer.limit for row in rows)
         in_memory = self._kv_tokens is None or len(rows) * longest <= self._kv_tokens

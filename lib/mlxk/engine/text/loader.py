@@ -17,7 +17,7 @@ def load_tokenizer(path: Path, *, trusted: bool) -> Any:
     return utils.load_tokenizer(path, {"trust_remote_code": trusted})
 
 
-def load(path: Path, *, adapter: str | None, trusted: bool, widen: bool) -> tuple[Any, Any]:
+def load(path: Path, *, adapter: str | None, trusted: bool, upcast: bool) -> tuple[Any, Any]:
     """The model and its tokenizer."""
     model, _ = utils.load_model(path, lazy=True, trust_remote_code=trusted)
     if adapter:
@@ -26,18 +26,18 @@ def load(path: Path, *, adapter: str | None, trusted: bool, widen: bool) -> tupl
         except (OSError, ValueError, RuntimeError, AttributeError, KeyError) as error:
             message = f"the adapter in {adapter} does not load onto this model: {error}"
             raise Failure("invalid_input", message, file=adapter) from error
-    with device.settling(model, widen=widen):
+    with device.materializing(model, upcast=upcast):
         return model, load_tokenizer(path, trusted=trusted)
 
 
-def load_sharded(folder: ModelFolder, *, trusted: bool, widen: bool) -> tuple[Any, Any]:
+def load_sharded(folder: ModelFolder, *, trusted: bool, upcast: bool) -> tuple[Any, Any]:
     """This rank's share of the model."""
     # With no tokenizer_config, sharded_load would trust the tokenizer's code whatever it is told.
     trust = {"trust_remote_code": trusted}
     model, tokenizer = utils.sharded_load(str(folder.path), tokenizer_config=trust, **trust)
     if hasattr(model, "shard"):  # the others are split by layers
         _require_even_split(folder, mx.distributed.init().size())
-    device.settle(model, widen=widen)
+    device.materialize(model, upcast=upcast)
     return model, tokenizer
 
 

@@ -30,7 +30,7 @@ def scan(text: str, needles: Collection[str], *, final: bool) -> tuple[int, str 
 
 
 @dataclass
-class Sections:
+class OutputParser:
     """With `trim`, the answer starts at its first character that is not blank."""
 
     edges: Edges

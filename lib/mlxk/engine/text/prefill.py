@@ -9,7 +9,7 @@ import mlx.core as mx
 from mlx_lm.generate import PromptProcessingBatch
 from mlx_lm.models import cache as caches
 
-from mlxk.engine.text.sequence import Row
+from mlxk.engine.text.sequence import Sequence
 
 Cache = list[Any]
 """One entry a layer."""
@@ -36,12 +36,12 @@ class Prefiller:
         while sum(layer.nbytes for _, kept in self._known for layer in kept) > self._keep_bytes:
             del self._known[0]
 
-    def alone(self, row: Row) -> Cache:
+    def alone(self, row: Sequence) -> Cache:
         """A plain cache of all but the prompt's last token."""
         (start,) = self._starts([row])
         return self._read(row.answer.prompt[:-1], start)
 
-    def together(self, rows: list[Row]) -> Iterator[tuple[list[Row], Cache]]:
+    def together(self, rows: list[Sequence]) -> Iterator[tuple[list[Sequence], Cache]]:
         """Batch caches of all but each prompt's last token, in groups that need little padding."""
         starts = zip(rows, self._starts(rows), strict=True)
         jobs = [(row, cache, row.answer.prompt[known:-1]) for row, (cache, known) in starts]
@@ -53,7 +53,7 @@ class Prefiller:
             cache = read_batch(self._model, [job[1] for job in group], rests)
             yield [job[0] for job in group], cache
 
-    def _starts(self, rows: list[Row]) -> list[tuple[Cache, int]]:
+    def _starts(self, rows: list[Sequence]) -> list[tuple[Cache, int]]:
         """For each row, a cache of its own and how many of its tokens that holds already."""
         prompts = [row.answer.prompt[:-1] for row in rows]
         shared = _common(prompts if len(prompts) > 1 else [*prompts, self._previous])
@@ -87,7 +87,7 @@ class Prefiller:
         return cache
 
 
-def _lengthened(row: Row, cache: Cache, rest: list[int], length: int) -> list[int]:
+def _lengthened(row: Sequence, cache: Cache, rest: list[int], length: int) -> list[int]:
     """Read the end of a prefix again in place of padding, whose removal copies the whole cache."""
     prompt = row.answer.prompt[:-1]
     if len(rest) < length < len(prompt) and caches.can_trim_prompt_cache(cache):

@@ -6,7 +6,7 @@ from typing import Any
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
 from mlxk.engine.text.request import Message
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
 Template = Callable[..., Any]
@@ -15,7 +15,7 @@ Template = Callable[..., Any]
 _LONGEST_TOKEN = 256
 
 
-class Prompter:
+class PromptBuilder:
     """`kv_tokens` is the most that memory allows; `context`, the most the model was built for."""
 
     def __init__(
@@ -28,10 +28,10 @@ class Prompter:
         self._vocabulary, self._template = vocabulary, template
         self._context, self._kv_tokens = context, kv_tokens
 
-    def is_raw(self, settings: Settings) -> bool:
+    def is_raw(self, settings: SamplingParams) -> bool:
         return settings.raw or self._template is None
 
-    def text(self, messages: list[Message], settings: Settings) -> str:
+    def text(self, messages: list[Message], settings: SamplingParams) -> str:
         if settings.tools and not self._vocabulary.calls_tools:
             raise Failure("unsupported_model", "this model's chat template has no tool calls")
         size = sum(len(message["content"]) for message in messages)
@@ -66,14 +66,14 @@ class Prompter:
         first = messages[1] | {"content": f"{system}\n\n{messages[1]['content']}"}
         return self._templated([first, *messages[2:]], variables)
 
-    def encode(self, prompt: str, settings: Settings) -> list[int]:
+    def encode(self, prompt: str, settings: SamplingParams) -> list[int]:
         """With one start token at most: a template writes its own."""
         tokenizer = self._vocabulary.tokenizer
         started = tokenizer.bos_token and prompt.startswith(tokenizer.bos_token)
         add = self.is_raw(settings) and not started
         return list(tokenizer.encode(prompt, add_special_tokens=add))
 
-    def answer(self, prompt: str, tokens: list[int], settings: Settings) -> Answer:
+    def answer(self, prompt: str, tokens: list[int], settings: SamplingParams) -> Answer:
         """An answer to come, limited to the room that the prompt leaves."""
         if not tokens:
             raise Failure("invalid_input", "the prompt is empty")

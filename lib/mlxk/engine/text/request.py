@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from mlxk.core.errors import Failure
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.sampling_params import SamplingParams
 
 Message = dict[str, Any]
 """`role`, `content` (text), any tool fields, and `images`: how many of the request's it shows."""
@@ -23,9 +23,9 @@ class ImageFile:
 
 
 @dataclass(frozen=True)
-class Request:
+class GenerationRequest:
     messages: list[Message]
-    settings: Settings
+    settings: SamplingParams
     images: tuple[ImageFile, ...] = ()
 
 
@@ -105,7 +105,7 @@ def _object(function: dict[str, Any]) -> Any:
     return json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
 
 
-def request_fields(request: Request) -> dict[str, Any]:
+def request_fields(request: GenerationRequest) -> dict[str, Any]:
     return {
         "messages": request.messages,
         "settings": vars(request.settings),
@@ -113,10 +113,10 @@ def request_fields(request: Request) -> dict[str, Any]:
     }
 
 
-def request_of(fields: dict[str, Any]) -> Request:
+def request_of(fields: dict[str, Any]) -> GenerationRequest:
     """The sender is not trusted: everything is checked again."""
     try:
-        if unknown := fields["settings"].keys() - vars(Settings()).keys():
+        if unknown := fields["settings"].keys() - vars(SamplingParams()).keys():
             raise Failure("invalid_input", f"this server is too old to know {min(unknown)}")
         images = tuple(
             ImageFile(str(name), base64.b64decode(data)) for name, data in fields["images"]
@@ -126,6 +126,6 @@ def request_of(fields: dict[str, Any]) -> Request:
         if sum(counts) != len(images) or min(counts) < 0:
             raise ValueError("the messages do not show the images that came")
         shown = [m | {"images": n} if n else m for m, n in zip(messages, counts, strict=True)]
-        return Request(shown, Settings().updated(fields["settings"]), images)
+        return GenerationRequest(shown, SamplingParams().updated(fields["settings"]), images)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise Failure("invalid_input", f"malformed request: {error}") from error

@@ -9,7 +9,7 @@ from mlxk.core.errors import Failure
 
 
 @dataclass(frozen=True)
-class Settings:
+class SamplingParams:
     max_tokens: int = 2048
     temperature: float = 0.0
     top_p: float = 1.0
@@ -29,7 +29,7 @@ class Settings:
     no_tiling: bool = False
     exif_context: bool = False
 
-    def updated(self, fields: Mapping[str, Any]) -> "Settings":
+    def updated(self, fields: Mapping[str, Any]) -> "SamplingParams":
         """These settings, with those that `fields` names. A null changes nothing."""
         given = {name: value for name in _RULES if (value := fields.get(name)) is not None}
         if isinstance(given.get("stop"), str):

@@ -13,7 +13,7 @@ from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
 from mlxk.engine.text.choices import Choice, spellings
 from mlxk.engine.text.request import Event
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Constraint(Protocol):
         """Accept a token. Returns it with any that must follow, and whether that is the end."""
 
 
-class Row:
+class Sequence:
     """Randomness is the row's own, so a seeded answer does not depend on its neighbours."""
 
     def __init__(self, key: int, answer: Answer, constraint: Constraint | None) -> None:
@@ -82,7 +82,7 @@ class Row:
         return [(self.key, event) for event in self.answer.add(tokens, complete=complete)]
 
 
-def _penalties(settings: Settings) -> list[tuple[Callable[[Any, Any], Any], bool]]:
+def _penalties(settings: SamplingParams) -> list[tuple[Callable[[Any, Any], Any], bool]]:
     """Each penalty, and whether it counts the prompt. OpenAI's two count the answer alone."""
     penalties = []
     if settings.repetition_penalty != 1:
@@ -97,19 +97,19 @@ def _penalties(settings: Settings) -> list[tuple[Callable[[Any, Any], Any], bool
     return penalties
 
 
-class Rows:
+class SequenceFactory:
     """Makes rows. The grammar library is loaded for the first one that needs it."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._spellings = lru_cache(maxsize=16)(partial(spellings, vocabulary))
 
-    def make(self, key: int, answer: Answer) -> Row:
+    def make(self, key: int, answer: Answer) -> Sequence:
         schema, choices = answer.settings.schema, answer.settings.choices
         if choices:
             spelled = self._spellings(tuple(choices), answer.continuation)
-            return Row(key, answer, Choice(spelled, self._vocabulary.ends))
-        return Row(key, answer, None if schema is None else self._grammars.match(schema))
+            return Sequence(key, answer, Choice(spelled, self._vocabulary.ends))
+        return Sequence(key, answer, None if schema is None else self._grammars.match(schema))
 
     @cached_property
     def _grammars(self) -> "Grammars":

@@ -17,10 +17,10 @@ from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
 from mlxk.engine.text.images import exif_sentences, open_image
 from mlxk.engine.text.loader import load_tokenizer
-from mlxk.engine.text.prompt import Prompter
-from mlxk.engine.text.request import Delta, Event, Message, Request
-from mlxk.engine.text.sampling_params import Settings
-from mlxk.engine.text.sequence import Row, Rows
+from mlxk.engine.text.prompt import PromptBuilder
+from mlxk.engine.text.request import Delta, Event, GenerationRequest, Message
+from mlxk.engine.text.sampling_params import SamplingParams
+from mlxk.engine.text.sequence import Sequence, SequenceFactory
 from mlxk.engine.text.vocabulary import Vocabulary
 
 Steps = Generator[list[tuple[int, Event]], None, None]
@@ -41,21 +41,23 @@ class VisionEngine:
         *,
         adapter: str | None,
         trusted: bool,
-        widen: bool,
+        upcast: bool,
         kv_tokens: int | None,
     ) -> None:
         # mlx-vlm trusts a processor's code unless it is told not to.
         self._model, self._processor = mlx_vlm.load(
             str(folder.path), adapter_path=adapter, lazy=True, trust_remote_code=trusted
         )
-        with device.settling(self._model, widen=widen):
+        with device.materializing(self._model, upcast=upcast):
             tokenizer = load_tokenizer(folder.path, trusted=trusted)
         if template := getattr(self._processor, "chat_template", None):
             tokenizer.chat_template = template
         vocabulary = Vocabulary(tokenizer, folder)
         template = partial(_template, self._processor, self._model.config)
-        self._prompter = Prompter(vocabulary, template, traits.context_length(folder), kv_tokens)
-        self._rows = Rows(vocabulary)
+        self._prompter = PromptBuilder(
+            vocabulary, template, traits.context_length(folder), kv_tokens
+        )
+        self._rows = SequenceFactory(vocabulary)
         self._start_token = tokenizer.bos_token
         self._jobs: deque[tuple[int, Steps]] = deque()
 
@@ -63,7 +65,7 @@ class VisionEngine:
     def has_room(self) -> bool:
         return len(self._jobs) < 2
 
-    def submit(self, key: int, request: Request) -> None:
+    def submit(self, key: int, request: GenerationRequest) -> None:
         if request.images and request.settings.raw:
             raise Failure("invalid_input", "images need the chat template; drop raw")
         self._jobs.append((key, self._steps(key, request)))
@@ -81,7 +83,7 @@ class VisionEngine:
             self._jobs.popleft()
         return events
 
-    def _steps(self, key: int, request: Request) -> Steps:
+    def _steps(self, key: int, request: GenerationRequest) -> Steps:
         row, inputs = self._prepare(key, request)
         events: list[tuple[int, Event]] = []
 
@@ -106,7 +108,7 @@ class VisionEngine:
             events.clear()
         yield events
 
-    def _prepare(self, key: int, request: Request) -> tuple[Row, dict[str, Any]]:
+    def _prepare(self, key: int, request: GenerationRequest) -> tuple[Sequence, dict[str, Any]]:
         settings, messages = request.settings, request.messages
         opened = [open_image(file, settings.max_image_size) for file in request.images]
         entries = [entry for _, entry in opened]
@@ -148,7 +150,7 @@ def _in_parts(message: Message) -> Message:
 
 
 @contextmanager
-def _bounded(processor: Any, settings: Settings) -> Iterator[None]:
+def _bounded(processor: Any, settings: SamplingParams) -> Iterator[None]:
     """Hold the image processor to this job's bounds."""
     changes: dict[str, Any] = {}
     if settings.no_tiling:

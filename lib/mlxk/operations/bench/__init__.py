@@ -11,7 +11,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.description import timestamp
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.lookup import Catalogue
+from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.engine.load import require_runnable
 from mlxk.engine.memory_plan import LoadOptions
@@ -29,9 +29,9 @@ class Outcome:
 
 
 def bench(
-    wanted: ModelName, catalogue: Catalogue, options: LoadOptions, *, timeout: float, save: bool
+    wanted: ModelName, resolver: ModelResolver, options: LoadOptions, *, timeout: float, save: bool
 ) -> reports.Report:
-    model = catalogue.find(wanted)
+    model = resolver.find(wanted)
     report = _report(model, _outcome(model, options, timeout))
     if save and report["verdict"] != "skipped":
         reports.add([report])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlxk.core.errors import Failure, as_failure
-from mlxk.engine.base import Worker, is_partial
+from mlxk.engine.base import Engine, is_partial
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,16 @@ def probe(name: str, check: Callable[[], Verdict]) -> Probe:
         return Probe(name, False, as_failure(error).message)
 
 
-def finish(worker: Worker, requests: Sequence[Any]) -> list[Any]:
+def finish(engine: Engine, requests: Sequence[Any]) -> list[Any]:
     """Run `requests` together. The first failure is raised, once all have ended."""
     results: dict[int, Any] = {}
     for key, request in enumerate(requests):
         try:
-            worker.submit(key, request)
+            engine.submit(key, request)
         except Failure as failure:
             results[key] = failure
     while len(results) < len(requests):
-        results |= {key: event for key, event in worker.step() if not is_partial(event)}
+        results |= {key: event for key, event in engine.step() if not is_partial(event)}
     for result in results.values():
         if isinstance(result, Failure):
             raise result

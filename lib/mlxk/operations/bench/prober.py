@@ -10,10 +10,10 @@ from mlxk.core import machine
 from mlxk.core.errors import as_failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.embedding.engine import Embedder
+from mlxk.engine.embedding.engine import EmbeddingEngine
 from mlxk.engine.embedding.request import BATCH_SIZE
 from mlxk.engine.load import EngineOptions, loading, open_engine
-from mlxk.engine.memory_plan import LoadOptions, Plan, plan_load
+from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, plan_load
 from mlxk.engine.speech.engine import Transcriber
 from mlxk.operations.bench import samples, text
 from mlxk.operations.bench.findings import Findings, Probe
@@ -31,19 +31,19 @@ def _findings(model: ModelFolder, options: LoadOptions) -> Findings:
         return
     from mlxk.engine import device
 
-    yield Probe("loads", True, "widened to float32" if plan.widen else "as it is stored")
+    yield Probe("loads", True, "widened to float32" if plan.upcast else "as it is stored")
     yield {"device": device.name(), "load_seconds": round(time.perf_counter() - started, 2)}
     yield from probes()
     yield {"peak_memory_bytes": max(machine.peak_resident_bytes(), device.peak_bytes())}
 
 
-def _load(model: ModelFolder, plan: Plan, trusted: bool) -> Callable[[], Findings]:
+def _load(model: ModelFolder, plan: MemoryPlan, trusted: bool) -> Callable[[], Findings]:
     kind = traits.kind(model)
     if kind == "speech":
         with loading(model):
             return partial(samples.speech, Transcriber(model, plan))
     if kind == "embedding":
-        embedder = Embedder(model, plan, BATCH_SIZE, trusted=trusted)
+        embedder = EmbeddingEngine(model, plan, BATCH_SIZE, trusted=trusted)
         return partial(samples.embedding, embedder)
     # Without the prefix cache, an answer alone owes nothing to the batch before it.
     options = EngineOptions(prefix_cache=False, trust_remote_code=trusted)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from mlxk.core.errors import Failure
-from mlxk.engine.embedding.engine import Embedder
-from mlxk.engine.embedding.request import Passage
+from mlxk.engine.embedding.engine import EmbeddingEngine
+from mlxk.engine.embedding.request import EmbeddingRequest
 from mlxk.engine.speech.engine import Transcriber
-from mlxk.engine.speech.transcript import SpeechOptions, Window
+from mlxk.engine.speech.transcript import SpeechOptions, TranscriptDelta
 from mlxk.operations.bench.findings import Findings, Verdict, finish, probe
 
 _CLIP = Path(__file__).with_name("speech.opus")
@@ -32,7 +32,7 @@ def speech(transcriber: Transcriber) -> Findings:
         started = time.perf_counter()
         with _CLIP.open("rb") as audio:
             steps = transcriber.transcribe(audio, SpeechOptions())
-            windows = [step for step in steps if isinstance(step, Window)]
+            windows = [step for step in steps if isinstance(step, TranscriptDelta)]
         rate = windows[-1].position / (time.perf_counter() - started)
         measured["audio_seconds_per_second"] = round(rate, 2)
         text = "".join(segment.text for window in windows for segment in window.segments).strip()
@@ -45,9 +45,9 @@ def speech(transcriber: Transcriber) -> Findings:
     yield measured
 
 
-def embedding(embedder: Embedder) -> Findings:
+def embedding(embedder: EmbeddingEngine) -> Findings:
     def vectors(*texts: str) -> list[Any]:
-        return [vector.values for vector in finish(embedder, list(map(Passage, texts)))]
+        return [vector.values for vector in finish(embedder, list(map(EmbeddingRequest, texts)))]
 
     def ranks(texts: tuple[str, str, str]) -> Verdict:
         anchor, near, far = vectors(*texts)

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from mlxk.core.errors import Failure
-from mlxk.engine.base import Worker
-from mlxk.engine.text.request import Completion, ImageFile, Request
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.base import Engine
+from mlxk.engine.text.request import Completion, GenerationRequest, ImageFile
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.operations.bench.findings import Findings, Verdict, finish, probe
 
 _QUESTION = "What is the capital of France?"
@@ -24,7 +24,7 @@ _TURN_TOKENS = 512
 
 
 class Probes:
-    def __init__(self, engine: Worker, chat: bool, vision: bool) -> None:
+    def __init__(self, engine: Engine, chat: bool, vision: bool) -> None:
         self._engine, self._chat, self._vision = engine, chat, vision
 
     def run(self) -> Findings:
@@ -103,5 +103,7 @@ class Probes:
         return {"prompt_tokens_per_second": round(reading, 1), "tokens_per_second": writing}
 
 
-def _request(prompt: str, **settings: Any) -> Request:
-    return Request([{"role": "user", "content": prompt}], Settings(no_think=True, **settings))
+def _request(prompt: str, **settings: Any) -> GenerationRequest:
+    return GenerationRequest(
+        [{"role": "user", "content": prompt}], SamplingParams(no_think=True, **settings)
+    )

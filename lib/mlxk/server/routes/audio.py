@@ -9,10 +9,10 @@ from starlette.datastructures import FormData, UploadFile
 
 from mlxk.cli.transcript_files import document, plain_text
 from mlxk.core.errors import Failure
-from mlxk.engine.speech.transcript import Ending, Segment, SpeechOptions, Upload
+from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest, TranscriptEnd
 from mlxk.server.errors import bad, json_response
 from mlxk.server.parameters import one_of, refuse_others
-from mlxk.server.request_queue import desk_of
+from mlxk.server.request_queue import queue_of
 
 routes = APIRouter()
 
@@ -33,7 +33,7 @@ def _options(form: FormData, format: str, *, translate: bool) -> SpeechOptions:
     return SpeechOptions.of({**form, **settings, "translate": translate})
 
 
-def _verbose(segments: list[Segment], end: Ending, options: SpeechOptions) -> dict[str, Any]:
+def _verbose(segments: list[Segment], end: TranscriptEnd, options: SpeechOptions) -> dict[str, Any]:
     entries = [
         {"id": number, "seek": round(segment.start * 100), **vars(segment)}
         for number, segment in enumerate(segments)
@@ -52,15 +52,17 @@ def _verbose(segments: list[Segment], end: Ending, options: SpeechOptions) -> di
 
 
 async def _transcript(http: Request, *, translate: bool) -> Response:
-    desk = desk_of(http)
-    desk.require_room()
+    request_queue = queue_of(http)
+    request_queue.require_room()
     async with http.form(max_files=1, max_fields=32) as form:
         if not isinstance(file := form.get("file"), UploadFile):
             raise bad("file", "must be the recording, sent as multipart/form-data")
         format = one_of(form, "response_format", "json", "verbose_json", "text", "srt", "vtt")
         options = _options(form, format, translate=translate)
-        model = await desk.model(http, form.get("model"), ("speech",))
-        exchange = desk.order(http, model, [Upload(file.file, options)], partials=True)
+        model = await request_queue.model(http, form.get("model"), ("speech",))
+        exchange = request_queue.order(
+            http, model, [SpeechRequest(file.file, options)], partials=True
+        )
         try:
             *windows, end = [event async for _, event in exchange.events()]
         except Failure as failure:

@@ -4,8 +4,8 @@ import base64
 from dataclasses import replace
 from typing import Any
 
-from mlxk.engine.text.request import ImageFile, Request, checked_messages
-from mlxk.engine.text.sampling_params import Settings
+from mlxk.engine.text.request import GenerationRequest, ImageFile, checked_messages
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.server.errors import bad
 from mlxk.server.parameters import one_of, refuse_others
 
@@ -24,7 +24,7 @@ _CHAT = (
 _NEUTRAL = {"logit_bias": {}, "store": False, "service_tier": "auto", "modalities": ["text"]}
 
 
-def chat_requests(body: dict[str, Any]) -> list[Request]:
+def chat_requests(body: dict[str, Any]) -> list[GenerationRequest]:
     neutral = _NEUTRAL | {"logprobs": False, "top_logprobs": 0}
     refuse_others(body, (*_BOTH, *_CHAT, *_CHAT_SETTINGS), neutral)
     fields = {name: body[name] for name in _CHAT_SETTINGS if name in body}
@@ -35,23 +35,25 @@ def chat_requests(body: dict[str, Any]) -> list[Request]:
     thinking = one_of(body, "chat_template_kwargs", {}, *({"enable_thinking": b} for b in (1, 0)))
     if one_of(body, "reasoning_effort", None, "none") or thinking == {"enable_thinking": False}:
         fields["no_think"] = True
-    settings = Settings().updated(fields)
+    settings = SamplingParams().updated(fields)
     if any(tool["function"].get("strict") for tool in settings.tools or ()):
         raise bad("tools", "cannot be strict on this server; use response_format for that")
     return _repeated([_conversation(body.get("messages"), settings)], body)
 
 
-def completion_requests(body: dict[str, Any]) -> list[Request]:
+def completion_requests(body: dict[str, Any]) -> list[GenerationRequest]:
     neutral = _NEUTRAL | {"echo": False, "best_of": 1, "suffix": "", "logprobs": False}
     refuse_others(body, (*_BOTH, *_SETTINGS, "prompt"), neutral)
-    settings = Settings(raw=True).updated(body)
+    settings = SamplingParams(raw=True).updated(body)
     prompts = [body["prompt"]] if isinstance(body.get("prompt"), str) else body.get("prompt")
     if not (prompts and isinstance(prompts, list) and all(isinstance(p, str) for p in prompts)):
         raise bad("prompt", "must be a string or a list of strings")
-    return _repeated([Request([{"role": "user", "content": p}], settings) for p in prompts], body)
+    return _repeated(
+        [GenerationRequest([{"role": "user", "content": p}], settings) for p in prompts], body
+    )
 
 
-def _repeated(requests: list[Request], body: dict[str, Any]) -> list[Request]:
+def _repeated(requests: list[GenerationRequest], body: dict[str, Any]) -> list[GenerationRequest]:
     """Each `n` times, with seeds that count up."""
     times = body.get("n", 1)
     if type(times) is not int or not 1 <= times * len(requests) <= _MOST_ANSWERS:
@@ -72,7 +74,7 @@ def _schema(format: Any) -> Any:
     raise bad("response_format", "must have the type text, json_object, or json_schema with one")
 
 
-def _conversation(given: Any, settings: Settings) -> Request:
+def _conversation(given: Any, settings: SamplingParams) -> GenerationRequest:
     if not isinstance(given, list) or not all(isinstance(message, dict) for message in given):
         raise bad("messages", "must be a list of {role, content}")
     pictures = [[part for part in _parts(message) if _is_image(part)] for message in given]
@@ -90,7 +92,7 @@ def _conversation(given: Any, settings: Settings) -> Request:
     images = tuple(_image(source, number) for number, source in enumerate(sources, 1))
     if sources and all(isinstance(s, dict) and s.get("detail") == "low" for s in sources):
         settings = replace(settings, max_image_size=settings.max_image_size or _LOW_DETAIL)
-    return Request(messages, settings, images)
+    return GenerationRequest(messages, settings, images)
 
 
 def _parts(message: dict[str, Any]) -> list[Any]:

@@ -15,7 +15,7 @@ from mlxk.operations import generate
 from mlxk.output.envelope import encode
 from mlxk.server.errors import bad, error_body, json_response
 from mlxk.server.parameters import json_body, one_of
-from mlxk.server.request_queue import desk_of
+from mlxk.server.request_queue import queue_of
 from mlxk.server.routes import chat_request
 
 routes = APIRouter()
@@ -117,11 +117,11 @@ def _streams_usage(body: dict[str, Any]) -> bool:
 
 
 async def _answer(http: Request, *, chat: bool) -> Response:
-    body, desk = await json_body(http), desk_of(http)
+    body, request_queue = await json_body(http), queue_of(http)
     jobs = (chat_request.chat_requests if chat else chat_request.completion_requests)(body)
     stream = one_of(body, "stream", False, True)
     most_calls = None if one_of(body, "parallel_tool_calls", True, False) else 1
-    model = await desk.model(http, body.get("model"), generate.KINDS)
+    model = await request_queue.model(http, body.get("model"), generate.KINDS)
     head = {
         "id": ("chatcmpl-" if chat else "cmpl-") + http.state.log["request_id"],
         "object": "chat.completion" + ".chunk" * stream if chat else "text_completion",
@@ -130,7 +130,7 @@ async def _answer(http: Request, *, chat: bool) -> Response:
         "system_fingerprint": model.hash,
     }
     reply = _Reply(head, chat, body.get("n", 1), most_calls, _streams_usage(body))
-    exchange = desk.order(http, model, jobs, partials=stream)
+    exchange = request_queue.order(http, model, jobs, partials=stream)
     if not stream:
         return json_response(reply.whole(await exchange.results()))
     events = exchange.events()

@@ -5,11 +5,11 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from mlxk.engine.embedding.request import Passage, Vector
+from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
 from mlxk.operations import embed
 from mlxk.server.errors import bad, json_response
 from mlxk.server.parameters import json_body, one_of, refuse_others
-from mlxk.server.request_queue import desk_of
+from mlxk.server.request_queue import queue_of
 
 routes = APIRouter()
 
@@ -17,7 +17,7 @@ MOST_TEXTS = 2048
 _HONOURED = ("model", "input", "encoding_format", "dimensions", "input_type", "instruct")
 
 
-def _passages(body: dict[str, Any]) -> list[Passage]:
+def _passages(body: dict[str, Any]) -> list[EmbeddingRequest]:
     texts = [body["input"]] if isinstance(body.get("input"), str) else body.get("input")
     valid = isinstance(texts, list) and all(isinstance(t, str) and t.strip() for t in texts)
     if not (valid and texts and len(texts) <= MOST_TEXTS):
@@ -26,10 +26,10 @@ def _passages(body: dict[str, Any]) -> list[Passage]:
         )
         raise bad("input", problem)
     query = one_of(body, "input_type", "document", "query") == "query"
-    return [Passage.of(body | {"text": text, "query": query}) for text in texts]
+    return [EmbeddingRequest.of(body | {"text": text, "query": query}) for text in texts]
 
 
-def _entry(index: int, vector: Vector, format: str) -> dict[str, Any]:
+def _entry(index: int, vector: Embedding, format: str) -> dict[str, Any]:
     values = vector.values
     if format == "base64":
         values = base64.b64encode(values.astype("<f4").tobytes()).decode()
@@ -39,11 +39,11 @@ def _entry(index: int, vector: Vector, format: str) -> dict[str, Any]:
 
 @routes.post("/v1/embeddings")
 async def embeddings(http: Request) -> Response:
-    body, desk = await json_body(http), desk_of(http)
+    body, request_queue = await json_body(http), queue_of(http)
     refuse_others(body, _HONOURED, {})
     format, passages = one_of(body, "encoding_format", "float", "base64"), _passages(body)
-    model = await desk.model(http, body.get("model"), embed.KINDS)
-    vectors = await desk.order(http, model, passages).results()
+    model = await request_queue.model(http, body.get("model"), embed.KINDS)
+    vectors = await request_queue.order(http, model, passages).results()
     one_of(body, "dimensions", len(vectors[0].values))
     tokens = sum(vector.tokens for vector in vectors)
     return json_response(

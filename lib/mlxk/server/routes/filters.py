@@ -10,12 +10,12 @@ from fastapi.responses import StreamingResponse
 
 from mlxk.core.errors import Failure
 from mlxk.engine import wire
-from mlxk.engine.embedding.request import Passage
-from mlxk.engine.speech.transcript import SpeechOptions, Upload
+from mlxk.engine.embedding.request import EmbeddingRequest
+from mlxk.engine.speech.transcript import SpeechOptions, SpeechRequest
 from mlxk.engine.text.request import request_of
 from mlxk.operations import embed, generate
 from mlxk.server.parameters import json_object
-from mlxk.server.request_queue import Exchange, desk_of
+from mlxk.server.request_queue import ResponseStream, queue_of
 from mlxk.server.routes.embeddings import MOST_TEXTS
 
 routes = APIRouter(prefix=wire.ROUTES)
@@ -23,7 +23,7 @@ routes = APIRouter(prefix=wire.ROUTES)
 _PULSE_SECONDS = 15
 
 
-async def _lines(exchange: Exchange, upload: IO[bytes] | None) -> AsyncIterator[bytes]:
+async def _lines(exchange: ResponseStream, upload: IO[bytes] | None) -> AsyncIterator[bytes]:
     try:
         while not exchange.is_over:
             try:
@@ -40,14 +40,14 @@ async def _lines(exchange: Exchange, upload: IO[bytes] | None) -> AsyncIterator[
 async def _stream(
     http: Request, kinds: Any, jobs: Sequence[Any], upload: IO[bytes] | None = None
 ) -> Response:
-    desk, query = desk_of(http), http.query_params
-    model = await desk.model(http, query.get("model"), kinds)
-    exchange = desk.order(http, model, jobs, partials="partials" in query)
+    request_queue, query = queue_of(http), http.query_params
+    model = await request_queue.model(http, query.get("model"), kinds)
+    exchange = request_queue.order(http, model, jobs, partials="partials" in query)
     return StreamingResponse(_lines(exchange, upload), media_type="application/x-ndjson")
 
 
 async def _jobs(http: Request, make: Callable[[dict[str, Any]], Any]) -> list[Any]:
-    desk_of(http).require_room()
+    queue_of(http).require_room()
     lines = (await http.body()).split(b"\n", MOST_TEXTS + 1)
     if len(lines) > MOST_TEXTS + 1:
         raise Failure("invalid_input", f"a request holds at most {MOST_TEXTS} jobs")
@@ -61,13 +61,13 @@ async def generations(http: Request) -> Response:
 
 @routes.post("/embed")
 async def vectors(http: Request) -> Response:
-    return await _stream(http, embed.KINDS, await _jobs(http, Passage.of))
+    return await _stream(http, embed.KINDS, await _jobs(http, EmbeddingRequest.of))
 
 
 @routes.post("/transcribe")
 async def transcripts(http: Request) -> Response:
     """The body is the recording, and its settings are in the query."""
-    desk_of(http).require_room()
+    queue_of(http).require_room()
     if (settings := http.query_params.get("options")) is None:
         return await _stream(http, ("speech",), [])
     options = SpeechOptions.of(json_object(settings, "options"))
@@ -75,4 +75,4 @@ async def transcripts(http: Request) -> Response:
     async for chunk in http.stream():
         audio.write(chunk)
     audio.seek(0)
-    return await _stream(http, ("speech",), [Upload(audio, options)], audio)
+    return await _stream(http, ("speech",), [SpeechRequest(audio, options)], audio)

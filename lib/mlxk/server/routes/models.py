@@ -10,7 +10,7 @@ from mlxk import __version__
 from mlxk.core.errors import Failure
 from mlxk.core.models.description import Model
 from mlxk.server.errors import json_response
-from mlxk.server.request_queue import desk_of
+from mlxk.server.request_queue import queue_of
 
 routes = APIRouter()
 
@@ -29,15 +29,15 @@ def _entry(model: Model) -> dict[str, Any]:
 
 @routes.get("/v1/models")
 async def models(http: Request) -> Response:
-    runnable = await asyncio.to_thread(desk_of(http).offer.runnable)
+    runnable = await asyncio.to_thread(queue_of(http).registry.runnable)
     return json_response({"object": "list", "data": list(map(_entry, runnable))})
 
 
 @routes.get("/v1/models/{name:path}")
 async def model(http: Request, name: str) -> Response:
-    desk = desk_of(http)
-    found = await desk.model(http, name, ("text", "vision", "embedding", "speech"))
-    for candidate in await asyncio.to_thread(desk.offer.runnable):
+    request_queue = queue_of(http)
+    found = await request_queue.model(http, name, ("text", "vision", "embedding", "speech"))
+    for candidate in await asyncio.to_thread(request_queue.registry.runnable):
         if candidate.name == found.name:
             return json_response(_entry(candidate))
     raise Failure("model_not_found", f"{found.name} cannot run; mlxk-show says why")
@@ -46,11 +46,11 @@ async def model(http: Request, name: str) -> Response:
 @routes.get("/health")
 async def health(http: Request) -> Response:
     """It needs no key, and says more with one."""
-    desk = desk_of(http)
-    if not desk.host.is_alive:
+    request_queue = queue_of(http)
+    if not request_queue.host.is_alive:
         return json_response({"status": "unhealthy"}, 503)
     body: dict[str, Any] = {"status": "healthy"}
     if http.app.state.access.trusts(http.headers):
-        body |= {"version": __version__, "requests": len(desk.open)}
-        body["loaded"] = desk.host.loaded()
+        body |= {"version": __version__, "requests": len(request_queue.open)}
+        body["loaded"] = request_queue.host.loaded()
     return json_response(body)
