@@ -1,33 +1,45 @@
-"""What a loaded model looks like to a filter or the server, whether it is here or remote."""
+"""The interface of every engine, whether its model runs in this process or on a server."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Generic, Protocol, TypeVar
+
+from mlxk.core.errors import Failure
+
+Request = TypeVar("Request", contravariant=True)
+Result = TypeVar("Result", covariant=True)
 
 
-class Engine(Protocol):
-    """Takes jobs under keys and advances all of them in steps. One thread uses it."""
+class Engine(Protocol[Request, Result]):
+    """Runs many requests, each under a key, and advances all of them one step at a time.
+
+    `Result` covers the partial results too, such as the next piece of text. Only one thread may
+    use an engine.
+    """
 
     @property
     def has_room(self) -> bool:
-        """Whether another job would help to keep it busy."""
+        """Whether another request would help to keep the engine busy."""
 
-    def submit(self, key: int, request: Any) -> None:
-        """Raises `Failure` for a job that it cannot take."""
+    def submit(self, key: int, request: Request) -> None:
+        """Take a request, or raise `Failure` if it cannot run."""
 
-    def cancel(self, key: int) -> None: ...
+    def cancel(self, key: int) -> None:
+        """Drop a request. Nothing more is reported for it."""
 
-    def step(self) -> Sequence[tuple[int, Any]]:
-        """Do a little work, while there are jobs. Each ends in one result or one `Failure`."""
+    def step(self) -> Sequence[tuple[int, Result | Failure]]:
+        """Do a little work. Each request ends in one final result or one `Failure`."""
 
 
 def is_partial(event: object) -> bool:
-    """Whether more will follow for the same job. Such events' classes say so."""
+    """Whether more will follow for the same request. The classes of such events say so."""
     return getattr(event, "partial", False)
 
 
 @dataclass(frozen=True)
-class LoadedModel:
+class LoadedModel(Generic[Request, Result]):
+    """An engine, with the name and the commit of the model that it runs."""
+
     name: str
     hash: str | None
-    engine: Engine
+    engine: Engine[Request, Result]
