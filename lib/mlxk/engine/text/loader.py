@@ -1,4 +1,4 @@
-"""Loading a text model with mlx-lm."""
+"""Loads a text or vision model and builds the engine that runs it."""
 
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,42 @@ from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
+from mlxk.engine.base import Engine
+from mlxk.engine.memory_plan import MemoryPlan
+from mlxk.engine.options import EngineOptions
+from mlxk.engine.text.distributed import least
+from mlxk.engine.text.engine import TextEngine
+from mlxk.engine.text.request import Completion, Delta, GenerationRequest
+
+
+def load_generation_engine(
+    folder: ModelFolder, plan: MemoryPlan, options: EngineOptions
+) -> Engine[GenerationRequest, Delta | Completion]:
+    """Load a text or vision model. Errors of the libraries are left for the caller to report."""
+    trusted = options.trust_remote_code
+    if traits.kind(folder) == "vision":
+        if options.sharded:
+            raise Failure("unsupported_model", "only text models can be sharded", name=folder.name)
+        from mlxk.engine.text.vision import VisionEngine
+
+        return VisionEngine(
+            folder,
+            load_tokenizer(folder.path, trusted=trusted),
+            adapter=options.adapter,
+            trusted=trusted,
+            upcast=plan.upcast,
+            kv_tokens=plan.kv_tokens,
+        )
+    kv_tokens, prefix_bytes = plan.kv_tokens, plan.prefix_bytes if options.prefix_cache else 0
+    if options.sharded:
+        parts = load_sharded(folder, trusted=trusted, upcast=plan.upcast)
+        # Every rank has to make the same decisions, whatever memory it has.
+        kv_tokens, prefix_bytes = least(kv_tokens or 0) or None, 0
+    else:
+        parts = load(folder.path, adapter=options.adapter, trusted=trusted, upcast=plan.upcast)
+    return TextEngine(
+        folder, *parts, width=options.batch_size, kv_tokens=kv_tokens, prefix_bytes=prefix_bytes
+    )
 
 
 def load_tokenizer(path: Path, *, trusted: bool) -> Any:

@@ -16,7 +16,6 @@ from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
 from mlxk.engine.text.images import exif_sentences, open_image
-from mlxk.engine.text.loader import load_tokenizer
 from mlxk.engine.text.prompt import PromptBuilder
 from mlxk.engine.text.request import Delta, Event, GenerationRequest, Message
 from mlxk.engine.text.sampling_params import SamplingParams
@@ -38,6 +37,7 @@ class VisionEngine:
     def __init__(
         self,
         folder: ModelFolder,
+        tokenizer: Any,
         *,
         adapter: str | None,
         trusted: bool,
@@ -48,8 +48,7 @@ class VisionEngine:
         self._model, self._processor = mlx_vlm.load(
             str(folder.path), adapter_path=adapter, lazy=True, trust_remote_code=trusted
         )
-        with device.materializing(self._model, upcast=upcast):
-            tokenizer = load_tokenizer(folder.path, trusted=trusted)
+        device.materialize(self._model, upcast=upcast)
         if template := getattr(self._processor, "chat_template", None):
             tokenizer.chat_template = template
         vocabulary = Vocabulary(tokenizer, folder)
