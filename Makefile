@@ -15,15 +15,21 @@ BATS_VERSION := 1.13.0
 # mlx-whisper declares torch, several GB on Linux, and never imports it.
 INSTALL := echo torch | "$(UV)" pip install --quiet --compile-bytecode --excludes - -c constraints.txt
 
-.PHONY: setup demo test lint bench install uninstall constraints clean
+.PHONY: setup demo check test sweep lint bench install uninstall constraints clean
 
 setup: .venv/.ready
 
 demo: setup
 	PATH="$(VENV)/bin:$$PATH" bash tests/demo.sh
 
+check: lint | $(BATS)
+	BATS="$(BATS)" "$(VENV)/bin/pytest" -n 2 --dist worksteal --no-downloads $(TESTS)
+
 test: setup | $(BATS)
 	BATS="$(BATS)" "$(VENV)/bin/pytest" -n 2 --dist worksteal $(TESTS)
+
+sweep: setup
+	PYTHONPATH=tests "$(VENV)/bin/python" -m sweep $(FAMILIES)
 
 lint: setup
 	"$(VENV)/bin/ruff" check .

@@ -20,9 +20,22 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 importlib.import_module("mlxk.engine.device")  # binds OpenBLAS before a test imports MLX
 
 
-def pytest_xdist_setupnodes():
-    """Workers inherit the isolated environment, in which they could not download."""
-    real_models.fetch()
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-downloads", action="store_true", help="leave out the tests that need real models"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.no_downloads:
+        config.hook.pytest_deselected(items=[i for i in items if "real_home" in i.fixturenames])
+        items[:] = [item for item in items if "real_home" not in item.fixturenames]
+
+
+def pytest_xdist_setupnodes(config):
+    """Download first, since the workers inherit an environment that is offline."""
+    if not config.option.no_downloads:
+        real_models.fetch()
 
 
 @pytest.fixture
@@ -33,6 +46,7 @@ def mlxk(tmp_path):
 
 @pytest.fixture(scope="session")
 def real_home():
+    """The HF_HOME of the real models. Every test that needs one of them asks for this fixture."""
     return real_models.fetch()
 
 
@@ -49,9 +63,11 @@ def workspaces(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory, real_home, workspaces):
+def server(tmp_path_factory, pytestconfig, workspaces):
+    """A shared server for the models in `workspaces`, and for those of `real_home`."""
     home = tmp_path_factory.mktemp("server")
-    with Server(Shell(home, HF_HOME=str(real_home), MLXK_WORKSPACE_HOME=str(workspaces))) as server:
+    cache = home / "hf" if pytestconfig.option.no_downloads else real_models.HOME
+    with Server(Shell(home, HF_HOME=str(cache), MLXK_WORKSPACE_HOME=str(workspaces))) as server:
         yield server
 
 
@@ -59,6 +75,12 @@ def server(tmp_path_factory, real_home, workspaces):
 def served(tmp_path, server):
     """The commands with MLXK_SERVER set, which spares each the seconds that an engine imports."""
     return Shell(tmp_path, MLXK_SERVER=server.url)
+
+
+@pytest.fixture
+def real_served(served, real_home):
+    """`served`, for a test that names a real model."""
+    return served
 
 
 @pytest.fixture
