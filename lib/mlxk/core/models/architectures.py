@@ -1,11 +1,14 @@
-"""The architectures that the installed engines have, read from their files and not imported."""
+"""Finds out which architectures the installed libraries have, without importing them.
+
+Importing takes seconds, so listings search the libraries' source instead. That is a good guess
+and no more: use it to label a model, never to refuse one.
+"""
 
 import ast
 import os
 import re
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
 
 from mlxk.core.fs.folders import read_bytes
 
@@ -56,7 +59,7 @@ def _defines_model(package: str, module: str) -> bool:
 
 
 @cache
-def _table(package: str, file: str, name: str) -> dict[Any, str]:
+def _table(package: str, file: str, name: str) -> dict[str | tuple[str, str], str]:
     home = _home(package)
     source = read_bytes(f"{home}/{file}").decode() if home else ""
     found = re.search(rf"\n{name} = (\{{.*?\n\}})", source, re.DOTALL)

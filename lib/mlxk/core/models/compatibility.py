@@ -1,28 +1,43 @@
-"""Whether an engine of ours can load a model. Whether its files are whole is another matter."""
+"""Decides whether an engine of ours can load a model. Damaged files are the health checks' job."""
 
 from mlxk.core.extras import Extra, has_extra, missing_extra
 from mlxk.core.models import architectures, file_roles, traits
 from mlxk.core.models.folder import ModelFolder
 
-_EXTRAS: dict[traits.Kind, Extra] = {"vision": "vision", "speech": "audio", "embedding": "embed"}
+_EXTRAS: dict[traits.Kind, Extra] = {"speech": "audio", "embedding": "embed", "reranker": "embed"}
 _FOREIGN_QUANTIZATION = ("bitsandbytes", "bitsandbytes_4bit", "bitsandbytes_8bit", "exl2", "exl3")
 
 
-def why_not_runnable(model: ModelFolder) -> str | None:
+def why_refused(model: ModelFolder) -> str | None:
+    """Why loading is not even tried. This goes by the model's files and the installed extras."""
     kind = traits.kind(model)
     if reason := _wrong_weights(model, kind):
         return reason
     if model.config.get("model_file"):
         return "it brings its own code, which runs only with --trust-remote-code"
-    architecture = traits.architecture(model)
-    if architecture is None:
+    if traits.architecture(model) is None:
         return "it has no config.json that names a model_type"
-    if kind == "unknown":
-        what = next(iter(traits.classes(model)), architecture)
-        return f"{what} is no text, vision, embedding or Whisper model"
+    if kind == "unknown" and not traits.is_headless(model):
+        return _wrong_task(model)
     if (extra := _EXTRAS.get(kind)) and not has_extra(extra):
         return missing_extra(extra)
-    return _no_engine(model, kind, architecture) or _incomplete_as_published(model, kind)
+    # mlx-whisper brings its own tokenizer.
+    if kind not in ("speech", "unknown") and not file_roles.has_tokenizer(model.files):
+        return "it has no tokenizer"
+    return None
+
+
+def why_not_runnable(model: ModelFolder) -> str | None:
+    """Why loading is expected to fail, for listings and for explaining a load that did fail.
+
+    This also searches the libraries' source, which may mislead, so it must never stop a load.
+    """
+    return why_refused(model) or _missing_architecture(model)
+
+
+def _wrong_task(model: ModelFolder) -> str:
+    what = next(iter(traits.classes(model)), traits.architecture(model))
+    return f"{what} is no text, vision, embedding or Whisper model"
 
 
 def _wrong_weights(model: ModelFolder, kind: traits.Kind) -> str | None:
@@ -38,22 +53,22 @@ def _wrong_weights(model: ModelFolder, kind: traits.Kind) -> str | None:
         return f"mlx-lm loads model*.safetensors, and its weights are named {loadable[0]}"
     if kind != "speech" and loadable[0].endswith(".npz"):
         return "its weights are an npz file, which only Whisper models may use"
-    if (mode := (traits.quantization(model) or {}).get("mode")) in _FOREIGN_QUANTIZATION:
+    quantization = traits.quantization(model)
+    if quantization and (mode := quantization["mode"]) in _FOREIGN_QUANTIZATION:
         return f"its weights are quantized with {mode}, which MLX does not load"
     return None
 
 
-def _no_engine(model: ModelFolder, kind: traits.Kind, architecture: str) -> str | None:
-    if kind == "text" and not architectures.text_module(architecture, traits.classes(model)):
-        return f"the installed mlx-lm has no model_type {architecture}"
-    if kind == "vision" and not architectures.vision_module(architecture):
-        return f"the installed mlx-vlm has no model_type {architecture}"
-    if kind == "embedding" and not architectures.embedding_module(architecture):
-        return f"the installed mlx-vlm has no embedding model of type {architecture}"
-    return None
-
-
-def _incomplete_as_published(model: ModelFolder, kind: traits.Kind) -> str | None:
-    if kind != "speech" and not file_roles.has_tokenizer(model.files):  # mlx-whisper brings its own
-        return "it has no tokenizer"
+def _missing_architecture(model: ModelFolder) -> str | None:
+    kind, name = traits.kind(model), traits.architecture(model) or ""
+    if kind == "unknown":
+        return _wrong_task(model)
+    if kind == "text" and not architectures.text_module(name, traits.classes(model)):
+        return f"the installed mlx-lm has no model_type {name}"
+    if kind == "vision" and not has_extra("vision"):
+        return missing_extra("vision")
+    if kind == "vision" and not architectures.vision_module(name):
+        return f"the installed mlx-vlm has no model_type {name}"
+    if kind == "embedding" and not architectures.embedding_module(name):
+        return f"the installed mlx-vlm has no embedding model of type {name}"
     return None

@@ -1,12 +1,12 @@
-"""What kind of model a folder holds, and its dimensions."""
+"""Tells from a model's files what kind of model it is, and reads its dimensions."""
 
 import re
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 from mlxk.core.models import architectures
 from mlxk.core.models.folder import ModelFolder
 
-Kind = Literal["text", "vision", "speech", "embedding", "unknown"]
+Kind = Literal["text", "vision", "speech", "embedding", "reranker", "unknown"]
 
 _CONTEXT_KEYS = (
     "max_position_embeddings",
@@ -17,11 +17,18 @@ _CONTEXT_KEYS = (
 )
 _ENCODER = re.compile(r"bert|^mpnet$")
 _ALSO_EMBED = ("qwen2", "qwen3", "qwen3_vl", "gemma3_text", "lfm2", "ministral3", "mistral")
+_RERANKERS = ("bert", "xlm-roberta", "modernbert")
 _EMBEDDER_FILES = ("modules.json", "config_sentence_transformers.json", "1_Pooling/config.json")
 _EMBEDDER_NAME = re.compile(r"embed|\b(?:bge|e5|gte)\b", re.IGNORECASE)
 _GENERATES = re.compile(r"CausalLM|LMHead|ConditionalGeneration|ChatModel")
 _OTHER_TASK = re.compile(r"For\w*(?:Classification|QuestionAnswering|MultipleChoice|Ranking)")
 _VISION_KEYS = ("vision_config", "img_processor", "mm_vision_tower", "vision_backbone")
+
+
+class Quantization(TypedDict):
+    bits: int | None
+    group_size: int | None
+    mode: str | None
 
 
 def architecture(model: ModelFolder) -> str | None:
@@ -38,7 +45,7 @@ def classes(model: ModelFolder) -> list[str]:
 
 
 def kind(model: ModelFolder) -> Kind:
-    """`unknown` is also every task that no tool of ours does, such as classification."""
+    """The kind is `unknown` for every task that no tool of ours does, such as classification."""
     if "kind" not in model.derived:
         model.derived["kind"] = _kind(model)
     found: Kind = model.derived["kind"]
@@ -47,6 +54,8 @@ def kind(model: ModelFolder) -> Kind:
 
 def _kind(model: ModelFolder) -> Kind:
     name, named = architecture(model), " ".join(classes(model))
+    if name in _RERANKERS and "ForSequenceClassification" in named and _label_count(model) == 1:
+        return "reranker"
     if name is None or _OTHER_TASK.search(named):
         return "unknown"
     if name == "whisper":
@@ -55,10 +64,22 @@ def _kind(model: ModelFolder) -> Kind:
         return "embedding"
     if model.config.get("is_encoder_decoder") or _ENCODER.search(name):
         return "unknown"
-    known = "For" not in named and architectures.text_module(name, []) is not None
+    known = is_headless(model) and architectures.text_module(name, []) is not None
     if named and not _GENERATES.search(named) and not known:
         return "unknown"
     return "vision" if any(map(model.config.get, _VISION_KEYS)) else "text"
+
+
+def _label_count(model: ModelFolder) -> int:
+    labels = model.config.get("id2label")
+    named = len(labels) if isinstance(labels, dict) else 2  # two is Transformers' default
+    return _number(model.config.get("num_labels")) or named
+
+
+def is_headless(model: ModelFolder) -> bool:
+    """Whether the config names a bare decoder, whose class does not say what it is for."""
+    encodes = model.config.get("is_encoder_decoder") or _ENCODER.search(architecture(model) or "")
+    return not encodes and "For" not in " ".join(classes(model))
 
 
 def _embeds(model: ModelFolder, name: str, named: str) -> bool:
@@ -86,7 +107,7 @@ def has_chat_template(model: ModelFolder) -> bool:
 
 
 def dimension(model: ModelFolder, *keys: str) -> int | None:
-    """The first of `keys` that the config, or its language model's part, gives a number."""
+    """The value of the first of `keys` that is a number in the config or its `text_config`."""
     for config in (model.config, model.config.get("text_config")):
         for key in keys:
             value = config.get(key) if isinstance(config, dict) else None
@@ -99,17 +120,20 @@ def context_length(model: ModelFolder) -> int | None:
     return dimension(model, *_CONTEXT_KEYS)
 
 
-def quantization(model: ModelFolder) -> dict[str, Any] | None:
-    """`bits`, `group_size` and `mode`, without the per-layer exceptions."""
+def quantization(model: ModelFolder) -> Quantization | None:
+    """The model's overall quantization, without the exceptions for single layers."""
     found = model.config.get("quantization") or model.config.get("quantization_config")
     if not isinstance(found, dict):
         return None
     mode = found.get("mode") or found.get("quant_method") or "affine"
-    sizes = {key: _number(found.get(key)) for key in ("bits", "group_size")}
-    return {**sizes, "mode": mode if isinstance(mode, str) and mode.isprintable() else None}
+    return {
+        "bits": _number(found.get("bits")),
+        "group_size": _number(found.get("group_size")),
+        "mode": mode if isinstance(mode, str) and mode.isprintable() else None,
+    }
 
 
-def _number(value: Any) -> int | None:
+def _number(value: object) -> int | None:
     return value if isinstance(value, int) and 0 < value < 2**63 else None
 
 

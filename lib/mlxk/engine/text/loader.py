@@ -7,6 +7,7 @@ import mlx.core as mx
 from mlx_lm import utils
 
 from mlxk.core.errors import Failure
+from mlxk.core.extras import require_extra
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
@@ -26,6 +27,7 @@ def load_generation_engine(
     if traits.kind(folder) == "vision":
         if options.sharded:
             raise Failure("unsupported_model", "only text models can be sharded", name=folder.name)
+        require_extra("vision")
         from mlxk.engine.text.vision import VisionEngine
 
         return VisionEngine(
