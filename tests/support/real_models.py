@@ -15,7 +15,8 @@ WHISPER = "openai/whisper-tiny"
 WHISPER_BASE = "openai/whisper-base"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 BASE = "openai-community/gpt2"
-ALL = (CHAT, VISION, WHISPER, WHISPER_BASE, EMBEDDER, BASE)
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+ALL = (CHAT, VISION, WHISPER, WHISPER_BASE, EMBEDDER, BASE, RERANKER)
 """The suite's models. The benchmarks fetch their larger ones by name."""
 
 HOME = Path(os.environ.get("MLXK_TEST_MODELS") or ROOT / ".tools" / "models")
