@@ -1,32 +1,50 @@
 """Checks a model, plans its memory and builds the engine that runs it."""
 
 import gc
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 from mlxk.core.errors import Failure
 from mlxk.core.health.integrity import require_healthy
 from mlxk.core.models import traits
-from mlxk.core.models.compatibility import why_not_runnable
+from mlxk.core.models.compatibility import why_not_runnable, why_refused
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import Engine
-from mlxk.engine.memory_plan import MemoryPlan
-
-_TOOLS = {
-    "text": "mlxk-gen",
-    "vision": "mlxk-gen",
-    "speech": "mlxk-transcribe",
-    "embedding": "mlxk-embed",
-}
+from mlxk.engine.embedding.request import BATCH_SIZE
+from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, plan_load
+from mlxk.engine.options import EngineOptions
 
 
-def require_kind(model: ModelFolder, kinds: tuple[traits.Kind, ...]) -> None:
+def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
+    """Check a model, plan its memory and build the engine for its kind. This imports MLX."""
+    require_runnable(model, trusted=options.trust_remote_code)
+    importlib.import_module("mlxk.engine.device")  # It must come before any import of MLX.
+    ranks = 1
+    if options.sharded:
+        from mlxk.engine.text.distributed import rank_count
+
+        ranks = rank_count()
+    limits = LoadOptions(memory_limit=options.memory_limit, force=options.force)
+    plan = plan_load(model, limits, ranks)
+    with loading(model):
+        return _build(model, plan, options)
+
+
+def _build(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engine[Any, Any]:
     kind = traits.kind(model)
-    if kind not in kinds and kind in _TOOLS:
-        article = "an" if kind == "embedding" else "a"
-        message = f"{model.name} is {article} {kind} model; use {_TOOLS[kind]}"
-        raise Failure("unsupported_model", message, name=model.name)
+    if kind == "speech":
+        from mlxk.engine.speech.engine import SpeechEngine
+
+        return SpeechEngine(model, plan)
+    if kind == "embedding":
+        from mlxk.engine.embedding.engine import EmbeddingEngine
+
+        width = options.batch_size or BATCH_SIZE
+        return EmbeddingEngine(model, plan, width, trusted=options.trust_remote_code)
+    return open_engine(model, plan, options)
 
 
 def require_runnable(model: ModelFolder, *, trusted: bool = False) -> None:
@@ -34,7 +52,7 @@ def require_runnable(model: ModelFolder, *, trusted: bool = False) -> None:
     if model.config.get("model_file"):
         if not trusted:
             raise refused_code(model)
-    elif reason := why_not_runnable(model):
+    elif reason := why_refused(model):
         raise Failure("unsupported_model", f"{model.name} cannot run: {reason}", name=model.name)
 
 
@@ -45,7 +63,7 @@ def refused_code(model: ModelFolder) -> Failure:
 
 @contextmanager
 def loading(model: ModelFolder) -> Iterator[None]:
-    """Around an engine's import and load: what a library raises here is about the model."""
+    """Report what a library raises during an engine's import and load as the model's fault."""
     gc.disable()  # the imports make a million objects that stay; collecting them is wasted time
     try:
         yield
@@ -55,56 +73,16 @@ def loading(model: ModelFolder) -> Iterator[None]:
         if "trust_remote_code" in str(error):
             raise refused_code(model) from error
         message = f"{model.name} does not load: {type(error).__name__}: {str(error)[:300]}"
+        if reason := why_not_runnable(model):
+            message = f"{model.name} cannot run: {reason}"
         raise Failure("unsupported_model", message, name=model.name) from error
     finally:
         gc.enable()
 
 
-@dataclass(frozen=True)
-class EngineOptions:
-    batch_size: int = 32
-    prefix_cache: bool = True
-    adapter: str | None = None
-    trust_remote_code: bool = False
-    sharded: bool = False
-
-
-def open_engine(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engine:
+def open_engine(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engine[Any, Any]:
     with loading(model):
-        if traits.kind(model) == "text":
-            return _text_engine(model, plan, options)
-        if options.sharded:
-            raise Failure("unsupported_model", "only text models can be sharded", name=model.name)
-        from mlxk.engine.text.vision import VisionEngine
+        from mlxk.engine.text.loader import load_generation_engine
 
-        return VisionEngine(
-            model,
-            adapter=options.adapter,
-            trusted=options.trust_remote_code,
-            upcast=plan.upcast,
-            kv_tokens=plan.kv_tokens,
-        )
-
-
-def _text_engine(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engine:
-    from mlxk.engine.text import loader
-    from mlxk.engine.text.engine import TextEngine
-
-    if options.sharded:
-        parts = loader.load_sharded(model, trusted=options.trust_remote_code, upcast=plan.upcast)
-    else:
-        parts = loader.load(
-            model.path,
-            adapter=options.adapter,
-            trusted=options.trust_remote_code,
-            upcast=plan.upcast,
-        )
-    kv_tokens, prefix_bytes = plan.kv_tokens, plan.prefix_bytes if options.prefix_cache else 0
-    if options.sharded:
-        from mlxk.engine.text.distributed import least
-
-        # Every rank has to make the same decisions, whatever memory it has.
-        kv_tokens, prefix_bytes = least(kv_tokens or 0) or None, 0
-    return TextEngine(
-        model, *parts, width=options.batch_size, kv_tokens=kv_tokens, prefix_bytes=prefix_bytes
-    )
+        options = replace(options, batch_size=options.batch_size or 32)
+        return load_generation_engine(model, plan, options)

@@ -11,8 +11,9 @@ from mlxk.core.models.memory import footprint
 from mlxk.engine.base import Engine
 from mlxk.engine.embedding.engine import EmbeddingEngine
 from mlxk.engine.embedding.request import BATCH_SIZE
-from mlxk.engine.load import EngineOptions, open_engine, require_runnable
+from mlxk.engine.load import loading, open_engine, require_runnable
 from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, fit, plan_load
+from mlxk.engine.options import EngineOptions
 from mlxk.engine.speech.engine import SpeechEngine
 from mlxk.server.pool_entry import PoolEntry
 
@@ -43,7 +44,8 @@ class ModelPool:
                 return None
             started = time.perf_counter()
             plan = plan_load(model, LoadOptions(memory_limit=self._room()))
-            engine = _engine(model, plan, self._policy.batch_size)
+            with loading(model):
+                engine = _engine(model, plan, self._policy.batch_size)
             self.residents[identity] = PoolEntry(model.name, engine, plan.needed_bytes)
             seconds = round(time.perf_counter() - started, 3)
             self._policy.log("loaded", model=model.name, seconds=seconds)

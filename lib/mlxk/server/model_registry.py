@@ -9,7 +9,7 @@ from mlxk.core.models.description import Model, describe_anyway
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
 from mlxk.core.models.lookup import ModelResolver, open_revision
 from mlxk.core.models.names import ModelName, is_path
-from mlxk.engine.load import require_kind
+from mlxk.engine.tasks import EMBED, GENERATE, TRANSCRIBE
 from mlxk.operations.transcribe import default_model
 
 
@@ -38,7 +38,9 @@ class ModelRegistry:
                 raise
             # The usual message would tell which folders exist here.
             raise _missing(name, "it never downloads, so use mlxk-pull there") from None
-        require_kind(model, kinds)
+        for task in (GENERATE, EMBED, TRANSCRIBE):
+            if task.kinds == kinds:
+                task.require_kind(model)
         return model
 
     def _offers(self, path: str) -> bool:

@@ -31,7 +31,7 @@ class Client:
     """Making one has the server load the model, which without a name it chooses itself."""
 
     def __init__(self, url: str, route: str, name: str | None, *, partials: bool = False):
-        self._url, self._route, self._partials = url, route, partials
+        self._url, self.route, self._partials = url, route, partials
         try:
             self._parts = urlsplit(url)
             self._address = self._parts.hostname or "", self._parts.port
@@ -72,7 +72,7 @@ class Client:
         query = query | ({} if self._name is None else {"model": self._name})
         query |= {"partials": "1"} if self._partials else {}
         base = self._parts.path.rstrip("/").removesuffix("/v1")
-        target = f"{base}{wire.ROUTES}/{self._route}?{urlencode(query, errors='replace')}"
+        target = f"{base}{wire.ROUTES}/{self.route}?{urlencode(query, errors='replace')}"
         headers: dict[str, str | bytes] = {"Connection": "close"}
         if key := os.environ.get("MLXK_API_KEY"):
             headers["Authorization"] = os.fsencode(f"Bearer {key.strip()}")

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from mlxk.core.errors import Failure
+from mlxk.engine.tasks import GENERATE
 from mlxk.engine.text.request import Completion, Delta
-from mlxk.operations import generate
 from mlxk.output.envelope import encode
 from mlxk.server.errors import bad, error_body, json_response
 from mlxk.server.parameters import json_body, one_of
@@ -121,7 +121,7 @@ async def _answer(http: Request, *, chat: bool) -> Response:
     jobs = (chat_request.chat_requests if chat else chat_request.completion_requests)(body)
     stream = one_of(body, "stream", False, True)
     most_calls = None if one_of(body, "parallel_tool_calls", True, False) else 1
-    model = await request_queue.model(http, body.get("model"), generate.KINDS)
+    model = await request_queue.model(http, body.get("model"), GENERATE.kinds)
     head = {
         "id": ("chatcmpl-" if chat else "cmpl-") + http.state.log["request_id"],
         "object": "chat.completion" + ".chunk" * stream if chat else "text_completion",

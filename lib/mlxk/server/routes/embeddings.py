@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
-from mlxk.operations import embed
+from mlxk.engine.tasks import EMBED
 from mlxk.server.errors import bad, json_response
 from mlxk.server.parameters import json_body, one_of, refuse_others
 from mlxk.server.request_queue import queue_of
@@ -42,7 +42,7 @@ async def embeddings(http: Request) -> Response:
     body, request_queue = await json_body(http), queue_of(http)
     refuse_others(body, _HONOURED, {})
     format, passages = one_of(body, "encoding_format", "float", "base64"), _passages(body)
-    model = await request_queue.model(http, body.get("model"), embed.KINDS)
+    model = await request_queue.model(http, body.get("model"), EMBED.kinds)
     vectors = await request_queue.order(http, model, passages).results()
     one_of(body, "dimensions", len(vectors[0].values))
     tokens = sum(vector.tokens for vector in vectors)

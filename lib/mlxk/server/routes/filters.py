@@ -12,8 +12,8 @@ from mlxk.core.errors import Failure
 from mlxk.engine import wire
 from mlxk.engine.embedding.request import EmbeddingRequest
 from mlxk.engine.speech.transcript import SpeechOptions, SpeechRequest
+from mlxk.engine.tasks import EMBED, GENERATE
 from mlxk.engine.text.request import request_of
-from mlxk.operations import embed, generate
 from mlxk.server.parameters import json_object
 from mlxk.server.request_queue import ResponseStream, queue_of
 from mlxk.server.routes.embeddings import MOST_TEXTS
@@ -56,12 +56,12 @@ async def _jobs(http: Request, make: Callable[[dict[str, Any]], Any]) -> list[An
 
 @routes.post("/generate")
 async def generations(http: Request) -> Response:
-    return await _stream(http, generate.KINDS, await _jobs(http, request_of))
+    return await _stream(http, GENERATE.kinds, await _jobs(http, request_of))
 
 
 @routes.post("/embed")
 async def vectors(http: Request) -> Response:
-    return await _stream(http, embed.KINDS, await _jobs(http, EmbeddingRequest.of))
+    return await _stream(http, EMBED.kinds, await _jobs(http, EmbeddingRequest.of))
 
 
 @routes.post("/transcribe")
