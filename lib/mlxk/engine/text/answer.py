@@ -2,40 +2,14 @@
 
 import time
 import zlib
-from typing import Any
 
 from mlxk.core.errors import Failure
+from mlxk.engine.text.detokenizer import Detokenizer
+from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.output_parser import OutputParser
-from mlxk.engine.text.request import Completion, Delta, Event, FinishReason
+from mlxk.engine.text.request import Completion, Delta, Event, FinishReason, ImageInfo, Timing
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
-
-
-class Detokenizer:
-    """Tokens to text that never ends inside a character.
-
-    Each token is decoded after its predecessor, since some tokenizers drop a leading space.
-    mlx-lm's detokenizers drop the answer's own, which a base model's continuation needs.
-    """
-
-    def __init__(self, vocabulary: Vocabulary, before: list[int]) -> None:
-        self._decode = vocabulary.decode
-        self._before = before
-        self._pending: list[int] = []
-
-    def add(self, token: int) -> str:
-        self._pending.append(token)
-        text = self._pending_text()
-        if not text or text.endswith("\ufffd"):
-            return ""
-        self._before, self._pending = self._pending, []
-        return text
-
-    def rest(self) -> str:
-        return self._pending_text().rstrip("\ufffd")
-
-    def _pending_text(self) -> str:
-        return self._decode(self._before + self._pending)[len(self._decode(self._before)) :]
 
 
 class Answer:
@@ -54,15 +28,15 @@ class Answer:
         self.prompt, self.settings, self.limit = prompt, settings, limit
         self.continuation = continuation
         self.tokens: list[int] = []
-        self.images: list[dict[str, Any]] = []
+        self.images: list[ImageInfo] = []
         self.done = False
         self._hidden = 0
         self._vocabulary = vocabulary
         # A prompt may end inside a character's bytes, so its whole last character goes before.
-        self._characters = Detokenizer(vocabulary, prompt[-4:])
+        self._detokenizer = Detokenizer(vocabulary, prompt[-4:])
         edges = vocabulary.edges(tools=bool(settings.tools)) if first_section else {}
         trim = not continuation or settings.constrained
-        self._sections = OutputParser(edges, first_section or "normal", settings.stop or (), trim)
+        self._parser = OutputParser(edges, first_section or "normal", settings.stop or (), trim)
         self._started = self._first_token = time.perf_counter()
 
     def start(self) -> None:
@@ -73,7 +47,7 @@ class Answer:
         """Take the next tokens. `complete` says that a grammar allows nothing after them."""
         if not self.tokens:
             self._first_token = time.perf_counter()
-        sections, events = self._sections, list[Event]()
+        sections, events = self._parser, list[Event]()
         for number, token in enumerate(tokens, 1):
             self.tokens.append(token)
             if token in self._vocabulary.ends:
@@ -81,7 +55,7 @@ class Answer:
             if self._vocabulary.is_silent(token, sections.section, sections.edges):
                 self._hidden += 1
             else:
-                events += self._shown(sections.feed(self._characters.add(token)))
+                events += self._shown(sections.feed(self._detokenizer.add(token)))
             if sections.stopped or (complete and number == len(tokens)):
                 return events + self._finish("stop")
             if len(self.tokens) >= self.limit:
@@ -94,8 +68,8 @@ class Answer:
 
     def _finish(self, reason: FinishReason) -> list[Event]:
         self.done = True
-        sections = self._sections
-        events = self._shown(sections.feed(self._characters.rest(), final=True))
+        sections = self._parser
+        events = self._shown(sections.feed(self._detokenizer.rest(), final=True))
         reason = "stop" if sections.stopped else reason
         if reason == "length" and self.settings.choices:
             message = f"the choice was cut off at {sections.text!r}; raise max_tokens"
@@ -120,7 +94,7 @@ class Answer:
         )
         return [*events, completion]
 
-    def _tool_calls(self, sections: list[tuple[str, str]]) -> list[dict[str, Any]]:
+    def _tool_calls(self, sections: list[tuple[str, str]]) -> list[ToolCall]:
         parse, tools = self._vocabulary.parse_call, self.settings.tools
         functions = [function for section in sections for function in parse(*section, tools)]
         return [
@@ -128,7 +102,7 @@ class Answer:
             for number, function in enumerate(functions)
         ]
 
-    def _timing(self) -> dict[str, float | None]:
+    def _timing(self) -> Timing:
         now, later_tokens = time.perf_counter(), len(self.tokens) - 1
         rate = later_tokens / max(now - self._first_token, 1e-6)
         return {

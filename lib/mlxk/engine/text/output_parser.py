@@ -1,4 +1,9 @@
-"""Sorting decoded text into answer, reasoning and tool calls, however it is cut into tokens."""
+"""Sorts decoded text into answer, reasoning and tool calls, however it is cut into tokens.
+
+mlx-lm's TextStateMachine does part of this. It is not used because it takes the marker that ends
+first and not the one that starts first, which is wrong for overlapping stop strings, and because
+it cannot tell a think tag at the start of an answer from one that the answer quotes.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field

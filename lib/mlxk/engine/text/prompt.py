@@ -1,15 +1,14 @@
 """Messages to the text that the model continues."""
 
 from collections.abc import Callable
-from typing import Any
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
-from mlxk.engine.text.request import Message
+from mlxk.engine.text.messages import Message
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
-Template = Callable[..., Any]
+Template = Callable[..., object]
 """Takes messages and the template's variables, and returns the prompt."""
 
 _LONGEST_TOKEN = 256
@@ -44,13 +43,13 @@ class PromptBuilder:
                     raise Failure("invalid_input", "raw takes one prompt, not a conversation")
                 raise Failure("unsupported_model", f"{problem}; use its instruct version")
             return "\n\n".join(message["content"] for message in messages)
-        variables: dict[str, Any] = {"tools": settings.tools} if settings.tools else {}
+        variables: dict[str, object] = {"tools": settings.tools} if settings.tools else {}
         if not (settings.no_think or settings.constrained):
             return self._templated(messages, variables)
         prompt = self._templated(messages, variables | {"enable_thinking": False})
         return self._vocabulary.past_reasoning(prompt)
 
-    def _templated(self, messages: list[Message], variables: dict[str, Any]) -> str:
+    def _templated(self, messages: list[Message], variables: dict[str, object]) -> str:
         """Where a template rejects or drops the system message, it opens the user's instead."""
         assert self._template
         system = messages[0]["content"] if messages[0]["role"] == "system" else None
@@ -63,7 +62,7 @@ class PromptBuilder:
             if not movable:
                 message = f"the model's chat template rejects these messages: {error}"
                 raise Failure("invalid_input", message) from error
-        first = messages[1] | {"content": f"{system}\n\n{messages[1]['content']}"}
+        first: Message = {**messages[1], "content": f"{system}\n\n{messages[1]['content']}"}
         return self._templated([first, *messages[2:]], variables)
 
     def encode(self, prompt: str, settings: SamplingParams) -> list[int]:

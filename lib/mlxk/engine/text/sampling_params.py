@@ -3,13 +3,27 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict, TypeGuard
 
 from mlxk.core.errors import Failure
 
 
+class Function(TypedDict):
+    name: str
+    description: NotRequired[str]
+    parameters: NotRequired[dict[str, object]]
+    strict: NotRequired[bool]
+
+
+class Tool(TypedDict):
+    type: Literal["function"]
+    function: Function
+
+
 @dataclass(frozen=True)
 class SamplingParams:
+    """To add a setting, give it a field here and a rule in `_RULES`."""
+
     max_tokens: int = 2048
     temperature: float = 0.0
     top_p: float = 1.0
@@ -20,9 +34,9 @@ class SamplingParams:
     frequency_penalty: float = 0.0
     seed: int | None = None
     stop: list[str] | None = None
-    schema: dict[str, Any] | None = None
+    schema: dict[str, object] | None = None
     choices: list[str] | None = None
-    tools: list[dict[str, Any]] | None = None
+    tools: list[Tool] | None = None
     raw: bool = False
     no_think: bool = False
     max_image_size: int | None = None
@@ -47,40 +61,45 @@ class SamplingParams:
             raise Failure("invalid_input", "tools need the chat template; drop raw")
         return settings
 
+    def changed(self) -> dict[str, object]:
+        """The settings that differ from their defaults."""
+        defaults = vars(SamplingParams())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
     @property
     def constrained(self) -> bool:
         return self.schema is not None or bool(self.choices)
 
 
-Rule = tuple[Callable[[Any], bool], str]
+Rule = tuple[Callable[[object], bool], str]
 
 
-def _whole(least: int, most: float = math.inf) -> Callable[[Any], bool]:
+def _whole(least: int, most: float = math.inf) -> Callable[[object], bool]:
     return lambda value: type(value) is int and least <= value <= most
 
 
 def _number(least: float, most: float) -> Rule:
-    def accepts(value: Any) -> bool:
-        return type(value) in (int, float) and bool(least <= value <= most)
+    def accepts(value: object) -> bool:
+        return (type(value) is int or type(value) is float) and least <= value <= most
 
     return accepts, f"a number from {least} to {most}"
 
 
-def _texts(value: Any) -> bool:
+def _texts(value: object) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(item, str) and item for item in value)
 
 
-def _choices(value: Any) -> bool:
+def _choices(value: object) -> bool:
     return _texts(value) and bool(value) and not any(item[0].isspace() for item in value)
 
 
-def _schema(value: Any) -> bool:
+def _schema(value: object) -> bool:
     """An example such as {"name": "string"} is a valid schema too, which allows anything."""
     keywords = {"type", "properties", "items", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
     return isinstance(value, dict) and (not value or bool(keywords & value.keys()))
 
 
-def _tools(value: Any) -> bool:
+def _tools(value: object) -> bool:
     return isinstance(value, list) and all(
         isinstance(tool, dict)
         and isinstance(tool.get("function"), dict)

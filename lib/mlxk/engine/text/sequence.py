@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import mlx.core as mx
 import numpy as np
 from mlx_lm import sample_utils
+from numpy.typing import ArrayLike
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
@@ -17,14 +18,14 @@ from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from mlxk.engine.text.grammar import Grammars
+    from mlxk.engine.text.constraints import Grammars
 
 _REPETITION_WINDOW = 64
 _COLDEST = 1e-4  # below this, dividing by the temperature overflows; it is greedy in effect
 
 
 class Constraint(Protocol):
-    def allowed(self) -> Any:
+    def allowed(self) -> ArrayLike:
         """The tokens that may come next."""
 
     def take(self, token: int) -> tuple[list[int], bool]:
@@ -47,7 +48,7 @@ class Sequence:
         """Whether `pick` must wait until the token before it has been `take`n."""
         return bool(self.constraint or self._penalties)
 
-    def pick(self, logits: Any) -> Any:
+    def pick(self, logits: mx.array) -> mx.array:
         """The next token, from logits of shape (1, vocabulary)."""
         answer = self.answer
         for penalty, sees_prompt in self._penalties:
@@ -59,7 +60,7 @@ class Sequence:
         allowed = mx.array(tokens[tokens < logits.shape[-1]])  # a tokenizer may know more
         return allowed[self._sample(logits[:, allowed])]
 
-    def _sample(self, logits: Any) -> Any:
+    def _sample(self, logits: mx.array) -> mx.array:
         if self.is_greedy:
             return mx.argmax(logits, axis=-1)
         settings, scores = self.answer.settings, logits.astype(mx.float32)
@@ -82,7 +83,9 @@ class Sequence:
         return [(self.key, event) for event in self.answer.add(tokens, complete=complete)]
 
 
-def _penalties(settings: SamplingParams) -> list[tuple[Callable[[Any, Any], Any], bool]]:
+def _penalties(
+    settings: SamplingParams,
+) -> list[tuple[Callable[[mx.array, mx.array], mx.array], bool]]:
     """Each penalty, and whether it counts the prompt. OpenAI's two count the answer alone."""
     penalties = []
     if settings.repetition_penalty != 1:
@@ -113,6 +116,6 @@ class SequenceFactory:
 
     @cached_property
     def _grammars(self) -> "Grammars":
-        from mlxk.engine.text.grammar import Grammars
+        from mlxk.engine.text.constraints import Grammars
 
         return Grammars(self._vocabulary)

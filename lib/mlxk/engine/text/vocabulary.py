@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
+from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.text.messages import FunctionCall
 from mlxk.engine.text.output_parser import HARMONY, Edges
+from mlxk.engine.text.sampling_params import Tool
 
 # Published models have forgotten to declare each of these.
 _TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<end_of_utterance>", "<|end|>")
@@ -18,7 +20,7 @@ _FINAL_CHANNEL = "<|channel|>final<|message|>"
 class Vocabulary:
     """`tokenizer` is mlx-lm's wrapper, for vision models too."""
 
-    def __init__(self, tokenizer: Any, model: ModelFolder) -> None:
+    def __init__(self, tokenizer: TokenizerWrapper, model: ModelFolder) -> None:
         self.tokenizer = tokenizer
         added = tokenizer.added_tokens_decoder
         ids = {token.content: number for number, token in added.items()}
@@ -76,7 +78,7 @@ class Vocabulary:
         skip = {"channel": _FINAL_CHANNEL, "reasoning": f"\n{self._think[1]}\n\n"}
         return prompt + skip.get(self.first_section(prompt), "")
 
-    def parse_call(self, header: str, text: str, tools: Any) -> list[dict[str, Any]]:
+    def parse_call(self, header: str, text: str, tools: list[Tool] | None) -> list[FunctionCall]:
         """`name` and `arguments` of the calls in one tool section."""
         try:
             if addressee := re.search(r"to=(?:functions\.)?([\w.-]+)", header):

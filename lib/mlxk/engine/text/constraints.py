@@ -1,11 +1,11 @@
 """Constrained decoding for JSON Schemas, by llguidance."""
 
 from functools import lru_cache
-from typing import Any
 
 import llguidance
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.vocabulary import Vocabulary
@@ -17,10 +17,10 @@ _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separa
 class Match:
     """One answer's place in its grammar."""
 
-    def __init__(self, matcher: Any) -> None:
+    def __init__(self, matcher: llguidance.LLMatcher) -> None:
         self._matcher = matcher
 
-    def allowed(self) -> Any:
+    def allowed(self) -> NDArray[np.intp]:
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         return np.flatnonzero(np.unpackbits(bits, bitorder="little"))
 
@@ -40,10 +40,10 @@ class Grammars:
         self._tokenizer = llguidance.LLTokenizer(backend.to_str(), eos_token=ends)
         self._matcher = lru_cache(maxsize=16)(self._compile)
 
-    def match(self, schema: dict[str, Any]) -> Match:
+    def match(self, schema: dict[str, object]) -> Match:
         return Match(self._matcher(orjson.dumps(schema).decode()).deep_copy())
 
-    def _compile(self, schema: str) -> Any:
+    def _compile(self, schema: str) -> llguidance.LLMatcher:
         try:
             grammar = llguidance.LLMatcher.grammar_from_json_schema(schema, defaults=_JSON_STYLE)
         except ValueError as error:

@@ -1,0 +1,75 @@
+"""The messages of a conversation, checked and in the form that chat templates take."""
+
+import json
+from typing import Literal, NotRequired, TypedDict
+
+from mlxk.core.errors import Failure
+
+_ROLES = {"system": "system", "developer": "system"} | {r: r for r in ("user", "assistant", "tool")}
+
+
+class FunctionCall(TypedDict):
+    name: str
+    arguments: dict[str, object]
+
+
+class ToolCall(TypedDict):
+    id: NotRequired[str]
+    type: NotRequired[Literal["function"]]
+    function: FunctionCall
+
+
+class Message(TypedDict):
+    """One turn. `images` says how many of the request's images belong to it."""
+
+    role: str
+    content: str
+    name: NotRequired[str]
+    tool_call_id: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCall]]
+    images: NotRequired[int]
+
+
+def checked_messages(value: object) -> list[Message]:
+    """Check a list of messages in OpenAI's form, and keep the fields that templates read."""
+    if not isinstance(value, list) or not value:
+        raise Failure("invalid_input", "messages must be a list of {role, content}, not empty")
+    return [_message(message) for message in value]
+
+
+def _message(given: object) -> Message:
+    if not isinstance(given, dict) or str(given.get("role")) not in _ROLES:
+        raise Failure("invalid_input", "a message needs a role: system, user, assistant or tool")
+    content, calls = given.get("content"), given.get("tool_calls")
+    if isinstance(content, list) and all(_is_text_part(part) for part in content):
+        content = "\n".join(part["text"] for part in content)
+    if not isinstance(content, str) and not (content is None and calls):
+        problem = "a message's content must be text; a job lists its image files under images"
+        raise Failure("invalid_input", problem)
+    message: Message = {"role": _ROLES[given["role"]], "content": content or ""}
+    for key in ("name", "tool_call_id"):
+        if given.get(key):
+            message[key] = given[key]
+    if calls:
+        message["tool_calls"] = _tool_calls(calls)
+    return message
+
+
+def _is_text_part(part: object) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str)
+
+
+def _tool_calls(calls: list[ToolCall]) -> list[ToolCall]:
+    try:
+        return [{**call, "function": _with_parsed_arguments(call["function"])} for call in calls]
+    except (TypeError, KeyError, ValueError):
+        message = "tool_calls must be a list of {function: {name, arguments}} with JSON arguments"
+        raise Failure("invalid_input", message) from None
+
+
+def _with_parsed_arguments(function: FunctionCall) -> FunctionCall:
+    """OpenAI's clients send the arguments as a JSON string, and templates take the object."""
+    arguments: object = function["arguments"]
+    if isinstance(arguments, str):
+        return {**function, "arguments": json.loads(arguments or "{}")}
+    return function
