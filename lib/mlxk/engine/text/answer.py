@@ -30,6 +30,7 @@ class Answer:
         self.tokens: list[int] = []
         self.images: list[ImageInfo] = []
         self.done = False
+        self.cached_tokens = 0
         self._hidden = 0
         self._vocabulary = vocabulary
         # A prompt may end inside a character's bytes, so its whole last character goes before.
@@ -91,6 +92,7 @@ class Answer:
             self.images,
             last in self._vocabulary.declared_ends or last not in self._vocabulary.ends,
             self._hidden,
+            self.cached_tokens,
         )
         return [*events, completion]
 

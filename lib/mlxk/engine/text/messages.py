@@ -20,14 +20,16 @@ class ToolCall(TypedDict):
 
 
 class Message(TypedDict):
-    """One turn. `images` says how many of the request's images belong to it."""
+    """One turn. `images` and `audio` say how many of the request's files belong to it."""
 
     role: str
     content: str
     name: NotRequired[str]
     tool_call_id: NotRequired[str]
     tool_calls: NotRequired[list[ToolCall]]
+    reasoning_content: NotRequired[str]
     images: NotRequired[int]
+    audio: NotRequired[int]
 
 
 def checked_messages(value: object) -> list[Message]:

@@ -1,6 +1,7 @@
 """The request that a text engine takes, and the events that it gives back."""
 
 import base64
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypedDict
 
@@ -10,9 +11,17 @@ from mlxk.engine.text.sampling_params import SamplingParams
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 
+_MEDIA: tuple[Literal["images", "audio"], ...] = ("images", "audio")
+
 
 @dataclass(frozen=True)
 class ImageFile:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class AudioFile:
     name: str
     content: bytes
 
@@ -22,6 +31,7 @@ class GenerationRequest:
     messages: list[Message]
     settings: SamplingParams
     images: tuple[ImageFile, ...] = ()
+    audio: tuple[AudioFile, ...] = ()
 
 
 class Timing(TypedDict):
@@ -48,6 +58,17 @@ class ImageInfo(TypedDict):
     exif: Exif
 
 
+class Candidate(TypedDict):
+    token: str
+    logprob: float
+
+
+class TokenLogprob(Candidate):
+    """A token of the answer, with the likeliest tokens at its place."""
+
+    top: list[Candidate]
+
+
 @dataclass(frozen=True)
 class Delta:
     """The next part of an answer. The parts add up to the whole."""
@@ -55,6 +76,7 @@ class Delta:
     partial: ClassVar[bool] = True
     text: str = ""
     reasoning: str = ""
+    logprobs: list[TokenLogprob] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +86,9 @@ class Completion:
     Two fields report faults of the model that the text does not show. `declared_end` is false if
     it stopped on a token that only the chat template knows, and `hidden_tokens` counts the special
     tokens that were left out of the text.
+
+    `cached_tokens` counts the prompt's tokens that came from the prefix cache, and `stop_string`
+    is the one that ended the answer. `probabilities` is set with choices, `logprobs` on request.
     """
 
     text: str
@@ -76,35 +101,60 @@ class Completion:
     images: list[ImageInfo]
     declared_end: bool = True
     hidden_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    stop_string: str | None = None
+    probabilities: dict[str, float] | None = None
+    logprobs: list[TokenLogprob] | None = None
 
 
 Event = Delta | Completion | Failure
 
 
+def require_whole(settings: SamplingParams, completion: Completion) -> None:
+    """Raise if the token limit cut off an answer that is of use only when it is whole."""
+    if completion.finish_reason == "length" and (settings.constrained or settings.forces_call):
+        what = "tool call" if settings.forces_call else "JSON"
+        message = (
+            f"the {what} was cut off after {completion.completion_tokens:,} tokens; raise "
+            "max_tokens, or bound the schema's strings and lists with maxLength and maxItems"
+        )
+        raise Failure("invalid_input", message)
+
+
 def request_fields(request: GenerationRequest) -> dict[str, object]:
     """A request as JSON. Defaults are left out, so an older server takes what it can honour."""
-    return {
-        "messages": request.messages,
-        "settings": request.settings.changed(),
-        "images": [[i.name, base64.b64encode(i.content).decode()] for i in request.images],
-    }
+    settings = request.settings.changed()
+    if request.audio:
+        # An older server would pass over a new field, but it refuses a setting that is new to it.
+        settings["audio"] = _encoded(request.audio)
+    return {"messages": request.messages, "settings": settings, "images": _encoded(request.images)}
+
+
+def _encoded(files: Iterable[ImageFile | AudioFile]) -> list[tuple[str, str]]:
+    return [(file.name, base64.b64encode(file.content).decode()) for file in files]
 
 
 def request_of(fields: dict[str, Any]) -> GenerationRequest:
     """Read what `request_fields` wrote. The sender is not trusted, so it is all checked again."""
     try:
-        if unknown := fields["settings"].keys() - vars(SamplingParams()).keys():
+        settings = fields["settings"]
+        if unknown := settings.keys() - {"audio", *vars(SamplingParams())}:
             raise Failure("invalid_input", f"this server is too old to know {min(unknown)}")
-        images = tuple(
-            ImageFile(str(name), base64.b64decode(data)) for name, data in fields["images"]
-        )
+        images = tuple(ImageFile(*file) for file in _decoded(fields["images"]))
+        audio = tuple(AudioFile(*file) for file in _decoded(settings.get("audio", ())))
         messages = checked_messages(fields["messages"])
-        counts = [int(message.get("images", 0)) for message in fields["messages"]]
-        if sum(counts) != len(images) or min(counts) < 0:
-            raise ValueError("the messages do not show the images that came")
-        for message, count in zip(messages, counts, strict=True):
-            if count:
-                message["images"] = count
-        return GenerationRequest(messages, SamplingParams().updated(fields["settings"]), images)
+        for message, given in zip(messages, fields["messages"], strict=True):
+            for kind in _MEDIA:
+                if count := int(given.get(kind, 0)):
+                    message[kind] = count
+        shown, heard = ([message.get(kind, 0) for message in messages] for kind in _MEDIA)
+        if (sum(shown), sum(heard)) != (len(images), len(audio)) or min(shown + heard) < 0:
+            raise ValueError("the messages do not show the files that came")
+        return GenerationRequest(messages, SamplingParams().updated(settings), images, audio)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise Failure("invalid_input", f"malformed request: {error}") from error
+
+
+def _decoded(files: Iterable[tuple[str, str]]) -> list[tuple[str, bytes]]:
+    return [(str(name), base64.b64decode(data)) for name, data in files]

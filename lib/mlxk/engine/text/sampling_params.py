@@ -20,6 +20,13 @@ class Tool(TypedDict):
     function: Function
 
 
+ToolChoice = Literal["auto", "none", "required"] | Tool
+"""A tool here needs only its name, and is the one that the model must call."""
+
+REASONING_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+MOST_LOGPROBS = 20
+
+
 @dataclass(frozen=True)
 class SamplingParams:
     """To add a setting, give it a field here and a rule in `_RULES`."""
@@ -42,6 +49,9 @@ class SamplingParams:
     max_image_size: int | None = None
     no_tiling: bool = False
     exif_context: bool = False
+    logprobs: int | None = None
+    tool_choice: ToolChoice = "auto"
+    reasoning_effort: str | None = None
 
     def updated(self, fields: Mapping[str, Any]) -> "SamplingParams":
         """These settings, with those that `fields` names. A null changes nothing."""
@@ -59,6 +69,10 @@ class SamplingParams:
             raise Failure("invalid_input", "stop would cut schema or choices short; drop it")
         if settings.raw and settings.tools:
             raise Failure("invalid_input", "tools need the chat template; drop raw")
+        if settings.forces_call and not settings.callable_tools:
+            raise Failure("invalid_input", "tool_choice asks for a tool that is not among tools")
+        if settings.no_think and settings.reasoning_effort not in (None, "none"):
+            raise Failure("invalid_input", "reasoning_effort asks for reasoning; drop no_think")
         return settings
 
     def changed(self) -> dict[str, object]:
@@ -69,6 +83,22 @@ class SamplingParams:
     @property
     def constrained(self) -> bool:
         return self.schema is not None or bool(self.choices)
+
+    @property
+    def forces_call(self) -> bool:
+        return self.tool_choice not in ("auto", "none")
+
+    @property
+    def callable_tools(self) -> list[Tool]:
+        """The tools that `tool_choice` lets the model call."""
+        tools, choice = self.tools or [], self.tool_choice
+        if isinstance(choice, dict):
+            return [t for t in tools if t["function"]["name"] == choice["function"]["name"]]
+        return [] if choice == "none" else tools
+
+    @property
+    def hides_reasoning(self) -> bool:
+        return self.no_think or self.reasoning_effort == "none"
 
 
 Rule = tuple[Callable[[object], bool], str]
@@ -128,4 +158,10 @@ _RULES: dict[str, Rule] = {
     "max_image_size": (_whole(32), "a whole number of pixels, 32 or more"),
     "no_tiling": _SWITCH,
     "exif_context": _SWITCH,
+    "logprobs": (_whole(0, MOST_LOGPROBS), f"a whole number from 0 to {MOST_LOGPROBS}"),
+    "tool_choice": (
+        lambda value: value in ("auto", "none", "required") or _tools([value]),
+        'auto, none, required or {"type": "function", "function": {"name": …}}',
+    ),
+    "reasoning_effort": (REASONING_EFFORTS.__contains__, f"one of {', '.join(REASONING_EFFORTS)}"),
 }

@@ -24,6 +24,11 @@ _REPETITION_WINDOW = 64
 _COLDEST = 1e-4  # below this, dividing by the temperature overflows; it is greedy in effect
 
 
+Fork = Callable[[list[int]], mx.array]
+"""Runs the model over more tokens, on a copy of one sequence's cache. Returns a row of logits for
+each token."""
+
+
 class Constraint(Protocol):
     def allowed(self) -> ArrayLike:
         """The tokens that may come next."""
@@ -48,7 +53,7 @@ class Sequence:
         """Whether `pick` must wait until the token before it has been `take`n."""
         return bool(self.constraint or self._penalties)
 
-    def pick(self, logits: mx.array) -> mx.array:
+    def pick(self, logits: mx.array, fork: Fork | None = None) -> mx.array:
         """The next token, from logits of shape (1, vocabulary)."""
         answer = self.answer
         for penalty, sees_prompt in self._penalties:
