@@ -1,44 +1,67 @@
-"""Jobs as they arrive to results in input order, with the engine kept busy in between."""
+"""Runs jobs as they arrive and yields their outcomes in input order, keeping the engine busy."""
 
-import itertools
 import queue
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Generic, TypeVar
 
 from mlxk.cli.input.jobs import Job, JobInput
-from mlxk.cli.sink import Streamed
+from mlxk.cli.sink import Outcome, Relayed
 from mlxk.core.errors import Failure, as_failure
 from mlxk.engine.base import LoadedModel, is_partial
+from mlxk.engine.scheduler import Scheduler
 from mlxk.output.progress import Bar
+
+Request = TypeVar("Request")
+Event = TypeVar("Event")
 
 _READ_AHEAD = 512
 _WINDOW = 2048
-"""Results that may wait for an earlier, slower job."""
+"""The number of results that may wait for an earlier, slower job."""
 
 
-@dataclass(frozen=True)
-class Stages:
-    """`start` runs once, for the first good job. If it fails, so does the run."""
+class Task(ABC, Generic[Request, Event]):
+    """What one tool does with a job, before and after the engine. An exception fails the job."""
 
-    request: Callable[[Job], Any]
-    start: Callable[[], LoadedModel]
-    result: Callable[[Job, LoadedModel, Any, Any], Any]
+    @abstractmethod
+    def load(self) -> LoadedModel[Request, Event]:
+        """Load the model. This is called once, for the first good job, and may fail the run."""
+
+    @abstractmethod
+    def request(self, job: Job) -> Request:
+        """Build the engine's request for a job."""
+
+    @abstractmethod
+    def outcomes(
+        self, job: Job, model: LoadedModel[Request, Event], request: Request, event: Event
+    ) -> Iterable[Outcome]:
+        """Turn an event, partial or final, into what is written. Calls come in input order."""
+
+    def failure(self, job: Job, error: Exception) -> Failure:
+        """Describe why a job failed."""
+        return job.blame(error)
+
+    def release(self, request: Request) -> None:
+        """Free what a request holds, such as an open file, when its job has ended."""
 
 
-@dataclass
-class _Slot:
-    key: int = 0
-    outcome: Any = None
-    job: Job | None = None
-    request: Any = None
-    unshown: str = ""
+@dataclass(eq=False)
+class _Slot(Generic[Request, Event]):
+    """A job that went to the engine, with the events that wait for it to be the oldest."""
+
+    job: Job
+    request: Request
+    model: LoadedModel[Request, Event]
+    scheduler: Scheduler["_Slot[Request, Event]", Request, Event]
+    events: deque[Event | Failure] = field(default_factory=deque)
 
 
 class _Arrivals:
-    """Reads on a thread of its own, so that a job never waits for the next one."""
+    """Reads the input on a thread of its own, so that a job never waits for the next one."""
 
     def __init__(self, jobs: Iterable[JobInput]) -> None:
         self.ended = False
@@ -62,65 +85,72 @@ class _Arrivals:
         return job
 
 
-class _Pipeline:
-    def __init__(self, jobs: Iterable[JobInput], stages: Stages) -> None:
+class _Pipeline(Generic[Request, Event]):
+    def __init__(self, jobs: Iterable[JobInput], task: Task[Request, Event]) -> None:
         self.arrivals = _Arrivals(jobs)
-        self.order: deque[_Slot] = deque()
-        self._stages = stages
-        self._model: LoadedModel | None = None
-        self._running: dict[int, _Slot] = {}
-        self._keys = itertools.count()
+        self.order: deque[_Slot[Request, Event] | Failure | Relayed] = deque()
+        self._task = task
+        self._scheduler: Scheduler[_Slot[Request, Event], Request, Event] | None = None
+
+    @cached_property
+    def _model(self) -> LoadedModel[Request, Event]:
+        return self._task.load()
 
     def fill(self) -> None:
-        while len(self.order) < _WINDOW and (not self._model or self._model.engine.has_room):
-            if self.order and not self._running:
-                return  # errors alone: write them before the model's load can fail or take long
+        while len(self.order) < _WINDOW and (not self._scheduler or self._scheduler.has_room):
+            if self.order and not (self._scheduler and self._scheduler.unfinished):
+                return  # Nothing is running. Write what waits before a load can fail or take long.
             if (job := self.arrivals.take(wait=not self.order)) is None:
                 return
-            self.order.append(self._submit(job) if isinstance(job, Job) else _Slot(outcome=job))
+            self.order.append(self._submit(job) if isinstance(job, Job) else job)
 
-    def _submit(self, job: Job) -> _Slot:
+    def _submit(self, job: Job) -> _Slot[Request, Event] | Failure:
         try:
-            slot = _Slot(next(self._keys), None, job, self._stages.request(job))
+            request = self._task.request(job)
         except Exception as error:
-            return _Slot(outcome=job.blame(error))
-        self._model = self._model or self._stages.start()
-        try:
-            self._model.engine.submit(slot.key, slot.request)
-        except Exception as error:
-            return _Slot(outcome=job.blame(error))
-        self._running[slot.key] = slot
+            return self._task.failure(job, error)
+        self._scheduler = self._scheduler or Scheduler(self._model.engine)
+        slot = _Slot(job, request, self._model, self._scheduler)
+        for refused, failure in self._scheduler.add(slot, request):
+            refused.events.append(failure)
         return slot
 
     def advance(self) -> None:
-        if not (self._model and self._running):
-            return
-        for key, event in self._model.engine.step():
-            if is_partial(event):
-                self._running[key].unshown += event.text
-                continue
-            slot = self._running.pop(key)
-            assert slot.job
-            try:
-                if isinstance(event, Failure):
+        for slot, event in self._scheduler.step() if self._scheduler else ():
+            slot.events.append(event)
+
+    def drain(self, slot: _Slot[Request, Event]) -> Generator[Outcome, None, bool]:
+        """Yield the outcomes of the events that have come, and return whether the job ended."""
+        try:
+            while slot.events:
+                if isinstance(event := slot.events.popleft(), Failure):
                     raise event
-                slot.outcome = self._stages.result(slot.job, self._model, slot.request, event)
-            except Exception as error:
-                slot.outcome = slot.job.blame(error)
-            slot.request = None
+                yield from self._task.outcomes(slot.job, slot.model, slot.request, event)
+                if not is_partial(event):
+                    break
+            else:
+                return False
+        except Exception as error:
+            slot.scheduler.abort(lambda other: other is slot)
+            yield self._task.failure(slot.job, error)
+        self._task.release(slot.request)
+        return True
 
 
-def in_order(jobs: Iterable[JobInput], stages: Stages, *, show_progress: bool) -> Iterator[Any]:
-    """One outcome for each input, and before it any text of the oldest job as it comes."""
-    pipeline = _Pipeline(jobs, stages)
+def run_jobs(
+    jobs: Iterable[JobInput], task: Task[Request, Event], *, show_progress: bool
+) -> Iterator[Outcome]:
+    """Yield the outcomes of each job in input order, those of the oldest job as they come."""
+    pipeline = _Pipeline(jobs, task)
     order = pipeline.order
     with Bar("done", " jobs", wanted=show_progress) as bar:
         while order or not pipeline.arrivals.ended:
             pipeline.fill()
             pipeline.advance()
-            while order and order[0].outcome is not None:
-                yield order.popleft().outcome
+            while order:
+                if not isinstance(oldest := order[0], _Slot):
+                    yield oldest
+                elif not (yield from pipeline.drain(oldest)):
+                    break
+                order.popleft()
                 bar.advance(1)
-            if order and order[0].unshown:
-                yield Streamed(order[0].unshown)
-                order[0].unshown = ""

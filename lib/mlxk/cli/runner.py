@@ -6,10 +6,10 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Generator, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mlxk.cli.parser import Parser
-from mlxk.cli.sink import Form, Sink
+from mlxk.cli.sink import Form, Outcome, Sink
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
 from mlxk.output.streams import OutputStream, ReaderGone, claim_stdout, complain
@@ -18,13 +18,13 @@ from mlxk.output.streams import OutputStream, ReaderGone, claim_stdout, complain
 class Tool(NamedTuple):
     """`work` yields results (dataclasses), `Failure`s, `Relayed` records and `Streamed` text.
 
-    Beside the flags, its namespace holds `form`, `stdout` (the real one) and `ledger` (the
+    Beside the flags, its namespace holds `form`, `stdout` (the real one) and `resume_file` (the
     --resume file, if any). Where `raw` is true the tool writes `stdout` itself, and records don't.
     """
 
     command: str
     parser: Callable[[], Parser]
-    work: Callable[[Namespace], Iterable[Any]]
+    work: Callable[[Namespace], Iterable[Outcome]]
     raw: Callable[[Namespace], bool] = lambda args: False
     resumes: bool = True
 
@@ -80,7 +80,7 @@ def _form(json: bool, text: bool) -> Form:
     return "human" if text or (os.isatty(1) and not json) else "records"
 
 
-def _outcomes(tool: Tool, args: Namespace, sink: Sink) -> Generator[Any, None, None]:
+def _outcomes(tool: Tool, args: Namespace, sink: Sink) -> Generator[Outcome, None, None]:
     try:
         resume = getattr(args, "resume", None) if tool.resumes else None
         args.resume_file = None if resume is None else sink.open_resume_file(resume)
@@ -89,7 +89,7 @@ def _outcomes(tool: Tool, args: Namespace, sink: Sink) -> Generator[Any, None, N
         yield as_failure(error)
 
 
-def _write(outcomes: Iterable[Any], sink: Sink) -> int:
+def _write(outcomes: Iterable[Outcome], sink: Sink) -> int:
     try:
         try:
             for outcome in outcomes:

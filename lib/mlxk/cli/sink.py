@@ -1,11 +1,11 @@
 """Where outcomes go: stdout in one of its forms, stderr, the resume file and the exit status."""
 
 import os
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mlxk.core.errors import Failure
 from mlxk.output import envelope
-from mlxk.output.envelope import Record
+from mlxk.output.envelope import Record, Result
 from mlxk.output.streams import OutputStream, complain
 
 if TYPE_CHECKING:  # what most runs do not need is imported late: imports are most of mlxk-ls
@@ -25,6 +25,10 @@ class Streamed(NamedTuple):
     """The next part of the text of the result to come. Only the human view shows it."""
 
     text: str
+
+
+Outcome = Result | Failure | Relayed | Streamed
+"""What a tool yields."""
 
 
 class Sink:
@@ -50,7 +54,7 @@ class Sink:
             self._form, self._view = "raw", None  # `--resume f >> f` must not write twice
         return self._resume_file
 
-    def put(self, outcome: Any) -> None:
+    def put(self, outcome: Outcome) -> None:
         if isinstance(outcome, Streamed):
             if self._view:
                 self._view.stream(outcome.text)
@@ -92,7 +96,7 @@ class Sink:
             self._view.flush()
 
 
-def _error_line(error: Any) -> str:
+def _error_line(error: object) -> str:
     if not isinstance(error, dict):
         return f"an error from upstream: {error}"
     message = str(error.get("message"))

@@ -7,10 +7,13 @@ from mlxk.core.models import traits
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.engine.base import LoadedModel
 from mlxk.engine.embedding.engine import EmbeddingEngine
+from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
 from mlxk.engine.memory_plan import LoadOptions, plan_load
 from mlxk.operations.load import ready_model
 
 KINDS: tuple[traits.Kind, ...] = ("embedding",)
+
+EmbeddingModel = LoadedModel[EmbeddingRequest, Embedding]
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.engine.base import LoadedModel
 from mlxk.engine.load import EngineOptions, open_engine
 from mlxk.engine.memory_plan import LoadOptions, plan_load
-from mlxk.engine.text.request import Completion, GenerationRequest
+from mlxk.engine.text.request import Completion, Delta, GenerationRequest
 from mlxk.operations.load import ready_model
 
 KINDS: tuple[traits.Kind, ...] = ("text", "vision")
+
+TextModel = LoadedModel[GenerationRequest, Delta | Completion]
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Generated:
 def generated(
     id: Any,
     fields: dict[str, Any],
-    model: LoadedModel,
+    model: TextModel,
     request: GenerationRequest,
     answer: Completion,
 ) -> Generated:

@@ -3,11 +3,19 @@
 import dataclasses
 import os
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import orjson
 
 Record = dict[str, Any]
+"""An envelope or its data as raw JSON, which jq may have reshaped."""
+
+
+class Result(Protocol):
+    """Any dataclass. Its fields become the data of a success record."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
 
 _OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_PASSTHROUGH_DATACLASS
 

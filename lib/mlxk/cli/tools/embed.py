@@ -2,23 +2,21 @@
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from io import BufferedReader
-from typing import Any
 
 from mlxk.cli import options
 from mlxk.cli.generation_options import operand_text
 from mlxk.cli.input.items import Input, Item
-from mlxk.cli.input.jobs import Job, as_jobs, sniff, stream_items
-from mlxk.cli.input.lines import open_stdin
+from mlxk.cli.input.jobs import Job, as_jobs
+from mlxk.cli.input.stdin import read_stdin
 from mlxk.cli.parser import Parser, whole_number
-from mlxk.cli.pipeline import Stages, in_order
+from mlxk.cli.pipeline import Task, run_jobs
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.engine.base import LoadedModel
 from mlxk.engine.embedding.request import BATCH_SIZE, Embedding, EmbeddingRequest
 from mlxk.operations import embed
-from mlxk.operations.embed import Embedded
+from mlxk.operations.embed import Embedded, EmbeddingModel
 from mlxk.output.progress import Bar
 
 _EXAMPLES = [
@@ -45,47 +43,46 @@ def parser() -> Parser:
 
 def _items(args: Namespace) -> Iterable[Input]:
     if args.texts in ([], ["-"]):
-        return _stdin_items(open_stdin("give a TEXT, or pipe in lines or jobs"), args.input)
+        hint = "give a TEXT, or pipe in lines or jobs"
+        return read_stdin(args.input, default="lines", hint=hint).items()
     if args.input:
         raise Failure("usage", "--input describes stdin, which is not read when a TEXT is given")
     return [Item(text) for text in args.texts]
 
 
-def _stdin_items(stdin: BufferedReader, form: str | None) -> Iterator[Input]:
-    head, is_records = (b"", False) if form else sniff(stdin)
-    guess = "records" if is_records else "lines"
-    yield from stream_items(stdin, head, form or guess, guessed=not form)
+class _Embedding(Task[EmbeddingRequest, Embedding]):
+    def __init__(self, args: Namespace) -> None:
+        self._args = args
 
+    def load(self) -> EmbeddingModel:
+        args = self._args
+        if args.server:
+            from mlxk.engine import remote
 
-def _start(args: Namespace) -> LoadedModel:
-    if args.server:
-        from mlxk.engine import remote
+            return remote.embedder(args.server, args.model)
+        width = args.batch_size or BATCH_SIZE
+        with Bar("downloading") as bar:
+            return embed.start(args.model, options.load_options(args), width, bar)
 
-        return remote.embedder(args.server, args.model)
-    width = args.batch_size or BATCH_SIZE
-    with Bar("downloading") as bar:
-        return embed.start(args.model, options.load_options(args), width, bar)
-
-
-def _result(job: Job, model: LoadedModel, passage: EmbeddingRequest, vector: Embedding) -> Embedded:
-    rest = job.remaining("text")
-    return Embedded(
-        job.id, model.name, model.hash, passage.text, rest, vector.values, vector.truncated
-    )
-
-
-def work(args: Namespace) -> Iterator[Any]:
-    options.refuse_with_server(args, "--batch-size")
-
-    def request(job: Job) -> EmbeddingRequest:
+    def request(self, job: Job) -> EmbeddingRequest:
         own = {"text": job.fields["text"]} if job.is_result else job.fields
-        query = own["query"] if isinstance(own.get("query"), bool) else args.query
-        return EmbeddingRequest.of({"instruct": args.instruct} | own | {"query": query})
+        query = own["query"] if isinstance(own.get("query"), bool) else self._args.query
+        return EmbeddingRequest.of({"instruct": self._args.instruct} | own | {"query": query})
 
+    def outcomes(
+        self, job: Job, model: EmbeddingModel, request: EmbeddingRequest, event: Embedding
+    ) -> Iterator[Embedded]:
+        rest = job.remaining("text")
+        yield Embedded(
+            job.id, model.name, model.hash, request.text, rest, event.values, event.truncated
+        )
+
+
+def work(args: Namespace) -> Iterator[Outcome]:
+    options.refuse_with_server(args, "--batch-size")
     truncated = 0
     jobs = as_jobs(_items(args), "text", args.resume_file)
-    stages = Stages(request, lambda: _start(args), _result)
-    for outcome in in_order(jobs, stages, show_progress=not args.stdout.isatty()):
+    for outcome in run_jobs(jobs, _Embedding(args), show_progress=not args.stdout.isatty()):
         truncated += isinstance(outcome, Embedded) and outcome.truncated
         yield outcome
     if truncated:

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -11,18 +10,17 @@ from mlxk.cli import generation_options, options
 from mlxk.cli.generation_options import operand_text
 from mlxk.cli.input.jobs import Job, JobInput, as_jobs
 from mlxk.cli.input.lines import decode
-from mlxk.cli.input.prompts import prompt_items
+from mlxk.cli.input.stdin import prompt_items
 from mlxk.cli.parser import Parser, whole_number
-from mlxk.cli.pipeline import Stages, in_order
+from mlxk.cli.pipeline import Task, run_jobs
 from mlxk.cli.runner import Tool, run
-from mlxk.cli.sink import Streamed
+from mlxk.cli.sink import Outcome, Streamed
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
-from mlxk.engine.base import LoadedModel
-from mlxk.engine.text.request import Completion, GenerationRequest
+from mlxk.engine.text.request import Completion, Delta, GenerationRequest
 from mlxk.operations import distributed
 from mlxk.operations.compose import MISSPELLED, RequestBuilder, read_image, template_fields
-from mlxk.operations.generate import Generated, generated
+from mlxk.operations.generate import Generated, TextModel, generated
 
 _EXAMPLES = [
     "cat notes.txt | mlxk-gen HuggingFaceTB/SmolLM2-135M-Instruct 'Summarise' --text",
@@ -56,7 +54,7 @@ def parser() -> Parser:
     return parser
 
 
-def _schema(path: str) -> Any:
+def _schema(path: str) -> object:
     try:
         return orjson.loads(decode(Path(path).read_bytes(), path))
     except orjson.JSONDecodeError as error:
@@ -65,7 +63,7 @@ def _schema(path: str) -> Any:
         raise Failure("usage", f"--schema: {as_failure(error).message}", file=path) from None
 
 
-def _composer(args: Namespace) -> RequestBuilder:
+def _request_builder(args: Namespace) -> RequestBuilder:
     if args.operand is not None and args.prompt is not None:
         raise Failure("usage", "give the prompt once, as PROMPT or as --prompt")
     args.prompt = args.prompt or (None if args.operand == "-" else args.operand)
@@ -80,32 +78,38 @@ def _composer(args: Namespace) -> RequestBuilder:
     return RequestBuilder(settings, args.prompt, args.system, args.template, images)
 
 
-def _answers(
-    args: Namespace,
-    composer: RequestBuilder,
-    jobs: Iterable[JobInput],
-    start: Callable[[], LoadedModel],
-) -> Iterator[Any]:
-    data = template_fields(args.template or "")
-    unwarned = MISSPELLED.keys() - data
+class _Generation(Task[GenerationRequest, Delta | Completion]):
+    def __init__(
+        self, args: Namespace, builder: RequestBuilder, load: Callable[[], TextModel]
+    ) -> None:
+        self._builder, self._load = builder, load
+        self._streams = args.form == "human" and not args.no_stream
+        self._data = template_fields(args.template or "")
+        self._unwarned = MISSPELLED.keys() - self._data
 
-    def request(job: Job) -> GenerationRequest:
-        for name in unwarned & job.fields.keys():
-            unwarned.remove(name)
+    def load(self) -> TextModel:
+        return self._load()
+
+    def request(self, job: Job) -> GenerationRequest:
+        for name in self._unwarned & job.fields.keys():
+            self._unwarned.remove(name)
             notices.warning(f'job {job.id}: "{name}" is no setting; that is "{MISSPELLED[name]}"')
-        known = {"id": job.id} if "id" in data else {}
-        return composer.request(known | job.fields, text_only=job.is_result)
+        known = {"id": job.id} if "id" in self._data else {}
+        return self._builder.request(known | job.fields, text_only=job.is_result)
 
-    def result(
-        job: Job, model: LoadedModel, request: GenerationRequest, answer: Completion
-    ) -> Generated:
-        return generated(job.id, job.fields, model, request, answer)
+    def outcomes(
+        self, job: Job, model: TextModel, request: GenerationRequest, event: Delta | Completion
+    ) -> Iterator[Outcome]:
+        if isinstance(event, Completion):
+            yield generated(job.id, job.fields, model, request, event)
+        elif self._streams and event.text:
+            yield Streamed(event.text)
 
+
+def _answers(args: Namespace, jobs: Iterable[JobInput], task: _Generation) -> Iterator[Outcome]:
     cut_off = 0
-    stages = Stages(request, start, result)
-    for outcome in in_order(jobs, stages, show_progress=not args.stdout.isatty()):
-        if not (args.no_stream and isinstance(outcome, Streamed)):
-            yield outcome
+    for outcome in run_jobs(jobs, task, show_progress=not args.stdout.isatty()):
+        yield outcome
         if isinstance(outcome, Generated) and outcome.finish_reason == "length":
             cut_off += 1
             if cut_off == 1:
@@ -115,26 +119,26 @@ def _answers(
         notices.warning(f'{cut_off} answers were cut off; their finish_reason is "length"')
 
 
-def work(args: Namespace) -> Iterator[Any]:
+def work(args: Namespace) -> Iterator[Outcome]:
     rank = distributed.launched_rank()
     sharded = rank is not None
     generation_options.check_engine_flags(args)
     if sharded and (args.server or args.adapter):
         raise Failure("usage", "--server and --adapter do not work under mlx.launch")
 
-    def start() -> LoadedModel:
+    def start() -> TextModel:
         return generation_options.start(args, batch_size=args.batch_size, sharded=sharded)
 
     if rank:
         distributed.follow(start())
         return
-    composer = _composer(args)
+    builder = _request_builder(args)
     jobs = as_jobs(prompt_items(args, sharded=sharded), "text", args.resume_file)
     if sharded:  # the other ranks are loading, so this one must, even for no jobs
         with distributed.leading(start()) as model:
-            yield from _answers(args, composer, jobs, lambda: model)
+            yield from _answers(args, jobs, _Generation(args, builder, lambda: model))
     else:
-        yield from _answers(args, composer, jobs, start)
+        yield from _answers(args, jobs, _Generation(args, builder, start))
 
 
 def main(argv: list[str] | None = None) -> int:
