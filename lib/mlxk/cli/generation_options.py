@@ -2,17 +2,17 @@
 
 import os
 from argparse import Namespace
-from typing import Any
+from dataclasses import replace
 
 from mlxk.cli import options
 from mlxk.cli.input.lines import decode
 from mlxk.cli.parser import Parser
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.engine.base import LoadedModel
-from mlxk.engine.load import EngineOptions
+from mlxk.engine.tasks import GENERATE
 from mlxk.engine.text.sampling_params import SamplingParams
-from mlxk.operations import generate
+from mlxk.operations.generate import TextModel
+from mlxk.operations.load import open_model
 from mlxk.output.progress import Bar
 
 
@@ -42,7 +42,7 @@ def operand_text(argument: str) -> str:
         raise Failure("usage", failure.message) from None
 
 
-def settings_of(fields: dict[str, Any]) -> SamplingParams:
+def settings_of(fields: dict[str, object]) -> SamplingParams:
     try:
         settings = SamplingParams().updated(fields)
     except Failure as failure:
@@ -60,13 +60,12 @@ def check_engine_flags(args: Namespace) -> None:
         raise Failure("usage", f"--adapter takes a folder, and {args.adapter} is none")
 
 
-def start(args: Namespace, *, batch_size: int, sharded: bool = False) -> LoadedModel:
-    if args.server:
-        from mlxk.engine import remote
-
-        shown = args.form == "human"
-        return remote.generator(args.server, args.model, batch_size, partials=shown)
+def start(args: Namespace, *, batch_size: int, sharded: bool = False) -> TextModel:
     prefix_cache = not getattr(args, "no_prefix_cache", False)
-    engine = EngineOptions(batch_size, prefix_cache, args.adapter, args.trust_remote_code, sharded)
+    chosen = options.engine_options(args)
+    chosen = replace(chosen, batch_size=batch_size, prefix_cache=prefix_cache, sharded=sharded)
+    shown = args.form == "human"
     with Bar("downloading") as bar:
-        return generate.start(args.model, options.load_options(args), engine, bar)
+        return open_model(
+            GENERATE, args.model, chosen, server=args.server, partials=shown, progress=bar
+        )

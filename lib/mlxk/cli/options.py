@@ -6,6 +6,7 @@ from argparse import Namespace
 from mlxk.cli.parser import Parser, size
 from mlxk.core.errors import Failure
 from mlxk.engine.memory_plan import LoadOptions
+from mlxk.engine.options import EngineOptions
 
 
 def add_loading(parser: Parser) -> None:
@@ -39,6 +40,12 @@ def add_server(parser: Parser) -> None:
 def load_options(args: Namespace) -> LoadOptions:
     trusted = getattr(args, "trust_remote_code", False)
     return LoadOptions(args.offline, trusted, args.memory_limit, args.force)
+
+
+def engine_options(args: Namespace) -> EngineOptions:
+    """Collect the flags of this tool that have the name of an engine option."""
+    names = vars(EngineOptions())
+    return EngineOptions(**{k: v for k, v in vars(args).items() if k in names and v is not None})
 
 
 def refuse_with_server(args: Namespace, *flags: str) -> None:

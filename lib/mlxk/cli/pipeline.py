@@ -24,7 +24,7 @@ _WINDOW = 2048
 """The number of results that may wait for an earlier, slower job."""
 
 
-class Task(ABC, Generic[Request, Event]):
+class JobHandler(ABC, Generic[Request, Event]):
     """What one tool does with a job, before and after the engine. An exception fails the job."""
 
     @abstractmethod
@@ -86,15 +86,15 @@ class _Arrivals:
 
 
 class _Pipeline(Generic[Request, Event]):
-    def __init__(self, jobs: Iterable[JobInput], task: Task[Request, Event]) -> None:
+    def __init__(self, jobs: Iterable[JobInput], handler: JobHandler[Request, Event]) -> None:
         self.arrivals = _Arrivals(jobs)
         self.order: deque[_Slot[Request, Event] | Failure | Relayed] = deque()
-        self._task = task
+        self._handler = handler
         self._scheduler: Scheduler[_Slot[Request, Event], Request, Event] | None = None
 
     @cached_property
     def _model(self) -> LoadedModel[Request, Event]:
-        return self._task.load()
+        return self._handler.load()
 
     def fill(self) -> None:
         while len(self.order) < _WINDOW and (not self._scheduler or self._scheduler.has_room):
@@ -106,9 +106,9 @@ class _Pipeline(Generic[Request, Event]):
 
     def _submit(self, job: Job) -> _Slot[Request, Event] | Failure:
         try:
-            request = self._task.request(job)
+            request = self._handler.request(job)
         except Exception as error:
-            return self._task.failure(job, error)
+            return self._handler.failure(job, error)
         self._scheduler = self._scheduler or Scheduler(self._model.engine)
         slot = _Slot(job, request, self._model, self._scheduler)
         for refused, failure in self._scheduler.add(slot, request):
@@ -125,23 +125,23 @@ class _Pipeline(Generic[Request, Event]):
             while slot.events:
                 if isinstance(event := slot.events.popleft(), Failure):
                     raise event
-                yield from self._task.outcomes(slot.job, slot.model, slot.request, event)
+                yield from self._handler.outcomes(slot.job, slot.model, slot.request, event)
                 if not is_partial(event):
                     break
             else:
                 return False
         except Exception as error:
             slot.scheduler.abort(lambda other: other is slot)
-            yield self._task.failure(slot.job, error)
-        self._task.release(slot.request)
+            yield self._handler.failure(slot.job, error)
+        self._handler.release(slot.request)
         return True
 
 
 def run_jobs(
-    jobs: Iterable[JobInput], task: Task[Request, Event], *, show_progress: bool
+    jobs: Iterable[JobInput], handler: JobHandler[Request, Event], *, show_progress: bool
 ) -> Iterator[Outcome]:
     """Yield the outcomes of each job in input order, those of the oldest job as they come."""
-    pipeline = _Pipeline(jobs, task)
+    pipeline = _Pipeline(jobs, handler)
     order = pipeline.order
     with Bar("done", " jobs", wanted=show_progress) as bar:
         while order or not pipeline.arrivals.ended:

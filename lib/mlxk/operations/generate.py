@@ -4,15 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from mlxk.core.models import traits
-from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.engine.base import LoadedModel
-from mlxk.engine.load import EngineOptions, open_engine
-from mlxk.engine.memory_plan import LoadOptions, plan_load
 from mlxk.engine.text.request import Completion, Delta, GenerationRequest
-from mlxk.operations.load import ready_model
-
-KINDS: tuple[traits.Kind, ...] = ("text", "vision")
 
 TextModel = LoadedModel[GenerationRequest, Delta | Completion]
 
@@ -60,17 +53,3 @@ def generated(
 def _integer(digits: str) -> int | float:
     """A schema's `integer` has no bound, but a record's has 64 bits."""
     return int(digits) if len(digits) < 19 else float(digits)
-
-
-def start(
-    name: str, load: LoadOptions, options: EngineOptions, progress: Progress = UNWATCHED
-) -> LoadedModel:
-    model = ready_model(name, KINDS, load, progress)
-    shares = 1
-    if options.sharded:
-        import mlxk.engine.device  # noqa: F401  (binds OpenBLAS before MLX loads)
-        from mlxk.engine.text.distributed import rank_count
-
-        shares = rank_count()
-    engine = open_engine(model, plan_load(model, load, shares), options)
-    return LoadedModel(model.name, model.hash, engine)

@@ -9,14 +9,15 @@ from mlxk.cli.input.items import Input, Item
 from mlxk.cli.input.jobs import Job, as_jobs
 from mlxk.cli.input.stdin import read_stdin
 from mlxk.cli.parser import Parser, whole_number
-from mlxk.cli.pipeline import Task, run_jobs
+from mlxk.cli.pipeline import JobHandler, run_jobs
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.engine.embedding.request import BATCH_SIZE, Embedding, EmbeddingRequest
-from mlxk.operations import embed
+from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
+from mlxk.engine.tasks import EMBED
 from mlxk.operations.embed import Embedded, EmbeddingModel
+from mlxk.operations.load import open_model
 from mlxk.output.progress import Bar
 
 _EXAMPLES = [
@@ -50,19 +51,14 @@ def _items(args: Namespace) -> Iterable[Input]:
     return [Item(text) for text in args.texts]
 
 
-class _Embedding(Task[EmbeddingRequest, Embedding]):
+class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
     def __init__(self, args: Namespace) -> None:
         self._args = args
 
     def load(self) -> EmbeddingModel:
-        args = self._args
-        if args.server:
-            from mlxk.engine import remote
-
-            return remote.embedder(args.server, args.model)
-        width = args.batch_size or BATCH_SIZE
+        args, chosen = self._args, options.engine_options(self._args)
         with Bar("downloading") as bar:
-            return embed.start(args.model, options.load_options(args), width, bar)
+            return open_model(EMBED, args.model, chosen, server=args.server, progress=bar)
 
     def request(self, job: Job) -> EmbeddingRequest:
         own = {"text": job.fields["text"]} if job.is_result else job.fields

@@ -12,7 +12,7 @@ from mlxk.cli.input.jobs import Job, JobInput, as_jobs
 from mlxk.cli.input.lines import decode
 from mlxk.cli.input.stdin import prompt_items
 from mlxk.cli.parser import Parser, whole_number
-from mlxk.cli.pipeline import Task, run_jobs
+from mlxk.cli.pipeline import JobHandler, run_jobs
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome, Streamed
 from mlxk.core.errors import Failure, as_failure
@@ -78,7 +78,7 @@ def _request_builder(args: Namespace) -> RequestBuilder:
     return RequestBuilder(settings, args.prompt, args.system, args.template, images)
 
 
-class _Generation(Task[GenerationRequest, Delta | Completion]):
+class _Generation(JobHandler[GenerationRequest, Delta | Completion]):
     def __init__(
         self, args: Namespace, builder: RequestBuilder, load: Callable[[], TextModel]
     ) -> None:
@@ -106,9 +106,9 @@ class _Generation(Task[GenerationRequest, Delta | Completion]):
             yield Streamed(event.text)
 
 
-def _answers(args: Namespace, jobs: Iterable[JobInput], task: _Generation) -> Iterator[Outcome]:
+def _answers(args: Namespace, jobs: Iterable[JobInput], handler: _Generation) -> Iterator[Outcome]:
     cut_off = 0
-    for outcome in run_jobs(jobs, task, show_progress=not args.stdout.isatty()):
+    for outcome in run_jobs(jobs, handler, show_progress=not args.stdout.isatty()):
         yield outcome
         if isinstance(outcome, Generated) and outcome.finish_reason == "length":
             cut_off += 1
