@@ -2,19 +2,16 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.memory import footprint
-from mlxk.engine.base import Engine
-from mlxk.engine.embedding.engine import EmbeddingEngine
-from mlxk.engine.embedding.request import BATCH_SIZE
-from mlxk.engine.load import loading, open_engine, require_runnable
-from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, fit, plan_load
+from mlxk.engine.load import load_engine, require_runnable
+from mlxk.engine.memory_plan import fit
 from mlxk.engine.options import EngineOptions
-from mlxk.engine.speech.engine import SpeechEngine
+from mlxk.engine.tasks import GENERATE
 from mlxk.server.pool_entry import PoolEntry
 
 
@@ -40,18 +37,19 @@ class ModelPool:
         identity = (model.path, *sorted(files))
         if identity not in self.residents:
             require_runnable(model)
-            if not self._make_room(model):
+            if (needed_bytes := self._make_room(model)) is None:
                 return None
             started = time.perf_counter()
-            plan = plan_load(model, LoadOptions(memory_limit=self._room()))
-            with loading(model):
-                engine = _engine(model, plan, self._policy.batch_size)
-            self.residents[identity] = PoolEntry(model.name, engine, plan.needed_bytes)
+            options = EngineOptions(memory_limit=self._room())
+            if traits.kind(model) in GENERATE.kinds:
+                options = replace(options, batch_size=self._policy.batch_size)
+            engine = load_engine(model, options)
+            self.residents[identity] = PoolEntry(model.name, engine, needed_bytes)
             seconds = round(time.perf_counter() - started, 3)
             self._policy.log("loaded", model=model.name, seconds=seconds)
         return self.residents[identity]
 
-    def _make_room(self, model: ModelFolder) -> bool:
+    def _make_room(self, model: ModelFolder) -> int | None:
         from mlxk.engine import device
 
         # Planned as if it were alone, so that nothing is unloaded for a model that cannot fit.
@@ -59,9 +57,9 @@ class ModelPool:
         plan = fit(model, footprint(model), everything, cpu=device.on_cpu(), force=False)
         while self.residents and self._room() < plan.needed_bytes:
             if not (idle := self._idle()):
-                return False
+                return None
             self.unload(min(idle, key=idle.__getitem__), "memory")
-        return True
+        return plan.needed_bytes
 
     def _taken(self) -> int:
         return sum(resident.needed_bytes for resident in self.residents.values())
@@ -86,12 +84,3 @@ class ModelPool:
         name = self.residents.pop(identity).name
         device.release()
         self._policy.log("unloaded", model=name, reason=reason)
-
-
-def _engine(model: ModelFolder, plan: MemoryPlan, batch_size: int) -> Engine:
-    kind = traits.kind(model)
-    if kind == "speech":
-        return SpeechEngine(model, plan)
-    if kind == "embedding":
-        return EmbeddingEngine(model, plan, BATCH_SIZE)
-    return open_engine(model, plan, EngineOptions(batch_size))
