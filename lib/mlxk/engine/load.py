@@ -16,6 +16,7 @@ from mlxk.engine.base import Engine
 from mlxk.engine.embedding.request import BATCH_SIZE
 from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, plan_load
 from mlxk.engine.options import EngineOptions
+from mlxk.engine.startup import warm_up
 
 
 def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
@@ -30,6 +31,8 @@ def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
     limits = LoadOptions(memory_limit=options.memory_limit, force=options.force)
     plan = plan_load(model, limits, ranks)
     with loading(model):
+        if traits.kind(model) != "speech":
+            warm_up(model)
         return _build(model, plan, options)
 
 
