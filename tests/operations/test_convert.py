@@ -198,7 +198,11 @@ def test_large_weights_are_cut_into_shards_that_the_index_names(tmp_path, model,
     from mlxk.engine.convert.recipe import Recipe
     from mlxk.operations.convert import convert
 
-    monkeypatch.setattr(shards, "SHARD_BYTES", 150_000)
+    class Gigabytes:  # mlx-lm takes whole gigabytes, and shifts them to get bytes
+        def __lshift__(self, _):
+            return 150_000
+
+    monkeypatch.setattr(shards.make_shards, "__defaults__", (Gigabytes(),))
     out = convert(ModelName(str(model)), Recipe(), str(tmp_path / "out")).path
     stored = {path.name: load_file(path) for path in out.glob("*.safetensors")}
     places = json.loads((out / INDEX).read_text())["weight_map"]

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from mlxk.cli.parser import Parser
 from mlxk.core.errors import Failure
-from mlxk.core.models.keep_list import Keep
+from mlxk.core.models.keep_list import KeepList
 from mlxk.output.wording import one_line
 
 
@@ -38,9 +38,9 @@ def add_keep(parser: Parser) -> None:
     )
 
 
-def read_keep(args: Namespace) -> Keep:
+def read_keep(args: Namespace) -> KeepList:
     if not args.keep:
-        return Keep()
+        return KeepList()
     from mlxk.cli.keep_file import kept_names
 
-    return Keep([name for path in args.keep for name in kept_names(path)])
+    return KeepList([name for path in args.keep for name in kept_names(path)])

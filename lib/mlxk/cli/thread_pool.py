@@ -4,19 +4,22 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Queue
 from threading import Thread
-from typing import Any
+from typing import TypeVar
 
-from mlxk.core.errors import as_failure
+from mlxk.core.errors import Failure, as_failure
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
-def overlapped(
-    inputs: Iterable[Any], outcomes: Callable[[Any], Iterable[Any]], width: int
-) -> Iterator[Any]:
+def map_in_order(
+    inputs: Iterable[Item], outcomes: Callable[[Item | Failure], Iterable[Outcome]], width: int
+) -> Iterator[Outcome]:
     """Outcomes keep the input's order, and none waits for more input to arrive."""
-    pending: Queue[Future[list[Any]] | None] = Queue(width)
+    pending: Queue[Future[list[Outcome]] | None] = Queue(width)
     pool = ThreadPoolExecutor(width)
 
-    def collected(item: Any) -> list[Any]:
+    def collected(item: Item | Failure) -> list[Outcome]:
         return list(outcomes(item))
 
     def feed() -> None:

@@ -28,20 +28,28 @@ ErrorType = Literal[
 class Failure(Exception):
     """An error a user can act on. The message gives the cause and the remedy."""
 
-    def __init__(self, type: ErrorType, message: str, **details: Any) -> None:
+    def __init__(self, type: ErrorType, message: str, **details: object) -> None:
         super().__init__(message)
         self.type = type
         self.message = message
-        self.details = {key: value for key, value in details.items() if value is not None}
+        self.details: dict[str, Any] = {k: v for k, v in details.items() if v is not None}
 
-    def about(self, **details: Any) -> "Failure":
+    def about(self, **details: object) -> "Failure":
         """The same failure, with those of `details` that it did not have yet."""
         located = Failure(self.type, self.message, **(details | self.details))
         located.__cause__ = self.__cause__ or self
         return located
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, object]:
         return {"type": self.type, "message": self.message, **self.details}
+
+
+class DamagedFile(ValueError):
+    """A file breaks its own format. The message completes a sentence that starts with its name."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def as_failure(error: Exception) -> Failure:

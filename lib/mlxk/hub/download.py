@@ -6,26 +6,26 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial, partialmethod
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Self
 
 from huggingface_hub import hf_hub_download
 
 from mlxk.core.cache import locks
-from mlxk.core.cache.repository import Repository
+from mlxk.core.cache.repository import Repository, cache_root
 from mlxk.core.cache.store import has_content, partial_downloads
 from mlxk.core.errors import Failure
 from mlxk.core.health.checksums import verify
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.hub.revision import Revision
-from mlxk.hub.session import asking_about, with_retries
+from mlxk.hub.session import hub_errors, with_retries
 
 _CONNECTIONS = 8
 
 
-class _Meter:
+class _ProgressAdapter:
     """As much of a tqdm bar as the library uses, over HTTP or Xet."""
 
-    def __init__(self, progress: Progress, total: int | None = None, **_: Any) -> None:
+    def __init__(self, progress: Progress, total: int | None = None, **_: object) -> None:
         self.total, self.update = total, progress.advance
 
     def __enter__(self) -> Self:
@@ -53,7 +53,7 @@ def into_folder(
         raise _wrong_bytes(revision, file)
 
     progress.expect(sum(revision.files[file].size for file in files))
-    _side_by_side(partial(fetch, file) for file in files)
+    _in_parallel(partial(fetch, file) for file in files)
     shutil.rmtree(folder / ".cache", ignore_errors=True)  # the library's notes for a next time
 
 
@@ -74,16 +74,16 @@ def into_cache(
     def fetch(etag: str, names: list[str]) -> int:
         locks.wait_until_free(locks.blob_lock(repository, etag), revision.name, timeout)
         started.add(etag)
-        for name in (spoiled := set(names) & set(damaged)):
+        for name in (corrupt := set(names) & set(damaged)):
             (repository.snapshot(revision.commit) / name).unlink(missing_ok=True)
         return sum(
-            _cache_file(repository, revision, name, progress, anew=bool(spoiled) and not twin)
+            _cache_file(repository, revision, name, progress, anew=bool(corrupt) and not twin)
             for twin, name in enumerate(names)
         )
 
     earlier = partial_downloads(repository)
     try:
-        return _side_by_side(partial(fetch, *job) for job in by_content.items())
+        return _in_parallel(partial(fetch, *job) for job in by_content.items())
     except BaseException:  # after a signal, the threads will not live to clear up
         for path, etag in partial_downloads(repository).items():
             if etag in started and path not in earlier:
@@ -100,7 +100,7 @@ def _cache_file(
     anew |= not cached and os.path.lexists(repository.path / "blobs" / published.etag)
     for force in (anew, True):
         fetched += published.size if force or not cached else 0
-        _download(revision, file, progress, force=force, cache_dir=repository.path.parent)
+        _download(revision, file, progress, force=force)
         if _is_right(path, revision, file):
             return fetched
         blob = repository.path / "blobs" / path.readlink().name if path.is_symlink() else path
@@ -110,19 +110,24 @@ def _cache_file(
 
 
 def _download(
-    revision: Revision, file: str, progress: Progress, *, force: bool, **where: Any
+    revision: Revision, file: str, progress: Progress, *, force: bool, local_dir: Path | None = None
 ) -> None:
-    meter = type("Meter", (_Meter,), {"__init__": partialmethod(_Meter.__init__, progress)})
+    meter = type(
+        "Meter",
+        (_ProgressAdapter,),
+        {"__init__": partialmethod(_ProgressAdapter.__init__, progress)},
+    )
     request = partial(
         hf_hub_download,
         revision.name,
         file,
         revision=revision.commit,
         force_download=force,
-        tqdm_class=cast(Any, meter),
-        **where,
+        tqdm_class=meter,
+        cache_dir=cache_root(),
+        local_dir=local_dir,
     )
-    with asking_about(revision.name, revision.commit):
+    with hub_errors(revision.name, revision.commit):
         with_retries(request, rate_limits=False)
 
 
@@ -136,7 +141,7 @@ def _wrong_bytes(revision: Revision, file: str) -> Failure:
     return Failure("network_error", message, name=revision.name, file=file)
 
 
-def _side_by_side(jobs: Iterable[Callable[[], int]]) -> int:
+def _in_parallel(jobs: Iterable[Callable[[], int]]) -> int:
     """After an error the running jobs finish, since a rerun keeps their files. A signal ends it."""
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:

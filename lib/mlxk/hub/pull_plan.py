@@ -3,7 +3,7 @@
 import stat
 from dataclasses import dataclass, replace
 
-from mlxk.core.cache.listing import Listing, Published
+from mlxk.core.cache.listing import Listing, RemoteFile
 from mlxk.core.cache.repository import Repository
 from mlxk.core.cache.store import has_content
 from mlxk.core.health.checksums import verify
@@ -15,7 +15,7 @@ from mlxk.core.progress import Progress
 from mlxk.hub.revision import Revision
 from mlxk.hub.selection import Selection, choose, essential
 
-_CURED_BY_FETCHING = (
+_FIXED_BY_DOWNLOAD = (
     *("broken_link", "truncated", "size_mismatch", "hash_mismatch", "empty_file"),
     *("lfs_pointer", "error_page", "bad_json", "bad_header"),
 )
@@ -49,7 +49,7 @@ class PullPlan:
     def download_bytes(self) -> int:
         """Content that is cached under another name or revision is not fetched again."""
         assert self.model.repository
-        absent: dict[str, Published] = {}
+        absent: dict[str, RemoteFile] = {}
         for name in self.fetch:
             file = self.revision.files[name]
             if name in self.damaged or not has_content(self.model.repository, file):
@@ -91,7 +91,7 @@ def plan_pull(
 
 def _damaged(model: ModelFolder, findings: Findings, revision: Revision) -> set[str]:
     """What fetching again would mend, which a file that was published broken is not."""
-    found = [*findings.problems, *(w for w in findings.warnings if w.code in _CURED_BY_FETCHING)]
+    found = [*findings.problems, *(w for w in findings.warnings if w.code in _FIXED_BY_DOWNLOAD)]
     names = {finding.file for finding in found if finding.file}
 
     def is_as_published(name: str) -> bool:

@@ -5,50 +5,50 @@ from json import JSONDecodeError
 
 from huggingface_hub import HfApi, RepoFile, get_hf_file_metadata, hf_hub_url
 
-from mlxk.core.cache.listing import Published
+from mlxk.core.cache.listing import RemoteFile
 from mlxk.core.cache.repository import COMMIT, is_inside
 from mlxk.core.errors import Failure
-from mlxk.hub.session import asking_about, with_retries
+from mlxk.hub.session import hub_errors, with_retries
 
 
 @dataclass(frozen=True)
 class Revision:
     name: str
     commit: str
-    files: dict[str, Published]
+    files: dict[str, RemoteFile]
 
 
 def fetch_revision(name: str, revision: str | None = None) -> Revision:
     """The commit that a branch, tag or commit means now, with all its files."""
     api, revision = HfApi(), revision or "main"
-    with asking_about(name, revision):
+    with hub_errors(name, revision):
         try:
             commit = with_retries(lambda: api.model_info(name, revision=revision)).sha or ""
             if not COMMIT.fullmatch(commit):
-                raise _nonsense(name, "names no commit")
+                raise _bad_response(name, "names no commit")
             tree = with_retries(
                 lambda: list(api.list_repo_tree(name, revision=commit, recursive=True))
             )
         except (KeyError, TypeError, UnicodeError, JSONDecodeError):
-            raise _nonsense(name, "is not what a hub answers") from None
-    files = {entry.path: _published(entry) for entry in tree if isinstance(entry, RepoFile)}
+            raise _bad_response(name, "is not what a hub answers") from None
+    files = {entry.path: _remote_file(entry) for entry in tree if isinstance(entry, RepoFile)}
     if not all(is_inside(path) and is_inside(file.etag) for path, file in files.items()):
-        raise _nonsense(name, "names a file outside the model")
+        raise _bad_response(name, "names a file outside the model")
     return Revision(name, commit, files)
 
 
 def require_access(revision: Revision, file: str) -> None:
     """A gated model shows its file list to everyone, so ask for one of its files."""
     url = hf_hub_url(revision.name, file, revision=revision.commit)
-    with asking_about(revision.name, revision.commit):
+    with hub_errors(revision.name, revision.commit):
         with_retries(lambda: get_hf_file_metadata(url))
 
 
-def _published(entry: RepoFile) -> Published:
+def _remote_file(entry: RepoFile) -> RemoteFile:
     sha256 = entry.lfs.sha256 if entry.lfs else None
-    return Published(entry.size, entry.blob_id, sha256, entry.xet_hash)
+    return RemoteFile(entry.size, entry.blob_id, sha256, entry.xet_hash)
 
 
-def _nonsense(name: str, what: str) -> Failure:
+def _bad_response(name: str, what: str) -> Failure:
     message = f"the answer about {name} {what}; check HF_ENDPOINT and any proxy"
     return Failure("network_error", message, name=name)

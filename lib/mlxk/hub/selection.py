@@ -43,16 +43,16 @@ def choose(
     for pattern in selection.include:
         if not any(_matches(file, [pattern]) for file in published):
             raise Failure("invalid_input", f"no file of {name} matches {pattern!r}", name=name)
-    offered = [file for file in published if not selection.excludes(file)]
-    asked = [file for file in offered if selection.asks_for(file)]
+    allowed = [file for file in published if not selection.excludes(file)]
+    asked = [file for file in allowed if selection.asks_for(file)]
     if not any(map(file_roles.is_weights, published)):
-        return offered  # a format that we do not know, in which any file may matter
-    candidates = list(filter(file_roles.is_weights, offered))
+        return allowed  # a format that we do not know, in which any file may matter
+    candidates = list(filter(file_roles.is_weights, allowed))
     if not candidates:
         raise Failure("invalid_input", f"--exclude leaves {name} without weights", name=name)
     weights = _whole_sets(candidates, had) or _best_weights(name, candidates, asked)
-    companions = [file for file in offered if _accompanies(file, weights)]
-    return sorted({*weights, *companions, *asked, *(file for file in offered if file in had)})
+    companions = [file for file in allowed if _accompanies(file, weights)]
+    return sorted({*weights, *companions, *asked, *(file for file in allowed if file in had)})
 
 
 def essential(name: str, files: Collection[str]) -> list[str]:

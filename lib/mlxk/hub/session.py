@@ -55,7 +55,7 @@ def with_retries(request: Callable[[], Answer], *, rate_limits: bool = True) -> 
 
 
 @contextmanager
-def asking_about(name: str, revision: str | None = None) -> Iterator[None]:
+def hub_errors(name: str, revision: str | None = None) -> Iterator[None]:
     """Turn what the library raises into a `Failure` about the model `name`."""
     try:
         yield

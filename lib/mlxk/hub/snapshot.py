@@ -28,7 +28,7 @@ def preflight(repository: Repository, plan: PullPlan, *, check_space: bool) -> N
         raise Failure("model_not_found", message, name=repository.name)
 
 
-def carry_out(repository: Repository, plan: PullPlan, timeout: float, progress: Progress) -> int:
+def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Progress) -> int:
     """Ends with a healthy revision, or raises. Returns the bytes fetched. Hold the model's lock."""
     revision, commit, fetched = plan.revision, plan.revision.commit, 0
     marker = repository.note(commit, "pulling")
@@ -42,7 +42,7 @@ def carry_out(repository: Repository, plan: PullPlan, timeout: float, progress: 
             fetched = into_cache(revision, plan.fetch, plan.damaged, timeout, progress)
         except Exception as error:
             with suppress(OSError, Failure):
-                _clear_up(repository, plan, error)
+                _clean_up(repository, plan, error)
             raise
     for name, status in plan.model.files.items():
         if (
@@ -60,7 +60,7 @@ def carry_out(repository: Repository, plan: PullPlan, timeout: float, progress: 
     return fetched
 
 
-def _clear_up(repository: Repository, plan: PullPlan, error: Exception) -> None:
+def _clean_up(repository: Repository, plan: PullPlan, error: Exception) -> None:
     """Finished files stay for the next attempt, unless access is refused and there will be none."""
     refused = isinstance(error, Failure) and error.type == "access_denied"
     known = plan.model.files or plan.model.refs

@@ -10,9 +10,9 @@ from huggingface_hub import CommitOperationAdd, HfApi, constants, errors, get_to
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.hub.revision import Revision, fetch_revision
-from mlxk.hub.session import asking_about, set_timeout, with_retries
+from mlxk.hub.session import hub_errors, set_timeout, with_retries
 
-_PATIENCE = 600  # the hub verifies large files before it answers a commit
+_COMMIT_TIMEOUT = 600  # the hub verifies large files before it answers a commit
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ def signed_in(name: str) -> Iterator[None]:
     if not (token.isascii() and token.isprintable()):  # the HTTP client's refusal would quote it
         message = "the token holds characters that no token has; copy it again"
         raise Failure("access_denied", message, name=name)
-    set_timeout(_PATIENCE)
+    set_timeout(_COMMIT_TIMEOUT)
     try:
-        with asking_about(name):
+        with hub_errors(name):
             yield
     except Exception as error:
         if token not in "".join(traceback.format_exception(error)):
@@ -44,7 +44,7 @@ def signed_in(name: str) -> Iterator[None]:
         raise Failure(failure.type, failure.message.replace(token, "***"), name=name) from None
 
 
-def look_at(name: str, branch: str) -> Destination | None:
+def find_destination(name: str, branch: str) -> Destination | None:
     """None if there is no such repository, or the token may not see it."""
     try:
         private = bool(with_retries(lambda: HfApi().model_info(name)).private)

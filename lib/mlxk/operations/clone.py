@@ -13,8 +13,8 @@ from mlxk.core.models.names import ModelName
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import blob_names
-from mlxk.core.workspace.manifest import Provenance
-from mlxk.operations.sources import Made, find_source, made, short_name
+from mlxk.core.workspace.manifest import Provenance, Step
+from mlxk.operations.sources import Transferred, find_source, short_name, transferred
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class CloneOptions:
         return Path(self.folder) if self.folder else workspace_home() / short_name(name)
 
 
-def clone(wanted: ModelName, options: CloneOptions, progress: Progress = UNWATCHED) -> Made:
+def clone(wanted: ModelName, options: CloneOptions, progress: Progress = UNWATCHED) -> Transferred:
     if options.revision:
         if wanted.revision:
             raise Failure("invalid_input", f"{wanted} names its revision already; drop --branch")
@@ -42,7 +42,7 @@ def clone(wanted: ModelName, options: CloneOptions, progress: Progress = UNWATCH
         raise Failure(failure.type, message, **failure.details) from failure
 
 
-def _clone(wanted: ModelName, options: CloneOptions, progress: Progress) -> Made:
+def _clone(wanted: ModelName, options: CloneOptions, progress: Progress) -> Transferred:
     try:
         source = find_source(wanted, short_name)
         if source.path == options.target(source.name) and (first := _cloned_from(source)):
@@ -58,34 +58,34 @@ def _clone(wanted: ModelName, options: CloneOptions, progress: Progress) -> Made
 
 def _cloned_from(workspace: ModelFolder) -> ModelName | None:
     found = manifest.read_manifest(workspace.path)
-    step = found.provenance.steps[-1] if found and found.provenance.steps else {}
-    if step.get("operation") != "clone":
+    step = found.provenance.steps[-1] if found and found.provenance.steps else None
+    if not step or step.get("operation") != "clone":
         return None
     source = ModelName.parse(str(step.get("source")))
     return ModelName(source.name, location="cache" if source.revision else None)
 
 
-def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Made:
+def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Transferred:
     target, label = options.target(source.name), builder.label(source)
     builder.check_outside(target, [source])
     if options.checked or not source.files:
         require_healthy(source)
     step = builder.step_from(source, "clone", progress)
-    if builder.is_made(target, step, progress):
-        return made(open_folder(target), "unchanged", label)
-    has_hashes = options.checked and source.repository
+    if builder.is_up_to_date(target, step, progress):
+        return transferred(open_folder(target), "unchanged", label)
+    names, has_hashes = builder.tracked_files(source), options.checked and source.repository
     builder.build(
         target,
         manifest.provenance(source).then(step),
-        lambda folder: copy_files(source, builder.tracked_files(source), folder, progress),
+        lambda folder: copy_files(source.path, names, folder, source.name, progress),
         progress,
         healthy=options.checked,
         verify=(lambda contents: blob_names(source, contents)) if has_hashes else None,
     )
-    return made(open_folder(target), "cloned", label)
+    return transferred(open_folder(target), "cloned", label)
 
 
-def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> Made:
+def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> Transferred:
     from mlxk.hub import download, selection, session
     from mlxk.hub.revision import fetch_revision
 
@@ -94,9 +94,9 @@ def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> M
     session.set_timeout()
     revision = fetch_revision(wanted.name, wanted.wanted)
     label = f"{revision.name}@{revision.commit}"
-    step = {"operation": "clone", "source": label}
-    if builder.is_made(target, step, progress):
-        return made(open_folder(target), "unchanged", label)
+    step = Step(operation="clone", source=label)
+    if builder.is_up_to_date(target, step, progress):
+        return transferred(open_folder(target), "unchanged", label)
     files = selection.choose(revision.name, revision.files, selection.Selection())
     size = sum(revision.files[file].size for file in files)
     require_space(target.resolve().parent, size, revision.name)
@@ -107,4 +107,4 @@ def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> M
         progress,
         healthy=options.checked,
     )
-    return made(open_folder(target), "cloned", label)
+    return transferred(open_folder(target), "cloned", label)

@@ -18,7 +18,7 @@ from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import blob_names, inventory, size_of
 from mlxk.engine.convert.recipe import Recipe
 from mlxk.engine.load import refused_code
-from mlxk.operations.sources import Made, find_source, made, short_name
+from mlxk.operations.sources import Transferred, find_source, short_name, transferred
 
 _SUPERSEDED = re.compile(
     r"config\.json|hf_quant_config\.json|quantize_config\.json|[^/]*\.index\.json"
@@ -33,7 +33,7 @@ def convert(
     *,
     trusted: bool = False,
     progress: Progress = UNWATCHED,
-) -> Made:
+) -> Transferred:
     """`recipe` must have been completed."""
 
     def result_name(name: str) -> str:
@@ -45,9 +45,10 @@ def convert(
     require_healthy(source)
     if not recipe.repair_index:
         _require_convertible(source, recipe, trusted)
-    step = builder.step_from(source, "convert", progress) | {"settings": recipe.settings()}
-    if builder.is_made(target, step, progress):
-        return made(open_folder(target), "unchanged", builder.label(source))
+    step = builder.step_from(source, "convert", progress)
+    step["settings"] = recipe.settings()
+    if builder.is_up_to_date(target, step, progress):
+        return transferred(open_folder(target), "unchanged", builder.label(source))
     provenance = manifest.provenance(source).then(step)
     if recipe.repair_index:
         fill = _plan_repair(source, progress)
@@ -56,7 +57,7 @@ def convert(
     if source.repository:  # damage would be beyond finding once the weights are rewritten
         blob_names(source, inventory(source, builder.tracked_files(source), progress))
     builder.build(target, provenance, fill, progress)
-    return made(open_folder(target), "converted", builder.label(source))
+    return transferred(open_folder(target), "converted", builder.label(source))
 
 
 def _require_convertible(source: ModelFolder, recipe: Recipe, trusted: bool) -> None:
@@ -80,7 +81,7 @@ def _plan_repair(source: ModelFolder, progress: Progress) -> Callable[[Path], No
     names = [name for name in builder.tracked_files(source) if name != INDEX]
 
     def fill(folder: Path) -> None:
-        copy_files(source, names, folder, progress)
+        copy_files(source.path, names, folder, source.name, progress)
         (folder / INDEX).write_text(index)
 
     return fill
@@ -96,7 +97,7 @@ def _plan_conversion(
     require_space(target.resolve().parent, conversion.size + size_of(source, names), source.name)
 
     def fill(folder: Path) -> None:
-        copy_files(source, names, folder, progress)
+        copy_files(source.path, names, folder, source.name, progress)
         conversion.write(folder, progress)
 
     return fill

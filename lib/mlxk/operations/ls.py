@@ -7,20 +7,20 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
-from mlxk.core.models.description import Model, describe_anyway, last_modified
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import Keep
+from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import all_models, revisions_of
 from mlxk.core.models.usage import last_used
 from mlxk.core.progress import notices
+from mlxk.operations.describe import Model, describe_anyway, last_modified
 
 Item = TypeVar("Item")
 
 _RUN = 64
-ORDERS: dict[str, Callable[[Model], Any]] = {
+ORDERS: dict[str, Callable[[Model], str | int]] = {
     "name": lambda model: model.name.casefold(),
     "size": lambda model: model.size_bytes,
     "modified": lambda model: model.last_modified or "",
@@ -34,7 +34,7 @@ class Query(NamedTuple):
     order: str | None = None
     unused: float | None = None
     budget: int | None = None
-    keep: Keep = Keep()
+    keep: KeepList = KeepList()
 
 
 def list_models(query: Query) -> Iterable[Model]:

@@ -9,7 +9,6 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy
-from mlxk.core.models.description import describe
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
@@ -18,11 +17,12 @@ from mlxk.core.pack.manifest import PackedFile, PackedModel, validate
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder
 from mlxk.core.workspace.inventory import blob_names, inventory, regular_files
-from mlxk.operations.sources import Made, short_name
+from mlxk.operations.describe import describe
+from mlxk.operations.sources import Transferred, short_name
 
 
 @dataclass(frozen=True, kw_only=True)
-class Packed(Made):
+class Packed(Transferred):
     file: Path
 
 
@@ -30,11 +30,11 @@ class Packer:
     """The manifest comes first, so every model is `add`ed before a byte is written."""
 
     def __init__(self, progress: Progress = UNWATCHED) -> None:
-        self._catalogue, self._progress = ModelResolver(), progress
+        self._resolver, self._progress = ModelResolver(), progress
         self._models: dict[str, tuple[PackedModel, ModelFolder]] = {}
 
     def add(self, wanted: ModelName) -> None:
-        source = self._catalogue.find(wanted)
+        source = self._resolver.find(wanted)
         if any(source.path == added.path for _, added in self._models.values()):
             return
         require_healthy(source)
@@ -46,17 +46,17 @@ class Packer:
 
     def send(self, write: Callable[[bytes], object]) -> None:
         """With no models there is no stream."""
-        if cargo := self._cargo():
-            self._progress.expect(writer.stream_size(cargo))
-            for chunk in writer.stream(cargo, self._progress):
+        if sources := self._sources():
+            self._progress.expect(writer.stream_size(sources))
+            for chunk in writer.stream(sources, self._progress):
                 write(chunk)
 
     def save(self, file: str) -> list[Packed]:
-        cargo, target = self._cargo(), Path(os.path.abspath(file))
-        if not cargo:
+        sources, target = self._sources(), Path(os.path.abspath(file))
+        if not sources:
             return []
-        builder.check_outside(target, list(cargo.values()))
-        place, size = target.resolve(), writer.stream_size(cargo)
+        builder.check_outside(target, list(sources.values()))
+        place, size = target.resolve(), writer.stream_size(sources)
         staging.sweep(place.parent)
         if exists := os.path.lexists(target):
             if not (target.is_file() and target.stat().st_size == size and self._equals(target)):
@@ -70,16 +70,16 @@ class Packer:
         action = "unchanged" if exists else "packed"
         return [
             Packed(**vars(describe(m)), action=action, source=builder.label(m), file=target)
-            for m in cargo.values()
+            for m in sources.values()
         ]
 
-    def _cargo(self) -> writer.Cargo:
+    def _sources(self) -> writer.PackSources:
         return dict(self._models[folder] for folder in sorted(self._models))
 
     def _equals(self, target: Path) -> bool:
         self._progress.expect(target.stat().st_size)
         with open(target, "rb") as file:
-            chunks = writer.stream(self._cargo(), self._progress)
+            chunks = writer.stream(self._sources(), self._progress)
             return all(file.read(len(chunk)) == chunk for chunk in chunks)
 
 

@@ -14,7 +14,7 @@ from mlxk.core.fs import staging
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import Keep
+from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import revisions_of, whole_model
 from mlxk.core.models.usage import last_used
 
@@ -34,7 +34,7 @@ class Pruned:
     dry_run: bool = False
 
 
-def prune(keep: Keep, *, dry_run: bool) -> Iterator[Pruned | Failure]:
+def prune(keep: KeepList, *, dry_run: bool) -> Iterator[Pruned | Failure]:
     """Trouble with one model is yielded, and the rest go on."""
     remover = Remover(dry_run=dry_run)
 
@@ -61,13 +61,15 @@ class Leftover:
     hash: str | None = None
 
 
-def clear_repository(repository: Repository, keep: Keep, remover: Remover) -> Iterator[Leftover]:
-    """A model that is being downloaded is left for the next run."""
+def clear_repository(
+    repository: Repository, keep: KeepList, remover: Remover
+) -> Iterator[Leftover]:
+    """Clear one model's leftovers. A model that is being downloaded is left alone."""
     if outward_links(repository):
         return
     for path, etag in partial_downloads(repository).items():
         if not locks.is_held(locks.blob_lock(repository, etag)):
-            yield Leftover("partial_download", path, remover.eraser.erase(path))
+            yield Leftover("partial_download", path, remover.deleter.delete(path))
     yield from clear_staging(repository.path, remover)
     if not (
         repository.removals() or _superseded(repository, keep) or _orphans(repository, remover)
@@ -81,12 +83,12 @@ def clear_repository(repository: Repository, keep: Keep, remover: Remover) -> It
             raise
 
 
-def _clear_idle(repository: Repository, keep: Keep, remover: Remover) -> Iterator[Leftover]:
+def _clear_idle(repository: Repository, keep: KeepList, remover: Remover) -> Iterator[Leftover]:
     for commit in repository.removals():
         discarded = repository.discarded(commit)
         if commit in repository.commits():  # it was pulled again since
-            yield Leftover("revision", discarded, remover.eraser.erase(discarded), commit)
-        elif remover.eraser.exists(discarded):
+            yield Leftover("revision", discarded, remover.deleter.delete(discarded), commit)
+        elif remover.deleter.exists(discarded):
             yield Leftover("revision", discarded, remover.revision(repository, commit), commit)
     for commit in _superseded(repository, keep):
         freed = remover.revision(repository, commit)
@@ -95,7 +97,7 @@ def _clear_idle(repository: Repository, keep: Keep, remover: Remover) -> Iterato
         yield Leftover("orphan_blob", path, remover.blob(path))
 
 
-def _superseded(repository: Repository, keep: Keep) -> list[str]:
+def _superseded(repository: Repository, keep: KeepList) -> list[str]:
     """Nothing is superseded by a revision that is damaged."""
     revisions = revisions_of(repository)
     current = next((revision for revision in revisions if "main" in revision.refs), None)
@@ -117,7 +119,7 @@ def _orphans(repository: Repository, remover: Remover) -> list[Path]:
         for blob in entries(repository.path / "blobs")
         if blob.name not in used and not blob.name.endswith(".incomplete") and not blob.is_dir()
     ]
-    orphans = list(filter(remover.eraser.exists, orphans))
+    orphans = list(filter(remover.deleter.exists, orphans))
     return [] if orphans and _has_lost_links(repository) else orphans
 
 
@@ -130,15 +132,15 @@ def _has_lost_links(repository: Repository) -> bool:
 
 def clear_staging(folder: Path, remover: Remover) -> Iterator[Leftover]:
     """What a killed mlxk-unpack left."""
-    for holder in staging.holders(folder):
+    for holder in staging.staging_folders(folder):
         if not locks.is_held(holder / "lock"):
-            yield Leftover("partial_download", holder, remover.eraser.erase(holder))
+            yield Leftover("partial_download", holder, remover.deleter.delete(holder))
 
 
 def clear_store(remover: Remover) -> Iterator[Leftover]:
     for payload in remover.store.payloads():
         users = remover.store.users(payload)
-        if users is None or any(map(remover.eraser.exists, users)):
+        if users is None or any(map(remover.deleter.exists, users)):
             continue
         if not locks.is_held(Path(f"{payload}.lock")) and (freed := remover.payload(payload)):
             yield Leftover("orphan_blob", payload, freed)

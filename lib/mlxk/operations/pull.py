@@ -9,7 +9,6 @@ from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import free_bytes
 from mlxk.core.health.integrity import check
-from mlxk.core.models.description import Model, describe, describe_anyway
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.lookup import ModelResolver, open_revision
 from mlxk.core.models.memory import available_bytes, stored_bytes
@@ -17,6 +16,7 @@ from mlxk.core.models.names import ModelName, is_path, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.hub.selection import Selection
 from mlxk.hub.target import Target
+from mlxk.operations.describe import Model, describe, describe_anyway
 
 Action = Literal["downloaded", "updated", "repaired", "unchanged", "skipped"]
 
@@ -116,9 +116,9 @@ def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before
         return _record(described, action, plan.download_bytes, options, plan.weight_bytes)
     if not repository.path.exists():
         prepare()  # a refusal must not leave even a lock file
-    with locks.changing(repository, timeout):
+    with locks.model_lock(repository, timeout):
         plan, action = prepare()
-        fetched = snapshot.carry_out(repository, plan, timeout, progress)
+        fetched = snapshot.execute(repository, plan, timeout, progress)
         return _finish(target, action, fetched, options)
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from mlxk.core.cache.listing import Published
+from mlxk.core.cache.listing import RemoteFile
 from mlxk.core.errors import Failure
-from mlxk.core.fs.hashing import git_blob_id
+from mlxk.core.fs.hashing import matches
 from mlxk.core.health.integrity import require_healthy
 from mlxk.core.models import file_roles, traits
 from mlxk.core.models.folder import ModelFolder
@@ -53,36 +53,33 @@ class Pushed:
 
 
 @dataclass(frozen=True)
-class _Offer:
+class _LocalFiles:
     model: ModelFolder
     contents: dict[str, Content]
     ignored: list[str]
 
-    def lacking_in(self, published: dict[str, Published]) -> list[str]:
+    def lacking_in(self, published: dict[str, RemoteFile]) -> list[str]:
         return [name for name in self.contents if not self._equals(name, published.get(name))]
 
-    def _equals(self, name: str, theirs: Published | None) -> bool:
+    def _equals(self, name: str, theirs: RemoteFile | None) -> bool:
         if theirs is None or theirs.size != self.contents[name].size:
             return False
-        if theirs.lfs_sha256:
-            return theirs.lfs_sha256 == self.contents[name].sha256
-        algorithm = "sha1" if len(theirs.blob_id) == 40 else "sha256"
-        return theirs.blob_id == git_blob_id(self.model.path / name, algorithm)
+        return matches(self.model.path / name, theirs.etag, sha256=self.contents[name].sha256)
 
 
 def push(wanted: ModelName, options: PushOptions, progress: Progress = UNWATCHED) -> Pushed:
-    offer = _offer(ModelResolver().find(wanted), progress)
+    local = _local_files(ModelResolver().find(wanted), progress)
     from mlxk.hub import upload
 
     with upload.signed_in(options.repository):
-        pushed = _send(offer, options)
+        pushed = _send(local, options)
     if strays := [name for name in pushed.remote_only if file_roles.is_weights(name)]:
-        cause = f"{pushed.name} has weights that {offer.model.name} lacks ({', '.join(strays)})"
+        cause = f"{pushed.name} has weights that {local.model.name} lacks ({', '.join(strays)})"
         notices.warning(f"{cause}; loaders may read them too, so delete them on the hub")
     return pushed
 
 
-def _offer(model: ModelFolder, progress: Progress) -> _Offer:
+def _local_files(model: ModelFolder, progress: Progress) -> _LocalFiles:
     require_healthy(model)
     names = [name for name in builder.tracked_files(model) if name != OURS]
     ignored = ignored_files(model, names)
@@ -93,22 +90,22 @@ def _offer(model: ModelFolder, progress: Progress) -> _Offer:
     contents = inventory(model, sorted({*names} - {*ignored}), progress)
     if model.repository:
         blob_names(model, contents)
-    return _Offer(model, contents, ignored)
+    return _LocalFiles(model, contents, ignored)
 
 
-def _send(offer: _Offer, options: PushOptions) -> Pushed:
+def _send(local: _LocalFiles, options: PushOptions) -> Pushed:
     from mlxk.hub import upload
 
     name, branch = options.repository, options.branch
-    there = upload.look_at(name, branch)
+    there = upload.find_destination(name, branch)
     created, private = there is None, there.private if there else options.private is not False
     _check_destination(options, missing=created, private=private)
     if created and not options.dry_run:
         upload.create_repository(name, private=private)
-        if (there := upload.look_at(name, branch)) is None:
+        if (there := upload.find_destination(name, branch)) is None:
             raise Failure("network_error", f"the hub made {name} and does not show it; run again")
-    plan = _plan(offer, options, there.head.files if there else {}, created, private)
-    files = {file: offer.model.path / file for file in (*plan.added, *plan.changed)}
+    plan = _plan(local, options, there.head.files if there else {}, created, private)
+    files = {file: local.model.path / file for file in (*plan.added, *plan.changed)}
     if there and there.has_branch and not files:
         commit = there.head.commit
         return replace(plan, action="unchanged", hash=commit, url=upload.address(name, commit))
@@ -118,7 +115,7 @@ def _send(offer: _Offer, options: PushOptions) -> Pushed:
         upload.create_branch(there.head, branch)
     head = upload.commit(there.head, branch, files, options.message) if files else there.head
     # The hub adds lines to .gitattributes by itself.
-    if lost := [file for file in offer.lacking_in(head.files) if file != ".gitattributes"]:
+    if lost := [file for file in local.lacking_in(head.files) if file != ".gitattributes"]:
         cause = f"commit {head.commit[:8]} of {name} does not hold {lost[0]} as it is here"
         message = f"{cause}; see whether a .gitignore on the hub names it, then run again"
         raise Failure("network_error", message, file=lost[0])
@@ -137,25 +134,25 @@ def _check_destination(options: PushOptions, *, missing: bool, private: bool) ->
 
 
 def _plan(
-    offer: _Offer,
+    local: _LocalFiles,
     options: PushOptions,
-    published: dict[str, Published],
+    published: dict[str, RemoteFile],
     created: bool,
     private: bool,
 ) -> Pushed:
-    lacking = offer.lacking_in(published)
+    lacking = local.lacking_in(published)
     return Pushed(
         name=options.repository,
         branch=options.branch,
         hash=None,
         url="",
         action="pushed",
-        source=builder.label(offer.model),
+        source=builder.label(local.model),
         added=[name for name in lacking if name not in published],
         changed=[name for name in lacking if name in published],
-        upload_bytes=sum(offer.contents[name].size for name in lacking),
-        ignored=offer.ignored,
-        remote_only=sorted(published.keys() - {*offer.contents, *offer.ignored}),
+        upload_bytes=sum(local.contents[name].size for name in lacking),
+        ignored=local.ignored,
+        remote_only=sorted(published.keys() - {*local.contents, *local.ignored}),
         created=created,
         private=private,
         dry_run=options.dry_run,

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mlxk.core.cache.removal import Eraser, Remover
+from mlxk.core.cache.removal import FileDeleter, Remover
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
 from mlxk.core.models import file_roles
-from mlxk.core.models.description import Model, describe_anyway
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import Keep
+from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
 from mlxk.core.workspace.manifest import MANIFESTS, has_manifest
+from mlxk.operations.describe import Model, describe_anyway
 
 Action = Literal["deleted", "skipped"]
 
@@ -30,9 +30,9 @@ class Removed(Model):
 class Removal:
     """One run, in which bytes that several models share go with the last of them."""
 
-    def __init__(self, keep: Keep, *, workspaces: bool, dry_run: bool) -> None:
+    def __init__(self, keep: KeepList, *, workspaces: bool, dry_run: bool) -> None:
         self._keep, self._workspaces, self._dry_run = keep, workspaces, dry_run
-        self._catalogue, self._remover = ModelResolver(), Remover(dry_run=dry_run)
+        self._resolver, self._remover = ModelResolver(), Remover(dry_run=dry_run)
 
     def remove(self, wanted: ModelName, ask: Callable[[Model], None] | None) -> Removed:
         """`ask` raises if the model is to stay."""
@@ -45,7 +45,7 @@ class Removal:
         if ask:
             ask(described)
         if model.repository is None:
-            freed = _erase_workspace(model.path, self._remover.eraser)
+            freed = _delete_workspace(model.path, self._remover.deleter)
         else:
             with self._remover.exclusive(model.repository):
                 if wanted.revision in model.refs and len(model.refs) > 1:
@@ -62,17 +62,17 @@ class Removal:
         return Removed(**vars(model), action=action, freed_bytes=freed, dry_run=self._dry_run)
 
     def _find(self, wanted: ModelName) -> ModelFolder:
-        place = self._catalogue.place(wanted, exact=True)
+        place = self._resolver.place(wanted, exact=True)
         if not isinstance(place, Repository):
-            model = self._catalogue.find(wanted, exact=True)
+            model = self._resolver.find(wanted, exact=True)
         elif wanted.whole:
             model = whole_model(place)
         else:
             model = open_revision(place, wanted.wanted, whole=False)
-        eraser = self._remover.eraser
-        if not eraser.exists(model.repository.path if model.repository else model.path):
+        deleter = self._remover.deleter
+        if not deleter.exists(model.repository.path if model.repository else model.path):
             raise Failure("model_not_found", f"{model.name} is already removed", name=model.name)
-        if model.scope == "revision" and eraser.would_be_gone(model.path):
+        if model.scope == "revision" and deleter.would_be_gone(model.path):
             raise Failure("hash_not_found", f"{wanted} is already removed", name=model.name)
         return model
 
@@ -85,7 +85,7 @@ class Removal:
             raise Failure("confirmation_required", message, name=model.name)
 
 
-def _erase_workspace(folder: Path, eraser: Eraser) -> int:
+def _delete_workspace(folder: Path, deleter: FileDeleter) -> int:
     """It stops passing for healthy with the first file, and is a workspace until the last."""
 
     def turn(path: Path) -> tuple[bool, ...]:
@@ -96,4 +96,4 @@ def _erase_workspace(folder: Path, eraser: Eraser) -> int:
         )
 
     contents = [] if folder.is_symlink() else sorted(folder.iterdir(), key=turn)
-    return sum(map(eraser.erase, [*contents, folder]))
+    return sum(map(deleter.delete, [*contents, folder]))

@@ -3,18 +3,17 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from mlxk.core import reports
-from mlxk.core.health.findings import DamagedFile
-from mlxk.core.health.integrity import glance
+from mlxk.core.errors import DamagedFile
+from mlxk.core.health.integrity import check_sizes
 from mlxk.core.models import file_roles, traits
-from mlxk.core.models.description import Model, describe, last_modified, size_bytes, timestamp
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver, revisions_of
 from mlxk.core.models.memory import Footprint, available_bytes, footprint
 from mlxk.core.models.names import ModelName
 from mlxk.engine.memory_plan import fit
+from mlxk.operations.describe import Model, describe, last_modified, size_bytes, timestamp
 
 _LICENSE = r"""^{}:(?:\s*[-\[])? *['"]?(\w[^'",\]#\r\n]*)"""
 
@@ -46,7 +45,7 @@ class Shown(Model):
     fits: bool | None
     revisions: list[Revision]
     files: list[File]
-    config: dict[str, Any]
+    config: dict[str, object]
     reports: list[reports.Report]
 
 
@@ -75,7 +74,7 @@ def _footprint(model: ModelFolder) -> Footprint | None:
     """With a shard missing, the rest would give too small a figure."""
     if not traits.weight_files(model):
         return None
-    if any(file_roles.is_weights(problem.file or "") for problem in glance(model).problems):
+    if any(file_roles.is_weights(problem.file or "") for problem in check_sizes(model).problems):
         return None
     try:
         return footprint(model)
@@ -95,7 +94,7 @@ def _license(model: ModelFolder) -> str | None:
     return None
 
 
-def _encodable(config: dict[str, Any]) -> dict[str, Any]:
+def _encodable(config: dict[str, object]) -> dict[str, object]:
     """Configs hold integers beyond 64 bits, which the record's encoder refuses."""
     text = json.dumps(config, ensure_ascii=False).encode(errors="replace")
     return dict(json.loads(text, parse_int=lambda n: int(n) if len(n) < 19 else float(n)))

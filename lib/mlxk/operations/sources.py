@@ -4,20 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlxk.core.errors import Failure
-from mlxk.core.models.description import Model, describe
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
+from mlxk.operations.describe import Model, describe
 
 
 @dataclass(frozen=True, kw_only=True)
-class Made(Model):
+class Transferred(Model):
     action: str
     source: str
 
 
-def made(model: ModelFolder, action: str, source: str) -> Made:
-    return Made(**vars(describe(model)), action=action, source=source)
+def transferred(model: ModelFolder, action: str, source: str) -> Transferred:
+    return Transferred(**vars(describe(model)), action=action, source=source)
 
 
 def short_name(model_name: str) -> str:

@@ -8,12 +8,12 @@ from mlxk.core.pack import into_cache, into_workspace
 from mlxk.core.pack.manifest import PackedModel
 from mlxk.core.pack.reader import BrokenPack, PackReader, has_more
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.operations.sources import Made, made
+from mlxk.operations.sources import Transferred, transferred
 
 
 def unpack(
     stream: BufferedReader, source: str, progress: Progress = UNWATCHED
-) -> Iterator[Made | Failure]:
+) -> Iterator[Transferred | Failure]:
     """One outcome for each model, of one pack or of several in a row."""
     more = bool(stream.peek(1))
     if not more and source != "-":
@@ -38,10 +38,10 @@ def unpack(
 
 def _unpack_model(
     reader: PackReader, model: PackedModel, source: str, progress: Progress
-) -> Made | Failure:
+) -> Transferred | Failure:
     install = into_cache.install if model.location == "cache" else into_workspace.install
     try:
-        return made(*install(reader, model, progress), source)
+        return transferred(*install(reader, model, progress), source)
     except BrokenPack:
         raise
     except (Failure, OSError) as error:

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
 
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
@@ -27,12 +26,12 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     if "" in (args.model, args.folder, args.branch):
         raise Failure("usage", "an argument is empty; see mlxk-clone --help")
     options = CloneOptions(args.folder, args.branch, args.offline, not args.no_health_check)
 
-    def handle(item: Item) -> list[Any]:
+    def handle(item: Item) -> list[object]:
         with Bar("clone") as bar:
             return [clone(item.model(), options, bar)]
 

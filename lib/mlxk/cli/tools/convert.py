@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
 
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.options import add_remote_code
@@ -42,7 +41,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     recipe = Recipe(
         bits=args.quantize,
         group_size=args.group_size,
@@ -55,7 +54,7 @@ def work(args: Namespace) -> Iterable[Any]:
     if args.output == "" or (args.output and len(args.models) > 1):
         raise Failure("usage", "-o takes the name of one folder, for one model")
 
-    def handle(item: Item) -> list[Any]:
+    def handle(item: Item) -> list[object]:
         trusted = args.trust_remote_code
         with Bar("convert") as bar:
             return [convert(item.model(), recipe, args.output, trusted=trusted, progress=bar)]

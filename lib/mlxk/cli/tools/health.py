@@ -3,7 +3,6 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
@@ -30,7 +29,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterator[Any]:
+def work(args: Namespace) -> Iterator[object]:
     if args.all and args.models:
         raise Failure("usage", "--all takes no model; drop one or the other")
     items = map(Item, all_names()) if args.all else model_items(args.models)
@@ -41,9 +40,9 @@ def work(args: Namespace) -> Iterator[Any]:
             return [check(item.model(), resolver, bar, deep=args.deep)]
 
         if args.deep:  # most models are one large file, which keeps only one core busy
-            from mlxk.cli.thread_pool import overlapped
+            from mlxk.cli.thread_pool import map_in_order
 
-            yield from overlapped(items, lambda i: each([i], handle), 2 * (os.cpu_count() or 1))
+            yield from map_in_order(items, lambda i: each([i], handle), 2 * (os.cpu_count() or 1))
         else:
             yield from each(items, handle)
 

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable
-from typing import Any
 
 from mlxk.cli.deletion_options import add_keep, read_keep
 from mlxk.cli.parser import Parser, duration, size
@@ -48,7 +47,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     keep = read_keep(args)
     return list_models(
         Query(args.pattern, args.revisions, args.sort, args.unused, args.over_budget, keep)

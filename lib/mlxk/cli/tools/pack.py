@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
@@ -27,7 +26,7 @@ def _to_stdout(args: Namespace) -> bool:
     return args.output in (None, "-")
 
 
-def work(args: Namespace) -> Iterator[Any]:
+def work(args: Namespace) -> Iterator[object]:
     if _to_stdout(args) and (args.json or args.text):
         raise Failure("usage", "stdout carries the pack; --json and --text need -o FILE")
     if _to_stdout(args) and args.stdout.isatty():
@@ -37,7 +36,7 @@ def work(args: Namespace) -> Iterator[Any]:
     with Bar("pack") as bar:
         packer = Packer(bar)
 
-        def add(item: Item) -> list[Any]:
+        def add(item: Item) -> list[object]:
             packer.add(item.model())
             return []
 

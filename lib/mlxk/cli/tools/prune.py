@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from mlxk.cli.deletion_options import add_consent, add_keep, must_ask, read_keep, require_consent
 from mlxk.cli.parser import Parser
@@ -35,7 +34,7 @@ def _summary(found: list[Pruned]) -> str:
     return f"{things} ({size(sum(one.freed_bytes for one in found))})"
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     keep = read_keep(args)
     if must_ask(args):
         trial = list(prune(keep, dry_run=True))

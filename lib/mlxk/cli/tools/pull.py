@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
 
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser, duration
@@ -38,7 +37,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     if args.timeout == 0:
         raise Failure("usage", "--timeout must be more than 0")
     selection = Selection(tuple(args.include), tuple(args.exclude), args.all_files)

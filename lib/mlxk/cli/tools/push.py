@@ -5,7 +5,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import redirect_stderr
-from typing import Any
 
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
@@ -37,7 +36,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     private = not args.public if args.public or args.private or args.create else None
     options = PushOptions(
         args.repository, args.branch, args.message, args.create, private, args.dry_run
@@ -46,7 +45,7 @@ def work(args: Namespace) -> Iterable[Any]:
     if (count := sum(isinstance(item, Item) for item in inputs)) > 1:
         raise Failure("invalid_input", f"{count} models were piped in; a repository takes one")
 
-    def handle(item: Item) -> list[Any]:
+    def handle(item: Item) -> list[object]:
         # huggingface_hub tells how far an upload is only by drawing bars of its own.
         terminal = sys.__stderr__ if os.isatty(2) else sys.stderr
         with Bar("hash") as bar, redirect_stderr(terminal):

@@ -2,16 +2,15 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
 
 from mlxk.cli.deletion_options import add_consent, add_keep, must_ask, read_keep, require_consent
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.core.errors import Failure
-from mlxk.core.models.description import Model
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
+from mlxk.operations.describe import Model
 from mlxk.operations.rm import Removal, Removed
 from mlxk.output.wording import short_hash, size
 
@@ -49,7 +48,7 @@ def _ask(model: Model) -> None:
     require_consent(f"{model.name}{revision} ({size(model.size_bytes)})")
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     keep, items = read_keep(args), list(model_items(args.models))
     faults = [outcome for outcome in each(items, _named) if not isinstance(outcome, ModelName)]
     if any(isinstance(fault, Failure) for fault in faults):

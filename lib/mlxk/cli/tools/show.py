@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
 
 from mlxk.cli.input.items import each, model_items
 from mlxk.cli.parser import Parser, size
@@ -23,7 +22,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[Any]:
+def work(args: Namespace) -> Iterable[object]:
     resolver = ModelResolver()
     items = model_items(args.models)
     return each(items, lambda item: [show(item.model(), resolver, args.memory_limit)])

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from mlxk.cli.input.lines import open_stdin
 from mlxk.cli.parser import Parser
@@ -22,7 +21,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterator[Any]:
+def work(args: Namespace) -> Iterator[object]:
     for file in args.files or ["-"]:
         try:
             with Bar("unpack") as bar:

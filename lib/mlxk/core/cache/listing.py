@@ -5,7 +5,7 @@ library refuses a snapshot that lacks any file in its own, and we leave out dupl
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
@@ -17,7 +17,7 @@ from mlxk.core.fs.folders import read_bytes
 _VERSION = 1
 
 
-class Published(NamedTuple):
+class RemoteFile(NamedTuple):
     """One file on the hub. `blob_id` is git's name for it, or for its LFS pointer."""
 
     size: int
@@ -34,20 +34,17 @@ class Published(NamedTuple):
 class Listing(NamedTuple):
     """`files` is the whole commit; `needed`, those that a pull took so that the model runs."""
 
-    files: dict[str, Published]
+    files: dict[str, RemoteFile]
     needed: tuple[str, ...] = ()
 
 
 def read_listing(repository: Repository, commit: str) -> Listing | None:
-    ours = _load(f"{repository.path}/{NOTES}/{commit}.json")
-    if isinstance(version := ours.get("format_version"), int) and version > _VERSION:
-        message = f"{repository.name} was pulled by a newer mlxk; upgrade this one"
-        raise Failure("unsupported_model", message, name=repository.name)
-    return _parse(ours) or _parse(_load(f"{repository.path}/trees/{commit}.json"))
+    ours, libraries = f"{NOTES}/{commit}.json", f"trees/{commit}.json"
+    return _read(repository, ours) or _read(repository, libraries)
 
 
 def write_listing(
-    repository: Repository, commit: str, files: dict[str, Published], needed: Iterable[str]
+    repository: Repository, commit: str, files: dict[str, RemoteFile], needed: Iterable[str]
 ) -> None:
     content = {
         "format_version": _VERSION,
@@ -57,22 +54,20 @@ def write_listing(
     replace_file(repository.note(commit, "json"), orjson.dumps(content))
 
 
-def _load(path: str) -> dict[str, Any]:
+def _read(repository: Repository, file: str) -> Listing | None:
     try:
-        content = orjson.loads(read_bytes(path))
+        content = orjson.loads(read_bytes(f"{repository.path}/{file}"))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError, ValueError):
-        return {}  # the library leaves its listings readable by their owner alone
-    return content if isinstance(content, dict) else {}
-
-
-def _parse(content: dict[str, Any]) -> Listing | None:
-    if content.get("format_version") != _VERSION:
-        return None
+        return None  # the library leaves its listings readable by their owner alone
     try:
+        if content["format_version"] > _VERSION and file.startswith(NOTES):
+            message = f"{repository.name} was pulled by a newer mlxk; upgrade this one"
+            raise Failure("unsupported_model", message, name=repository.name)
         files = {
-            name: Published(int(f["size"]), f["blob_id"], f.get("lfs_sha256"), f.get("xet_hash"))
+            name: RemoteFile(int(f["size"]), f["blob_id"], f.get("lfs_sha256"), f.get("xet_hash"))
             for name, f in content["files"].items()
         }
-        return Listing(files, tuple(content.get("needed", ()))) if files else None
+        usable = files and content["format_version"] == _VERSION
+        return Listing(files, tuple(content.get("needed", ()))) if usable else None
     except (KeyError, TypeError, ValueError, AttributeError):
         return None

@@ -23,7 +23,7 @@ def blob_lock(repository: Repository, etag: str) -> Path:
 
 
 @contextmanager
-def changing(repository: Repository, timeout: float = 0) -> Iterator[None]:
+def model_lock(repository: Repository, timeout: float = 0) -> Iterator[None]:
     """Keep our other tools from changing this model. Waits `timeout` seconds for them."""
     with holding(_folder(repository) / _OURS, repository.name, timeout):
         yield

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mlxk.core.cache import locks
 from mlxk.core.cache.repository import NOTES, Repository, cache_root, is_inside
-from mlxk.core.cache.store import Store
+from mlxk.core.cache.store import SharedBlobStore
 from mlxk.core.errors import Failure
 from mlxk.core.fs.folders import entries, walk
 
@@ -38,20 +38,20 @@ class Remover:
     """Each method returns the bytes freed. Call them inside `exclusive`."""
 
     def __init__(self, *, dry_run: bool = False) -> None:
-        self.eraser = Eraser(dry_run=dry_run)
-        self.store = Store(cache_root())
+        self.deleter = FileDeleter(dry_run=dry_run)
+        self.store = SharedBlobStore(cache_root())
 
     @contextmanager
     def exclusive(self, repository: Repository) -> Iterator[None]:
         """Raises model_in_use if the model is being downloaded. A dry run writes no lock file."""
-        with nullcontext() if self.eraser.dry_run else locks.changing(repository):
-            locks.require_idle(repository, ours_too=self.eraser.dry_run)
+        with nullcontext() if self.deleter.dry_run else locks.model_lock(repository):
+            locks.require_idle(repository, ours_too=self.deleter.dry_run)
             yield
 
     def model(self, repository: Repository) -> int:
         links = outward_links(repository)
         for link in links:
-            self.eraser.erase(link)
+            self.deleter.delete(link)
         if repository.path in links:
             return 0
         freed = 0
@@ -59,7 +59,7 @@ class Remover:
             freed += sum(self._set_aside(repository, commit) for commit in repository.commits())
         if repository.path / "blobs" not in links:
             freed += sum(self.blob(Path(blob.path)) for blob in entries(repository.path / "blobs"))
-        return freed + self.eraser.erase(repository.path)
+        return freed + self.deleter.delete(repository.path)
 
     def revision(self, repository: Repository, commit: str) -> int:
         """The last revision takes the model's folder with it."""
@@ -73,7 +73,7 @@ class Remover:
 
     def ref(self, repository: Repository, name: str) -> int:
         _require_no_outward_links(repository)
-        return self.eraser.erase(repository.path / "refs" / name)
+        return self.deleter.delete(repository.path / "refs" / name)
 
     def remains(self, repository: Repository, commit: str, kept: set[str]) -> int:
         """All that belongs to a revision which was set aside, but for the blobs `kept`."""
@@ -84,33 +84,33 @@ class Remover:
         own = [home / "refs" / ref for ref, target in repository.refs().items() if target == commit]
         own += [home / "trees" / f"{commit}.json", home / ".no_exist" / commit]
         own += [Path(note.path) for note in entries(home / NOTES) if note.name.startswith(commit)]
-        freed = sum(map(self.eraser.erase, own))
+        freed = sum(map(self.deleter.delete, own))
         for name in sorted(blobs_used(repository, snapshots) - kept):
             freed += self.blob(home / "blobs" / name)
-        return freed + sum(map(self.eraser.erase, snapshots))
+        return freed + sum(map(self.deleter.delete, snapshots))
 
     def snapshots(self, repository: Repository) -> list[Path]:
         """Whatever their names: people make snapshot folders by hand."""
         found = (Path(e.path) for e in entries(repository.path / "snapshots") if e.is_dir())
-        return list(filter(self.eraser.exists, found))
+        return list(filter(self.deleter.exists, found))
 
     def blob(self, path: Path) -> int:
         payload = self.store.payload_of(path)
-        return self.payload(payload, path) if payload else self.eraser.erase(path)
+        return self.payload(payload, path) if payload else self.deleter.delete(path)
 
     def payload(self, payload: Path, leaving: Path | None = None) -> int:
         """Delete the link `leaving`, and first the shared file if nothing else uses it."""
         lock, freed = Path(f"{payload}.lock"), 0
-        with nullcontext() if self.eraser.dry_run else locks.holding(lock, None, _STORE_WAIT):
+        with nullcontext() if self.deleter.dry_run else locks.holding(lock, None, _STORE_WAIT):
             users = self.store.users(payload)
-            if users is not None and not any(map(self.eraser.exists, users - {leaving})):
-                freed = self.eraser.erase(payload) + self.eraser.erase(Path(f"{payload}.refs"))
-            return freed + (self.eraser.erase(leaving) if leaving else 0)
+            if users is not None and not any(map(self.deleter.exists, users - {leaving})):
+                freed = self.deleter.delete(payload) + self.deleter.delete(Path(f"{payload}.refs"))
+            return freed + (self.deleter.delete(leaving) if leaving else 0)
 
     def _set_aside(self, repository: Repository, commit: str) -> int:
-        if self.eraser.dry_run or not os.path.lexists(repository.snapshot(commit)):
+        if self.deleter.dry_run or not os.path.lexists(repository.snapshot(commit)):
             return 0
-        freed = self.eraser.erase(repository.discarded(commit))
+        freed = self.deleter.delete(repository.discarded(commit))
         os.rename(repository.snapshot(commit), repository.discarded(commit))
         return freed
 
@@ -131,7 +131,7 @@ def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:
     return used
 
 
-class Eraser:
+class FileDeleter:
     """A dry run remembers what it would have deleted, so that it counts as a real one does."""
 
     def __init__(self, *, dry_run: bool) -> None:
@@ -145,7 +145,7 @@ class Eraser:
     def would_be_gone(self, path: Path) -> bool:
         return path in self._gone
 
-    def erase(self, path: Path) -> int:
+    def delete(self, path: Path) -> int:
         """A file, a link or a whole folder. Returns the bytes freed."""
         if path in self._gone:
             return 0
@@ -154,7 +154,7 @@ class Eraser:
         except (FileNotFoundError, NotADirectoryError):
             return 0
         folder = stat.S_ISDIR(status.st_mode)
-        freed = sum(self.erase(path / name) for name in os.listdir(path)) if folder else 0
+        freed = sum(self.delete(path / name) for name in os.listdir(path)) if folder else 0
         names_gone = 1
         if self.dry_run:
             self._gone.add(path)

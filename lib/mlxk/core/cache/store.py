@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from mlxk.core.cache.listing import Published
+from mlxk.core.cache.listing import RemoteFile
 from mlxk.core.cache.repository import Repository
 from mlxk.core.fs.folders import entries, read_bytes
 
@@ -26,7 +26,7 @@ def partial_downloads(repository: Repository) -> dict[Path, str]:
     return {Path(e.path): e.name.partition(".")[0] for e in found if e.name.endswith(".incomplete")}
 
 
-def has_content(repository: Repository, file: Published) -> bool:
+def has_content(repository: Repository, file: RemoteFile) -> bool:
     """Whether a blob of the right length is there to link to. It may yet have wrong bytes."""
     places = [repository.path / "blobs" / file.etag]
     if file.xet_hash and _PAYLOAD.fullmatch(file.xet_hash):
@@ -34,7 +34,7 @@ def has_content(repository: Repository, file: Published) -> bool:
     return any(place.is_file() and place.stat().st_size == file.size for place in places)
 
 
-class Store:
+class SharedBlobStore:
     """The shared store of the cache at `root`. Without its marker, that folder is not ours."""
 
     def __init__(self, root: Path) -> None:

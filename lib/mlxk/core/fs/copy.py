@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mlxk.core.fs.disk import require_space
-from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
 
 _FICLONE = 0x40049409  # linux/fs.h; fcntl has it from Python 3.12
@@ -15,16 +14,16 @@ _CHUNK = 4 << 20
 
 
 def copy_files(
-    model: ModelFolder, names: Iterable[str], target: Path, progress: Progress = UNWATCHED
+    source: Path, names: Iterable[str], target: Path, label: str, progress: Progress = UNWATCHED
 ) -> None:
     """Copy some of a model's files. Only those that need room are checked for it."""
-    source, unshared = model.path, []
+    unshared = []
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if not _share_blocks(source / name, target / name):
             unshared.append(name)
     size = sum(os.path.getsize(source / name) for name in unshared)
-    require_space(target, size, model.name)
+    require_space(target, size, label)
     progress.expect(size)
     for name in unshared:
         with open(source / name, "rb") as original, open(target / name, "wb") as copy:

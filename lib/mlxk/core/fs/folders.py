@@ -13,6 +13,25 @@ _NAME = attrgetter("name")
 _LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", ".AppleDouble", "@eaDir"})
 
 
+def data_home() -> Path:
+    """Return our folder for what the user makes and keeps, as the XDG specification places it."""
+    return _xdg_folder("XDG_DATA_HOME", "~/.local/share")
+
+
+def state_home() -> Path:
+    """Return our folder for state that may be lost without harm."""
+    return _xdg_folder("XDG_STATE_HOME", "~/.local/state")
+
+
+def _xdg_folder(variable: str, default: str) -> Path:
+    return Path(os.path.expanduser(os.environ.get(variable) or default), "mlxk")
+
+
+def stamp(status: os.stat_result) -> tuple[int, int]:
+    """Return a file's size and modification time, which change when a program writes to it."""
+    return status.st_size, status.st_mtime_ns
+
+
 def is_litter(name: str) -> bool:
     return name in _LITTER or name.startswith("._")
 

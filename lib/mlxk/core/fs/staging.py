@@ -34,14 +34,14 @@ def staging(parent: Path) -> Iterator[Path]:
 
 def sweep(parent: Path) -> None:
     """Delete what killed runs left in `parent`. A run that is alive holds its folder's lock."""
-    for holder in holders(parent):
+    for holder in staging_folders(parent):
         with contextlib.suppress(OSError):  # another user's
             if (lock := _claim(holder)) is not None:
                 shutil.rmtree(holder, ignore_errors=True)
                 os.close(lock)
 
 
-def holders(parent: Path) -> list[Path]:
+def staging_folders(parent: Path) -> list[Path]:
     """The staging folders in `parent`, of runs alive or killed."""
     found = (entry for entry in entries(parent) if entry.name.startswith(_PREFIX))
     return [Path(entry.path) for entry in found if entry.is_dir(follow_symlinks=False)]

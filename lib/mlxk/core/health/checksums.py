@@ -1,50 +1,40 @@
-"""Files against the hashes that the hub gave them, on all cores."""
+"""Checks a snapshot's files against the hashes that the hub gave them."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 
-from mlxk.core.cache.listing import Published
+from mlxk.core.cache.listing import RemoteFile
 from mlxk.core.cache.repository import COMMIT
-from mlxk.core.fs.hashing import git_blob_id, sha256_file
+from mlxk.core.fs import hashing
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
 
-_LARGEST_GIT_FILE = 10 * 2**20
-_HASHERS = ThreadPoolExecutor(os.cpu_count())
-"""One pool for the process, so that models checked side by side share the cores."""
-
 
 def verify_all(model: ModelFolder, names: list[str], progress: Progress) -> dict[str, bool | None]:
-    """`verify` for each of `names`, largest first so that the cores finish together."""
-    sizes = {name: status.st_size for name in names if (status := model.files[name])}
+    """Run `verify` on each of `names`, in parallel."""
     published = model.listing.files if model.listing else {}
-    progress.expect(sum(sizes.values()))
-    jobs = {
-        name: _HASHERS.submit(verify, f"{model.path}/{name}", published.get(name), progress)
-        for name in sorted(sizes, key=sizes.__getitem__, reverse=True)
-    }
-    return {name: jobs[name].result() for name in sizes}
+    return hashing.on_all_cores(
+        lambda name: verify(f"{model.path}/{name}", published.get(name), progress),
+        {name: status.st_size for name in names if (status := model.files[name])},
+        progress,
+    )
 
 
-def verify(path: str, published: Published | None, progress: Progress = UNWATCHED) -> bool | None:
-    """Whether a snapshot's file has the right bytes; None if no hash for it is known."""
-    if published and COMMIT.fullmatch(published.lfs_sha256 or ""):
-        return sha256_file(path, progress) == published.lfs_sha256
-    known = [published.blob_id] if published and not published.lfs_sha256 else []
-    if os.path.islink(path):
-        # The first hop only: beyond it may lie the shared store, whose names are no SHA-256.
-        folder, blob = os.path.split(os.readlink(path))
-        known += [blob] if os.path.basename(folder) == "blobs" else []
-    digests = [d for d in dict.fromkeys(known) if isinstance(d, str) and COMMIT.fullmatch(d)]
-    if not digests:
+def verify(path: str, published: RemoteFile | None, progress: Progress = UNWATCHED) -> bool | None:
+    """Tell whether a snapshot's file has the right bytes, or None if no hash for it is known."""
+    if not (digests := known_digests(path, published)):
         progress.advance(os.stat(path).st_size)
         return None
-    return any(_matches(path, d, UNWATCHED if i else progress) for i, d in enumerate(digests))
+    first, *others = digests
+    return hashing.matches(path, first, progress) or any(hashing.matches(path, d) for d in others)
 
 
-def _matches(path: str, digest: str, progress: Progress) -> bool:
-    if len(digest) == 40:
-        return git_blob_id(path, "sha1", progress) == digest
-    if sha256_file(path, progress) == digest:
-        return True
-    return os.stat(path).st_size <= _LARGEST_GIT_FILE and git_blob_id(path, "sha256") == digest
+def known_digests(path: str, published: RemoteFile | None) -> list[str]:
+    """List the digests that a snapshot's file may have: the hub's, and the name of its blob."""
+    if published and published.lfs_sha256 and COMMIT.fullmatch(published.lfs_sha256):
+        return [published.lfs_sha256]
+    known = [published.blob_id] if published and not published.lfs_sha256 else []
+    if os.path.islink(path):
+        # Only the first link counts. Beyond it may lie the shared store, named by Xet hashes.
+        folder, blob = os.path.split(os.readlink(path))
+        known += [blob] if os.path.basename(folder) == "blobs" else []
+    return [d for d in dict.fromkeys(known) if isinstance(d, str) and COMMIT.fullmatch(d)]

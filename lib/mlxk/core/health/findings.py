@@ -3,14 +3,6 @@
 from dataclasses import dataclass
 
 
-class DamagedFile(ValueError):
-    """The message completes a sentence that starts with the file's name."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-
-
 @dataclass(frozen=True)
 class Finding:
     code: str

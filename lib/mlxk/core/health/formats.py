@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import orjson
 
-from mlxk.core.health.findings import DamagedFile
+from mlxk.core.errors import DamagedFile
 from mlxk.core.models import file_roles
 
 _HEAD = 256

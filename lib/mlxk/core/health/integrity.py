@@ -4,11 +4,11 @@ import os
 import shlex
 import stat
 
-from mlxk.core.errors import Failure
+from mlxk.core.errors import DamagedFile, Failure
 from mlxk.core.fs.folders import entries
-from mlxk.core.health.findings import DamagedFile, Finding, Findings
+from mlxk.core.health.findings import Finding, Findings
 from mlxk.core.health.formats import check_content
-from mlxk.core.health.required_files import check_needs
+from mlxk.core.health.required_files import check_required_files
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
@@ -18,10 +18,6 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
     """A file that cannot be read raises OSError: that is no verdict."""
     findings = _inspect(model, thorough=True)
     if model.repository is None:
-        from mlxk.core.workspace.manifest import edits
-
-        for file, message in edits(model, deep=deep, progress=progress):
-            findings.warnings.append(Finding("modified", file, message))
         return findings
     if deep:
         _compare_hashes(model, findings, progress)
@@ -36,7 +32,7 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
     return findings
 
 
-def glance(model: ModelFolder) -> Findings:
+def check_sizes(model: ModelFolder) -> Findings:
     """What a listing can afford: it opens no file but weights whose length is unconfirmed."""
     return _inspect(model, thorough=False)
 
@@ -69,12 +65,12 @@ def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
     for name, status in model.files.items():
         right = status and name in listed and listed[name].size == status.st_size
         if right and status and stat.S_ISREG(status.st_mode):
-            continue  # all that a glance asks
+            continue  # all that a check_sizes asks
         try:
             _inspect_file(model, name, status, thorough=thorough)
         except DamagedFile as damage:
             findings.add(damage.code, name, str(damage), harmless=_is_spare(model, name))
-    check_needs(model, findings)
+    check_required_files(model, findings)
     return findings
 
 

@@ -12,7 +12,7 @@ _NEEDS_CONFIG = re.compile(r"(?:model|pytorch_model|weights)[^/]*\.(?:safetensor
 _OTHER_CONFIGS = ("model_index.json", "params.json", "config.yaml", "hyperparams.yaml")
 
 
-def check_needs(model: ModelFolder, findings: Findings) -> None:
+def check_required_files(model: ModelFolder, findings: Findings) -> None:
     if model.listing:
         for name in model.listing.needed:
             if name not in model.files:

@@ -11,7 +11,15 @@ from typing import Any, Literal
 
 from mlxk.core.cache.listing import Listing, read_listing
 from mlxk.core.cache.repository import Repository
-from mlxk.core.fs.folders import content_status, entries, read_bytes, require_reachable, walk
+from mlxk.core.fs.folders import (
+    content_status,
+    data_home,
+    entries,
+    read_bytes,
+    require_reachable,
+    stamp,
+    walk,
+)
 
 _NOT_THE_MODEL = (".git/", ".cache/", ".hf_cache/")
 _FRONT_MATTER = re.compile(r"\ufeff?---\s*\n(.*?)(?:\n---|\Z)", re.DOTALL)
@@ -67,6 +75,10 @@ class ModelFolder:
         found = _FRONT_MATTER.match(self.read("README.md", 8192).decode(errors="replace"))
         return found[1] if found else ""
 
+    def stamps(self) -> list[tuple[str, int, int]]:
+        """List each file's name, size and modification time, by which a change can be noticed."""
+        return sorted((name, *stamp(status)) for name, status in self.files.items() if status)
+
     def read(self, name: str, limit: int = -1) -> bytes:
         """A file's content; empty if it is missing or no regular file."""
         status = self.files.get(name)
@@ -85,8 +97,7 @@ class ModelFolder:
 
 
 def workspace_home() -> Path:
-    data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-    home = os.environ.get("MLXK_WORKSPACE_HOME") or os.path.join(data, "mlxk", "models")
+    home = os.environ.get("MLXK_WORKSPACE_HOME") or data_home() / "models"
     return Path(os.path.abspath(os.path.expanduser(home)))
 
 

@@ -7,7 +7,7 @@ from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.names import ModelName, is_path
 
 
-class Keep:
+class KeepList:
     def __init__(self, names: Iterable[ModelName] = ()) -> None:
         self._whole_names: dict[str, list[ModelName]] = {}
         self._short_names: list[ModelName] = []

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from mlxk.core.errors import Failure
 
@@ -41,7 +40,7 @@ class ModelName:
         return cls(name, revision or None)
 
     @classmethod
-    def of(cls, value: Any) -> "ModelName":
+    def of(cls, value: object) -> "ModelName":
         """From a string or a model record. A record's `path` is never trusted."""
         if isinstance(value, str):
             return cls.parse(value)

@@ -4,13 +4,19 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, TypedDict
 
 import orjson
 
-from mlxk.core.health.findings import DamagedFile
+from mlxk.core.errors import DamagedFile
 
 _LARGEST_HEADER = 100_000_000  # the format's own limit
+
+
+class HeaderEntry(TypedDict):
+    dtype: str
+    shape: list[int]
+    data_offsets: list[int]
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise _broken() from None
 
 
-def read_header(file: BinaryIO, length: int) -> dict[str, Any]:
+def read_header(file: BinaryIO, length: int) -> dict[str, HeaderEntry]:
     """Each tensor's entry, from a file of `length` bytes that is at its start."""
     header_size = int.from_bytes(file.read(8), "little")
     if length >= 8 and header_size > _LARGEST_HEADER:
@@ -41,7 +47,7 @@ def read_header(file: BinaryIO, length: int) -> dict[str, Any]:
     if 8 + header_size > length:
         raise DamagedFile("truncated", f"ends inside its header, after {length} bytes")
     try:
-        header: dict[str, Any] = orjson.loads(file.read(header_size))
+        header: dict[str, HeaderEntry] = orjson.loads(file.read(header_size))
         header.pop("__metadata__", None)
         ends = [entry["data_offsets"][1] for entry in header.values()]
         expected = 8 + header_size + max(ends, default=0)

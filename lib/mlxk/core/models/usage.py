@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from mlxk.core.fs.folders import state_home
 from mlxk.core.models.folder import ModelFolder
 
 
@@ -31,7 +32,7 @@ def last_used(model: ModelFolder) -> float | None:
 
 @cache
 def _private_folder() -> str:
-    return (os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) + "/mlxk/used"
+    return str(state_home() / "used")
 
 
 def _marks(model: ModelFolder, commits: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from mlxk.core.cache import locks
-from mlxk.core.cache.listing import Published, read_listing, write_listing
+from mlxk.core.cache.listing import RemoteFile, read_listing, write_listing
 from mlxk.core.cache.repository import Repository
 from mlxk.core.fs import staging
 from mlxk.core.fs.disk import require_space
@@ -23,7 +23,7 @@ _LOCK_WAIT = 60
 def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple[ModelFolder, str]:
     """Returns the model in its new place, and the action."""
     repository, commit = Repository.named(model.name), str(model.hash)
-    with locks.changing(repository, _LOCK_WAIT):
+    with locks.model_lock(repository, _LOCK_WAIT):
         for folder in (repository.path, repository.path.parent):
             staging.sweep(folder)
         snapshot, refs = repository.snapshot(commit), repository.refs()
@@ -84,7 +84,7 @@ def _register(repository: Repository, model: PackedModel) -> None:
     commit = str(model.hash)
     if read_listing(repository, commit) is None:
         files = {
-            f.path: Published(f.size, str(f.blob), f.sha256 if f.blob == f.sha256 else None)
+            f.path: RemoteFile(f.size, str(f.blob), f.sha256 if f.blob == f.sha256 else None)
             for f in model.files
         }
         write_listing(

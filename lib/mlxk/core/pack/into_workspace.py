@@ -9,7 +9,7 @@ from mlxk.core.pack.receiver import receive
 from mlxk.core.progress import Progress
 from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import Content, inventory
-from mlxk.core.workspace.manifest import Manifest, Provenance
+from mlxk.core.workspace.manifest import Manifest, Provenance, Step
 
 
 def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple[ModelFolder, str]:
@@ -30,7 +30,7 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
     with staging.staging(target.parent) as folder:
         receive(reader, model, {file: folder / file.path for file in model.files}, progress)
         if not manifest.has_manifest(folder):
-            made = Provenance(model.name, None, [{"operation": "unpack", "source": model.name}])
+            made = Provenance(model.name, None, [Step(operation="unpack", source=model.name)])
             manifest.write_manifest(folder, Manifest(made, tracked))
         builder.flush(folder, list(contents))
         staging.publish(folder, target)

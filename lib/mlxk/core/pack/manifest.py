@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import orjson
 
@@ -61,7 +60,12 @@ def decode(text: bytes) -> list[PackedModel]:
             message = f"the pack has format version {manifest['version']}; upgrade mlxk to read it"
             raise Failure("invalid_input", message)
         _require(manifest["version"] == _VERSION, "no known version")
-        models = [_model(model) for model in manifest["models"]]
+        models = []
+        for m in manifest["models"]:
+            files = (PackedFile(f["path"], f["size"], f["sha256"], f["blob"]) for f in m["files"])
+            _require(isinstance(m["refs"], list), "refs that are no list")
+            refs = tuple(m["refs"])
+            models.append(PackedModel(m["name"], m["location"], m["hash"], refs, tuple(files)))
         _require(models, "no models")
         for model in models:
             validate(model)
@@ -71,14 +75,6 @@ def decode(text: bytes) -> list[PackedModel]:
         message = f"the pack's manifest is refused ({cause}); make the pack again with mlxk-pack"
         raise Failure("invalid_input", message, file=MANIFEST) from error
     return models
-
-
-def _model(fields: dict[str, Any]) -> PackedModel:
-    files = (PackedFile(f["path"], f["size"], f["sha256"], f["blob"]) for f in fields["files"])
-    _require(isinstance(fields["refs"], list), "refs that are no list")
-    return PackedModel(
-        fields["name"], fields["location"], fields["hash"], tuple(fields["refs"]), tuple(files)
-    )
 
 
 def validate(model: PackedModel) -> None:
@@ -112,7 +108,7 @@ def _require_distinct_paths(paths: list[str]) -> None:
     _require(len(folded) == len(paths) and not folded & folders, "paths that collide")
 
 
-def _is_inside(path: Any) -> bool:
+def _is_inside(path: object) -> bool:
     return isinstance(path, str) and is_inside(path) and not _UNPRINTABLE.search(path)
 
 

@@ -29,7 +29,7 @@ class BrokenPack(Failure):
         super().__init__("invalid_input", f"{cause}; {remedy}")
 
 
-class _Forward:
+class _PipeFile:
     """What `tarfile` needs to read headers, over a pipe. No read is large, and none is short."""
 
     def __init__(self, source: BufferedReader) -> None:
@@ -61,7 +61,7 @@ class PackReader:
 
     def __init__(self, source: BufferedReader) -> None:
         start = source.peek(8)
-        self._stream = _Forward(source)
+        self._stream = _PipeFile(source)
         try:
             self._tar = tarfile.TarFile(fileobj=cast(IO[bytes], self._stream), encoding="utf-8")
             self._member = self._tar.next()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from mlxk.core.errors import Failure
-from mlxk.core.fs.hashing import git_blob_id
+from mlxk.core.fs.hashing import matches
 from mlxk.core.pack.manifest import PackedFile, PackedModel
 from mlxk.core.pack.reader import PackReader
 from mlxk.core.progress import Progress
@@ -18,7 +18,9 @@ def receive(
     """Write the files that have a place, and pass over the model's others."""
     for file in reader.files(model):
         if path := places.get(file):
-            if _write(reader.chunks(), path, progress) != file.sha256 or not _is_blob(file, path):
+            sha256 = _write(reader.chunks(), path, progress)
+            # Later downloads trust a blob's name, so it too must be a hash of the content.
+            if sha256 != file.sha256 or not matches(path, file.blob or sha256, sha256=sha256):
                 cause = f"{file.path} of {model.name} does not have the hash in the pack's manifest"
                 message = f"{cause}; copy or make the pack again"
                 raise Failure("invalid_input", message, file=file.path)
@@ -39,10 +41,3 @@ def _write(chunks: Iterable[bytes], path: Path, progress: Progress) -> str:
             hashing = hasher.submit(digest.update, chunk)
             progress.advance(file.write(chunk))
     return digest.hexdigest()
-
-
-def _is_blob(file: PackedFile, path: Path) -> bool:
-    """Later downloads trust a blob's name, so a pack may give it no other than its own hash."""
-    if file.blob is None or file.blob == file.sha256:
-        return True
-    return file.blob == git_blob_id(path, "sha1" if len(file.blob) == 40 else "sha256")

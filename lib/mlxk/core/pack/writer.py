@@ -6,20 +6,21 @@ import tarfile
 from collections.abc import Iterator
 
 from mlxk.core.errors import Failure
+from mlxk.core.fs.folders import stamp
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.pack import manifest
 from mlxk.core.pack.manifest import PackedFile, PackedModel
 from mlxk.core.progress import UNWATCHED, Progress
 
-Cargo = dict[PackedModel, ModelFolder]
+PackSources = dict[PackedModel, ModelFolder]
 
 _CHUNK = 1 << 20
 _END = bytes(2 * tarfile.BLOCKSIZE)
 
 
-def stream(cargo: Cargo, progress: Progress = UNWATCHED) -> Iterator[bytes]:
-    yield _opening(cargo)
-    for model, folder in cargo.items():
+def stream(sources: PackSources, progress: Progress = UNWATCHED) -> Iterator[bytes]:
+    yield _opening(sources)
+    for model, folder in sources.items():
         for file in model.files:
             yield _header(model.entry(file), file.size)
             for chunk in _content(folder, file):
@@ -29,17 +30,17 @@ def stream(cargo: Cargo, progress: Progress = UNWATCHED) -> Iterator[bytes]:
     yield _END
 
 
-def stream_size(cargo: Cargo) -> int:
+def stream_size(sources: PackSources) -> int:
     members = (
         len(_header(model.entry(file), file.size)) + file.size + len(_padding(file.size))
-        for model in cargo
+        for model in sources
         for file in model.files
     )
-    return len(_opening(cargo)) + sum(members) + len(_END)
+    return len(_opening(sources)) + sum(members) + len(_END)
 
 
-def _opening(cargo: Cargo) -> bytes:
-    encoded = manifest.encode(list(cargo))
+def _opening(sources: PackSources) -> bytes:
+    encoded = manifest.encode(list(sources))
     if len(encoded) > manifest.LARGEST_MANIFEST:
         raise Failure("invalid_input", "too many files for one pack; pack fewer models at a time")
     seal = {"comment": f"sha256:{hashlib.sha256(encoded).hexdigest()}"}
@@ -64,6 +65,6 @@ def _content(folder: ModelFolder, file: PackedFile) -> Iterator[bytes]:
             rest -= len(chunk)
             yield chunk
         now = os.fstat(source.fileno())
-    if rest or not listed or (now.st_size, now.st_mtime_ns) != (file.size, listed.st_mtime_ns):
+    if rest or not listed or stamp(now) != stamp(listed):
         message = f"{file.path} of {folder.name} changed while it was packed; pack it again"
         raise Failure("io_error", message, name=folder.name, file=file.path)

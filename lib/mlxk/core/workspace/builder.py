@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -16,7 +15,7 @@ from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import Progress
 from mlxk.core.workspace import manifest
 from mlxk.core.workspace.inventory import Content, inventory, regular_files
-from mlxk.core.workspace.manifest import Manifest, Provenance
+from mlxk.core.workspace.manifest import Manifest, Provenance, Step
 
 
 def tracked_files(model: ModelFolder) -> list[str]:
@@ -28,9 +27,9 @@ def label(model: ModelFolder) -> str:
     return f"{model.name}@{model.hash}" if model.hash else model.name
 
 
-def step_from(source: ModelFolder, operation: str, progress: Progress) -> dict[str, Any]:
+def step_from(source: ModelFolder, operation: str, progress: Progress) -> Step:
     """A manifest's step, which tells this input from any other. A folder has only its content."""
-    step = {"operation": operation, "source": label(source)}
+    step = Step(operation=operation, source=label(source))
     if not source.repository:
         contents = inventory(source, tracked_files(source), progress)
         step["source_sha256"] = hashlib.sha256(orjson.dumps(contents)).hexdigest()
@@ -49,7 +48,7 @@ def check_outside(target: Path, sources: list[ModelFolder]) -> None:
             raise Failure("target_exists" if real.exists() else "invalid_input", message)
 
 
-def is_made(target: Path, step: dict[str, Any], progress: Progress) -> bool:
+def is_up_to_date(target: Path, step: Step, progress: Progress) -> bool:
     """True if `target` is what `step` made, False if it is free. Anything else is a `Failure`."""
     staging.sweep(target.resolve().parent)
     if staging.is_free(target):

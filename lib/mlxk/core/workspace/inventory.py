@@ -1,6 +1,5 @@
 """The size and SHA-256 of a model's files. Listings import this, so hashing is imported late."""
 
-import os
 import shlex
 import stat
 from dataclasses import dataclass
@@ -8,7 +7,6 @@ from unicodedata import normalize
 
 from pathspec import GitIgnoreSpec
 
-from mlxk.core.cache.repository import COMMIT
 from mlxk.core.errors import Failure
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
@@ -46,21 +44,14 @@ def inventory(
     model: ModelFolder, names: list[str], progress: Progress = UNWATCHED
 ) -> dict[str, Content]:
     """Hashed on all cores, largest first so that they finish together."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    from mlxk.core.fs.hashing import sha256_file
+    from mlxk.core.fs import hashing
 
     sizes = {name: size_of(model, [name]) for name in names}
-    progress.expect(sum(sizes.values()))
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        jobs = {
-            name: pool.submit(sha256_file, model.path / name, progress)
-            for name in sorted(names, key=sizes.__getitem__, reverse=True)
-        }
-        return {name: Content(sizes[name], jobs[name].result()) for name in names}
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C does not wait for a large file
+    return hashing.on_all_cores(
+        lambda name: Content(sizes[name], hashing.sha256_file(model.path / name, progress)),
+        sizes,
+        progress,
+    )
 
 
 def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, str]:
@@ -69,18 +60,14 @@ def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, st
 
 
 def _blob_name(model: ModelFolder, name: str, sha256: str) -> str:
-    from mlxk.core.fs.hashing import git_blob_id
+    from mlxk.core.fs import hashing
+    from mlxk.core.health.checksums import known_digests
 
-    path = model.path / name
-    if published := model.listing and model.listing.files.get(name):
-        claimed = published.etag
-    else:
-        claimed = path.readlink().name if path.is_symlink() else ""
-    if claimed == sha256 or not COMMIT.fullmatch(claimed):
-        return sha256
-    if claimed == git_blob_id(path, "sha1" if len(claimed) == 40 else "sha256"):
-        return claimed
-    if file_roles.is_incidental(name):
+    path = f"{model.path}/{name}"
+    digests = known_digests(path, model.listing.files.get(name) if model.listing else None)
+    if matching := next((d for d in digests if hashing.matches(path, d, sha256=sha256)), None):
+        return matching
+    if not digests or file_roles.is_incidental(name):
         return sha256
     message = (
         f"{model.name} is damaged: {name} does not have the hash that the hub gave it; "

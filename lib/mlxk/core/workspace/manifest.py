@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict, cast
 
 import orjson
 
@@ -20,15 +20,24 @@ _FORMAT, _VERSION = "mlxk-workspace", 1
 _LARGEST_QUICK_HASH = 32 << 20
 
 
+class Step(TypedDict):
+    """One operation in a workspace's history, with what identifies its input."""
+
+    operation: str
+    source: str
+    source_sha256: NotRequired[str]
+    settings: NotRequired[dict[str, object]]
+
+
 @dataclass(frozen=True)
 class Provenance:
     """`source` and `commit` name the first model in the line; `steps` led from it to here."""
 
     source: str
     commit: str | None
-    steps: list[dict[str, Any]]
+    steps: list[Step]
 
-    def then(self, step: dict[str, Any]) -> "Provenance":
+    def then(self, step: Step) -> "Provenance":
         return Provenance(self.source, self.commit, [*self.steps, step])
 
 
@@ -52,7 +61,8 @@ def read_manifest(path: Path) -> Manifest | None:
         if found["format"] == _FORMAT and found["version"] > _VERSION:
             raise _unusable(f"has format version {found['version']}; upgrade mlxk to read it")
         files = {n: Content(int(f["size"]), str(f["sha256"])) for n, f in found["files"].items()}
-        made = Provenance(found["source"], found["commit"], list(map(dict, found["steps"])))
+        steps = [cast(Step, dict(step)) for step in found["steps"]]
+        made = Provenance(found["source"], found["commit"], steps)
         if (found["format"], found["version"]) == (_FORMAT, _VERSION):
             return Manifest(made, files)
     except (ValueError, TypeError, KeyError, AttributeError):

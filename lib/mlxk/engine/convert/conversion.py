@@ -5,9 +5,9 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
 import mlx.core as mx
+import mlx.nn as nn
 from mlx.utils import tree_flatten, tree_map_with_path
 
 from mlxk.core.errors import Failure
@@ -19,7 +19,7 @@ from mlxk.engine.convert.families import Config, family
 from mlxk.engine.convert.recipe import Recipe
 from mlxk.engine.convert.shards import write_weights
 
-_SENSES = {
+_MODALITIES = {
     "vision": re.compile(r"vision|visual|image_(?:embed|encoder)|img_|(?:^|\.)vit\."),
     "audio": re.compile(r"audio_(?:tower|model|encoder|embed)|speech_|sound_"),
 }
@@ -36,7 +36,7 @@ class Conversion:
             self._config = copy.deepcopy(self._family.config(source, self._model))
             self._apply(recipe)
         except _LOAD_ERRORS as error:
-            raise self._refusal(_gist(error)) from error
+            raise self._refusal(_summary(error)) from error
 
     @property
     def size(self) -> int:
@@ -49,18 +49,18 @@ class Conversion:
         try:
             self._family.load(folder, self._trusted)
         except _LOAD_ERRORS as error:
-            raise self._refusal(f"the result would not load ({_gist(error)})") from error
+            raise self._refusal(f"the result would not load ({_summary(error)})") from error
         device.release()
 
-    def _load_whole(self) -> Any:
+    def _load_whole(self) -> nn.Module:
         # Opening the files first also stops mlx-vlm from patching a header that MLX cannot read.
         files = traits.weight_files(self._source)
-        stored = [name for file in files for name in mx.load(str(self._source.path / file))]
+        stored = [str(name) for file in files for name in mx.load(str(self._source.path / file))]
         model = self._family.load(self._source.path, self._trusted)
         loaded = [name for name, _ in tree_flatten(model.parameters())]
-        for sense, pattern in _SENSES.items():
+        for modality, pattern in _MODALITIES.items():
             if any(map(pattern.search, stored)) and not any(map(pattern.search, loaded)):
-                raise self._refusal(f"its {sense} weights would be lost")
+                raise self._refusal(f"its {modality} weights would be lost")
         return model
 
     def _apply(self, recipe: Recipe) -> None:
@@ -108,10 +108,10 @@ class Conversion:
         return Failure("unsupported_model", f"{name} cannot be converted: {cause}", name=name)
 
 
-def _cast(model: Any, config: Config, name: str) -> None:
+def _cast(model: nn.Module, config: Config, name: str) -> None:
     castable = getattr(model, "cast_predicate", None) or (lambda path: True)
 
-    def cast(path: str, tensor: Any) -> Any:
+    def cast(path: str, tensor: mx.array) -> mx.array:
         wanted = mx.issubdtype(tensor.dtype, mx.floating) and castable(path)
         return tensor.astype(getattr(mx, name)) if wanted else tensor
 
@@ -131,5 +131,5 @@ def _sections(config: Config) -> list[Config]:
     return [config, *(part for part in parts if isinstance(part, dict))]
 
 
-def _gist(error: Exception) -> str:
+def _summary(error: Exception) -> str:
     return " ".join(str(error).split("\n")[:2])[:300].rstrip(",. ") or type(error).__name__

@@ -7,24 +7,26 @@ keeps them exact and never runs their code.
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
+
+import mlx.nn as nn
 
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.traits import Kind
 from mlxk.engine.convert.recipe import Recipe
 
-Config = dict[str, Any]
+Config = dict[str, object]
 
 
 @dataclass(frozen=True)
 class Family:
     """`load` is lazy and strict. `quantize` returns the config keys that describe what it did."""
 
-    load: Callable[[Path, bool], Any]
-    quantize: Callable[[Any, Recipe], Config]
-    dequantize: Callable[[Any], Any]
+    load: Callable[[Path, bool], nn.Module]
+    quantize: Callable[[nn.Module, Recipe], Config]
+    dequantize: Callable[[nn.Module], object]
     spares: Callable[[str], bool] = lambda layer: False
-    config: Callable[[ModelFolder, Any], Config] = lambda source, model: source.config
+    config: Callable[[ModelFolder, nn.Module], Config] = lambda source, model: source.config
     single_file: str | None = None
     dtype: str | None = None
 
@@ -37,10 +39,10 @@ def _text() -> Family:
     from mlx_lm.convert import mixed_quant_predicate_builder
     from mlx_lm.utils import dequantize_model, load_model, quantize_model
 
-    def load(path: Path, trusted: bool) -> Any:
-        return load_model(path, lazy=True, trust_remote_code=trusted)[0]
+    def load(path: Path, trusted: bool) -> nn.Module:
+        return cast(nn.Module, load_model(path, lazy=True, trust_remote_code=trusted)[0])
 
-    def quantize(model: Any, recipe: Recipe) -> Config:
+    def quantize(model: nn.Module, recipe: Recipe) -> Config:
         mix = recipe.mix and mixed_quant_predicate_builder(recipe.mix, model, recipe.group_size)
         settings = (recipe.group_size, recipe.bits, recipe.mode)
         return dict(quantize_model(model, {}, *settings, quant_predicate=mix)[1])
@@ -55,16 +57,16 @@ def _vision() -> Family:
     from mlx_vlm.quant_utils import dequantize_model, quantize_model
     from mlx_vlm.utils import load_model, skip_multimodal_module
 
-    def load(path: Path, trusted: bool) -> Any:
-        return load_model(path, lazy=True, trust_remote_code=trusted)
+    def load(path: Path, trusted: bool) -> nn.Module:
+        return cast(nn.Module, load_model(path, lazy=True, trust_remote_code=trusted))
 
-    def quantize(model: Any, recipe: Recipe) -> Config:
+    def quantize(model: nn.Module, recipe: Recipe) -> Config:
         choose = getattr(model, "quant_predicate", None) or (lambda path, layer: True)
         if recipe.mix:
             choose = mixed_quant_predicate_builder(recipe.mix, model)
 
         @wraps(choose)  # mlx-vlm reads the signature to see which keywords to pass
-        def language_only(path: str, layer: Any, **keywords: Any) -> Any:
+        def language_only(path: str, layer: nn.Module, **keywords: object) -> object:
             choice = not skip_multimodal_module(path) and choose(path, layer, **keywords)
             if recipe.mix and isinstance(choice, dict):  # its recipes know only groups of 64
                 return choice | {"group_size": recipe.group_size}
@@ -77,19 +79,17 @@ def _vision() -> Family:
 
 
 def _speech() -> Family:
-    import mlx.nn as nn
-
     from mlxk.engine.speech.checkpoint import load_whisper
 
-    def quantize(model: Any, recipe: Recipe) -> Config:
-        def fits(_path: str, layer: Any) -> bool:
+    def quantize(model: nn.Module, recipe: Recipe) -> Config:
+        def fits(_path: str, layer: nn.Module) -> bool:
             return hasattr(layer, "to_quantized") and not layer.weight.shape[-1] % recipe.group_size
 
         settings = {"group_size": recipe.group_size, "bits": recipe.bits, "mode": recipe.mode}
         nn.quantize(model, **settings, class_predicate=fits)
         return {"quantization": settings}
 
-    def dequantize(model: Any) -> Any:
+    def dequantize(model: nn.Module) -> object:
         from mlx_lm.utils import dequantize_model
 
         return dequantize_model(model)

@@ -1,7 +1,6 @@
 """What a conversion is to do, in full, and what its result is called."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from mlxk.core.errors import Failure
 
@@ -48,7 +47,7 @@ class Recipe:
             raise Failure("usage", f"--mode {mode} is always {fixed}; give it alone")
         return Recipe(bits, group_size, mode, self.mix, self.dtype)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """As a workspace's manifest records them."""
         fields = asdict(self)
         fields["recipe"] = fields.pop("mix")

@@ -2,46 +2,44 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 import mlx.core as mx
+import mlx.nn as nn
 from mlx.utils import tree_flatten, tree_map
+from mlx_lm.utils import make_shards
 
 from mlxk.core.errors import Failure
 from mlxk.core.health.shards import INDEX, build_index
 from mlxk.core.progress import Progress
 
-SHARD_BYTES = 5 << 30  # as mlx-lm cuts them
 
-
-def write_weights(model: Any, folder: Path, single_file: str | None, progress: Progress) -> None:
-    """Shards and their index, or else `single_file`. The model is emptied."""
-    weights = dict(tree_flatten(model.parameters()))
-    model.update(tree_map(lambda _: mx.array([]), model.parameters()))
-    progress.expect(sum(tensor.nbytes for tensor in weights.values()))
-    shards = {single_file: list(weights)} if single_file else _divide(weights)
-    for file, names in shards.items():
-        _write_shard({name: weights.pop(name) for name in names}, folder / file, progress)
+def write_weights(
+    model: nn.Module, folder: Path, single_file: str | None, progress: Progress
+) -> None:
+    """Write shards and their index, or else `single_file`. This empties the model."""
+    shards = _take_shards(model, single_file)
+    progress.expect(sum(tensor.nbytes for shard in shards.values() for tensor in shard.values()))
+    files = list(shards)
+    for file in files:
+        _write_shard(shards.pop(file), folder / file, progress)
     if not single_file:
-        (folder / INDEX).write_text(build_index(folder, list(shards)))
+        (folder / INDEX).write_text(build_index(folder, files))
 
 
-def _divide(weights: dict[str, Any]) -> dict[str, list[str]]:
-    groups: list[list[str]] = []
-    room = 0
-    for name, tensor in weights.items():
-        if not groups or tensor.nbytes > room:
-            groups.append([])
-            room = SHARD_BYTES
-        groups[-1].append(name)
-        room -= tensor.nbytes
-    if len(groups) == 1:
-        return {"model.safetensors": groups[0]}
-    count = len(groups)
-    return {f"model-{n:05}-of-{count:05}.safetensors": g for n, g in enumerate(groups, 1)}
+def _take_shards(model: nn.Module, single_file: str | None) -> dict[str, dict[str, mx.array]]:
+    """Move the weights out of the model, so that each shard's memory is freed once it is written.
+
+    mlx-lm's `save_model` does the same, but reports no progress and cannot be interrupted.
+    """
+    weights: dict[str, mx.array] = dict(tree_flatten(model.parameters()))
+    model.update(tree_map(lambda _: mx.array([]), model.parameters()))
+    shards = [weights] if single_file else make_shards(weights)
+    if len(shards) == 1:
+        return {single_file or "model.safetensors": shards[0]}
+    return {f"model-{n:05}-of-{len(shards):05}.safetensors": s for n, s in enumerate(shards, 1)}
 
 
-def _write_shard(tensors: dict[str, Any], path: Path, progress: Progress) -> None:
+def _write_shard(tensors: dict[str, mx.array], path: Path, progress: Progress) -> None:
     for tensor in tensors.values():  # one by one, so that Ctrl-C is heard and inputs are freed
         mx.eval(tensor)
         progress.advance(tensor.nbytes)
