@@ -301,7 +301,9 @@ def test_a_workspace_may_have_an_at_sign_in_its_name(mlxk):
 
 def test_the_real_models_are_healthy_and_runnable(real):
     checked = real("health", *real_models.ALL).ok
-    assert [(data["warnings"], data["reason"]) for data in checked] == [([], None)] * 6
+    assert [(data["warnings"], data["reason"]) for data in checked] == [([], None)] * len(
+        real_models.ALL
+    )
     assert real("health", "--deep", real_models.EMBEDDER).one["warnings"] == []
 
 

@@ -19,7 +19,7 @@ def must_ask(args: Namespace) -> bool:
 
 
 def require_consent(what: str) -> None:
-    """Only a person at a terminal can give it."""
+    """Ask before deleting. Without a terminal nobody can answer, so this refuses."""
     if not (os.isatty(0) and os.isatty(2)):
         message = f"not deleting {what} without --force; --dry-run shows what it would do"
         raise Failure("confirmation_required", message)

@@ -1,4 +1,4 @@
-"""Items handled side by side, on threads."""
+"""Handles items in parallel, on threads."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +15,7 @@ Outcome = TypeVar("Outcome")
 def map_in_order(
     inputs: Iterable[Item], outcomes: Callable[[Item | Failure], Iterable[Outcome]], width: int
 ) -> Iterator[Outcome]:
-    """Outcomes keep the input's order, and none waits for more input to arrive."""
+    """Yield outcomes in the input's order, each without waiting for more input to arrive."""
     pending: Queue[Future[list[Outcome]] | None] = Queue(width)
     pool = ThreadPoolExecutor(width)
 

@@ -1,4 +1,4 @@
-"""The one exception that crosses layers, and the types of mlxk-records(5)."""
+"""The exceptions that cross layers, and the error types of mlxk-records(5)."""
 
 import errno
 from typing import Any, Literal
@@ -35,7 +35,7 @@ class Failure(Exception):
         self.details: dict[str, Any] = {k: v for k, v in details.items() if v is not None}
 
     def about(self, **details: object) -> "Failure":
-        """The same failure, with those of `details` that it did not have yet."""
+        """Return the same failure, with those of `details` that it does not have yet."""
         located = Failure(self.type, self.message, **(details | self.details))
         located.__cause__ = self.__cause__ or self
         return located
@@ -53,7 +53,7 @@ class DamagedFile(ValueError):
 
 
 def as_failure(error: Exception) -> Failure:
-    """Give any exception its type."""
+    """Turn any exception into a `Failure` with the right type."""
     if isinstance(error, Failure):
         return error
     if isinstance(error, OSError):

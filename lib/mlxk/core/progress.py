@@ -1,11 +1,11 @@
-"""How work that takes long says so without printing."""
+"""Lets long work report progress and warnings without printing anything itself."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 
 class _Notices:
-    """Not a logger: importing `logging` would take a tenth of the time of mlxk-ls."""
+    """Passes warnings to a listener. Importing `logging` would add a tenth to mlxk-ls's time."""
 
     def __init__(self) -> None:
         self.listener: Callable[[str], None] | None = None

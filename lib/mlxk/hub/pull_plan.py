@@ -1,4 +1,4 @@
-"""What a pull has to do, worked out before it writes anything."""
+"""Works out what a pull has to do, before anything is written."""
 
 import stat
 from dataclasses import dataclass, replace
@@ -40,14 +40,14 @@ class PullPlan:
 
     @property
     def weight_bytes(self) -> int:
-        """Of the weights that would be loaded."""
+        """The size of the weights that an engine would load."""
         taken = {*self.fetch, *self.model.files} & self.revision.files.keys()
         weights = filter(file_roles.is_weights, essential(self.revision.name, taken))
         return sum(self.revision.files[file].size for file in weights)
 
     @property
     def download_bytes(self) -> int:
-        """Content that is cached under another name or revision is not fetched again."""
+        """The bytes to fetch, less what is cached under another name or revision."""
         assert self.model.repository
         absent: dict[str, RemoteFile] = {}
         for name in self.fetch:
@@ -60,7 +60,7 @@ class PullPlan:
 def plan_pull(
     revision: Revision, selection: Selection, *, deep: bool, as_before: bool, progress: Progress
 ) -> PullPlan:
-    """With `as_before`, the model keeps the weight formats that it has."""
+    """Plan the pull of a revision. With `as_before`, the model keeps its weight formats."""
     repository, commit = Repository.named(revision.name), revision.commit
     refs = tuple(ref for ref, named in repository.refs().items() if named == commit)
     cached = ModelFolder(revision.name, repository.snapshot(commit), repository, commit, refs)
@@ -90,7 +90,7 @@ def plan_pull(
 
 
 def _damaged(model: ModelFolder, findings: Findings, revision: Revision) -> set[str]:
-    """What fetching again would mend, which a file that was published broken is not."""
+    """Return the files that a download would mend, which excludes those published broken."""
     found = [*findings.problems, *(w for w in findings.warnings if w.code in _FIXED_BY_DOWNLOAD)]
     names = {finding.file for finding in found if finding.file}
 
@@ -104,7 +104,7 @@ def _damaged(model: ModelFolder, findings: Findings, revision: Revision) -> set[
 
 
 def _chosen_before(repository: Repository, cached: ModelFolder, *, as_before: bool) -> set[str]:
-    """The files of this revision or, if it is new, of the current one."""
+    """Return the files taken earlier for this revision or, if it is new, the current one."""
     if (
         not cached.files
         and not cached.listing

@@ -1,4 +1,4 @@
-"""What the hub holds. Unlike the library's downloads, nothing here falls back on the cache."""
+"""Asks the hub what a revision holds. Nothing here falls back on the cache, as the library does."""
 
 from dataclasses import dataclass
 from json import JSONDecodeError
@@ -19,7 +19,7 @@ class Revision:
 
 
 def fetch_revision(name: str, revision: str | None = None) -> Revision:
-    """The commit that a branch, tag or commit means now, with all its files."""
+    """Return the commit that a branch, tag or commit means now, with all its files."""
     api, revision = HfApi(), revision or "main"
     with hub_errors(name, revision):
         try:
@@ -38,7 +38,7 @@ def fetch_revision(name: str, revision: str | None = None) -> Revision:
 
 
 def require_access(revision: Revision, file: str) -> None:
-    """A gated model shows its file list to everyone, so ask for one of its files."""
+    """Check access by asking for one file, since a gated model shows its list to everyone."""
     url = hf_hub_url(revision.name, file, revision=revision.commit)
     with hub_errors(revision.name, revision.commit):
         with_retries(lambda: get_hf_file_metadata(url))

@@ -1,4 +1,4 @@
-"""Which of a repository's files to take. Publishers often ship the same weights many times."""
+"""Chooses which of a repository's files to take, since many ship their weights several times."""
 
 import posixpath
 import re
@@ -23,7 +23,7 @@ _LOADED = (".jinja", ".py", ".txt", ".model", ".tiktoken", ".spm", ".vocab", ".c
 
 @dataclass(frozen=True)
 class Selection:
-    """`include` adds to the usual files, or `everything` does; `exclude` wins over both."""
+    """The user's patterns. `include` and `everything` add files, and `exclude` wins over both."""
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Selection:
 def choose(
     name: str, published: Collection[str], selection: Selection, had: Collection[str] = ()
 ) -> list[str]:
-    """The files to take. Weights in `had` were chosen before, and are chosen again."""
+    """Return the files to take. Weights in `had` were chosen before, and are chosen again."""
     for pattern in selection.include:
         if not any(_matches(file, [pattern]) for file in published):
             raise Failure("invalid_input", f"no file of {name} matches {pattern!r}", name=name)
@@ -56,7 +56,7 @@ def choose(
 
 
 def essential(name: str, files: Collection[str]) -> list[str]:
-    """Those of `files` whose loss would change how the model runs."""
+    """Return those of `files` whose loss would change how the model runs."""
     weights = list(filter(file_roles.is_weights, files))
     if not any(file.endswith(".gguf") for file in weights):
         weights = _best_weights(name, weights, ())
@@ -79,13 +79,13 @@ def _set_of(file: str) -> str:
 
 
 def _whole_sets(weights: list[str], some: Iterable[str]) -> list[str]:
-    """All shards of the weights that `some` has any of."""
+    """Return every shard of each set of weights of which `some` has a shard."""
     sets = set(map(_set_of, some))
     return [file for file in weights if _set_of(file) in sets]
 
 
 def _format(file: str) -> int:
-    """Lower is better. GGUF comes last: beside other weights it is a conversion of them."""
+    """Rank a weight format, lowest best. GGUF is last, being a conversion of any other."""
     suffix = posixpath.splitext(file)[1]
     return (
         len(file_roles.WEIGHT_FORMATS)
@@ -127,7 +127,7 @@ def _only_edition(name: str, files: list[str]) -> list[str]:
 
 
 def _accompanies(file: str, weights: list[str]) -> bool:
-    """Whether this is a small file that a loader of `weights` may read, or their terms."""
+    """Tell whether this is a licence, or a small file that a loader of `weights` may read."""
     edition = _OTHER_EDITION.match(file)
     if edition and not any(taken.startswith(edition[0]) for taken in weights):
         return False

@@ -1,4 +1,4 @@
-"""Talking to the hub with bounded waits, and its errors as ours."""
+"""Bounds every wait for the hub, and turns the library's errors into ours."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -42,7 +42,7 @@ def _client(timeout: float) -> httpx2.Client:
 
 
 def with_retries(request: Callable[[], Answer], *, rate_limits: bool = True) -> Answer:
-    """Outlast a server's brief trouble, where the library makes only one attempt."""
+    """Retry a request after a server error, where the library makes only one attempt."""
     for pause in _PAUSES:
         try:
             return request()

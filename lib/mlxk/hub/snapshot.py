@@ -1,4 +1,4 @@
-"""Carrying out a pull. Refs move last, so a failure leaves the old revision current."""
+"""Carries out a pull. Refs move last, so a failure leaves the old revision current."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +17,7 @@ from mlxk.hub.revision import require_access
 
 
 def preflight(repository: Repository, plan: PullPlan, *, check_space: bool) -> None:
-    """Fail now, while there is nothing to clear up."""
+    """Check access and free space before anything is written."""
     if plan.fetch:
         files = plan.revision.files
         require_access(plan.revision, max(plan.fetch, key=lambda name: files[name].size))
@@ -29,7 +29,7 @@ def preflight(repository: Repository, plan: PullPlan, *, check_space: bool) -> N
 
 
 def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Progress) -> int:
-    """Ends with a healthy revision, or raises. Returns the bytes fetched. Hold the model's lock."""
+    """Fetch and check a revision while the model's lock is held. Returns the bytes fetched."""
     revision, commit, fetched = plan.revision, plan.revision.commit, 0
     marker = repository.note(commit, "pulling")
     if plan.fetch:

@@ -1,4 +1,4 @@
-"""Which revision a pull is about, and the refs that will name it."""
+"""Decides which revision a pull is about, and which refs will name it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,7 +37,10 @@ class Target:
         return self
 
     def at(self, commit: str) -> "Target":
-        """Once the commit is known. The start of a commit is no ref."""
+        """Pin the target to its commit.
+
+        A commit prefix that was asked for does not become a ref.
+        """
         asked = self.revision.lower()
         is_prefix = len(asked) >= _SHORTEST_PREFIX and commit.startswith(asked)
         refs = tuple(ref for ref in self.refs if not (is_prefix and ref == self.revision))
@@ -48,7 +51,7 @@ class Target:
         return any(cached.get(ref, self.revision) != self.revision for ref in self.refs)
 
     def refs_after(self) -> tuple[str, ...]:
-        """A model without a current revision gets this one, so that its plain name resolves."""
+        """List the commit's refs after the pull. It becomes `main` if no revision is yet."""
         cached = self.repository.refs()
         main = ["main"] * (cached.get("main") not in self.repository.commits())
         already = (ref for ref, commit in cached.items() if commit == self.revision)

@@ -1,4 +1,4 @@
-"""Writing to the hub: a repository, a branch, and files as one commit."""
+"""Creates repositories and branches on the hub, and uploads files as one commit."""
 
 import traceback
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Destination:
 
 @contextmanager
 def signed_in(name: str) -> Iterator[None]:
-    """Around all that is asked of the hub. No error that leaves here holds the token."""
+    """Require a token for the enclosed requests, and remove it from any error that they raise."""
     if not (token := get_token()):
         message = "there is no token for the hub; set HF_TOKEN, or log in with: hf auth login"
         raise Failure("access_denied", message, name=name)
@@ -45,7 +45,7 @@ def signed_in(name: str) -> Iterator[None]:
 
 
 def find_destination(name: str, branch: str) -> Destination | None:
-    """None if there is no such repository, or the token may not see it."""
+    """Look a branch up. Returns None if the repository is missing or hidden from us."""
     try:
         private = bool(with_retries(lambda: HfApi().model_info(name)).private)
     except errors.GatedRepoError:
@@ -81,7 +81,7 @@ def create_branch(start: Revision, branch: str) -> None:
 
 
 def commit(parent: Revision, branch: str, files: dict[str, Path], message: str) -> Revision:
-    """The new commit as the hub lists it. It is refused if `parent` is no longer the branch's."""
+    """Commit files, unless the branch has moved from `parent`. Returns the hub's new listing."""
     try:
         made = HfApi().create_commit(
             parent.name,
@@ -103,7 +103,7 @@ def commit(parent: Revision, branch: str, files: dict[str, Path], message: str) 
 
 
 def address(name: str, commit: str | None) -> str:
-    """The page of a commit, or else of the repository. An endpoint may hold a password."""
+    """Return the URL of a commit or a repository, without any password in the endpoint."""
     scheme, _, rest = constants.ENDPOINT.partition("://")
     page = f"{scheme}://{rest.rpartition('@')[2]}/{name}"
     return f"{page}/commit/{commit}" if commit else page

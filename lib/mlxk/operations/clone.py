@@ -1,4 +1,4 @@
-"""An editable copy of a model, as a workspace."""
+"""Makes an editable copy of a model, as a workspace."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

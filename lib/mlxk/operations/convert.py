@@ -1,4 +1,4 @@
-"""A model with other weights, or a new index, as a workspace."""
+"""Makes a workspace from a model, with converted weights or a new index."""
 
 import re
 from collections.abc import Callable
@@ -34,7 +34,7 @@ def convert(
     trusted: bool = False,
     progress: Progress = UNWATCHED,
 ) -> Transferred:
-    """`recipe` must have been completed."""
+    """Convert a model by a recipe whose defaults `Recipe.completed` has filled in."""
 
     def result_name(name: str) -> str:
         return f"{short_name(name)}-{recipe.suffix()}"
@@ -104,7 +104,7 @@ def _plan_conversion(
 
 
 def _is_carried(source: ModelFolder, name: str) -> bool:
-    """All but the old weights, in whatever format, and the files that describe them."""
+    """Tell whether a file is copied: all are, but the old weights and what describes them."""
     if name in traits.weight_files(source) or _SUPERSEDED.fullmatch(name):
         return False
     return name.endswith(".safetensors") or not file_roles.is_weights(name)

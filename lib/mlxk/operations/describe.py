@@ -1,4 +1,4 @@
-"""The model record of mlxk-records(5)."""
+"""Builds the model record of mlxk-records(5)."""
 
 import os
 import re
@@ -46,7 +46,7 @@ class Model:
 
 
 def describe(model: ModelFolder, findings: Findings | None = None) -> Model:
-    """`findings`, if a check has been made, saves looking for damage again."""
+    """Describe a model. Passing the `findings` of a check saves looking for damage again."""
     problems = (findings or check_sizes(model)).problems
     reason = f"it is damaged: {problems[0].message}" if problems else why_not_runnable(model)
     kind = traits.kind(model)
@@ -74,7 +74,7 @@ def describe(model: ModelFolder, findings: Findings | None = None) -> Model:
 
 
 def describe_anyway(model: ModelFolder) -> Model:
-    """For listing and removing, which must also work on a model that cannot be read."""
+    """Describe even a model that cannot be read, so that it can be listed and removed."""
     try:
         return describe(model)
     except Exception as error:

@@ -38,7 +38,7 @@ class Query(NamedTuple):
 
 
 def list_models(query: Query) -> Iterable[Model]:
-    """Unsorted, models are described and forgotten as they come, so memory stays small."""
+    """Describe the selected models. Unless they are sorted, they stream in constant memory."""
     models: Iterable[ModelFolder] = (
         model for model in all_models(revisions=query.revisions) if _is_selected(model, query)
     )
@@ -51,7 +51,7 @@ def list_models(query: Query) -> Iterable[Model]:
 
 
 def _in_runs(items: Iterable[Item]) -> Iterator[Item]:
-    """Many of one step in a row keep the processor's caches warm, and wake a reader less."""
+    """Work in batches, which keeps the processor's caches warm and wakes the reader less often."""
     rest = iter(items)
     while run := list(islice(rest, _RUN)):
         yield from run
@@ -90,7 +90,7 @@ def _last_wanted(model: ModelFolder) -> float:
 def _over_budget(
     candidates: Iterable[ModelFolder], budget: int, *, revisions: bool
 ) -> Iterator[ModelFolder]:
-    """Least recently used first. Shared bytes are freed only with their last user."""
+    """Yield the least recently used models until the rest fit. Shared bytes count once."""
     sizes: Sizes = {}
     users: Counter[tuple[int, int]] = Counter()
     for model in all_models(revisions=revisions):

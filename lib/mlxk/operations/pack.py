@@ -1,4 +1,4 @@
-"""Models as one tar stream, mlxk-pack(5)."""
+"""Writes models as one tar stream, in the format of mlxk-pack(5)."""
 
 import os
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Packed(Transferred):
 
 
 class Packer:
-    """The manifest comes first, so every model is `add`ed before a byte is written."""
+    """Collects models and then writes them. All are added first, since the manifest leads."""
 
     def __init__(self, progress: Progress = UNWATCHED) -> None:
         self._resolver, self._progress = ModelResolver(), progress
@@ -45,7 +45,7 @@ class Packer:
         self._models[model.folder] = model, source
 
     def send(self, write: Callable[[bytes], object]) -> None:
-        """With no models there is no stream."""
+        """Pass the pack to `write` in chunks. With no models, nothing is written."""
         if sources := self._sources():
             self._progress.expect(writer.stream_size(sources))
             for chunk in writer.stream(sources, self._progress):

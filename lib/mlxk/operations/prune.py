@@ -35,7 +35,7 @@ class Pruned:
 
 
 def prune(keep: KeepList, *, dry_run: bool) -> Iterator[Pruned | Failure]:
-    """Trouble with one model is yielded, and the rest go on."""
+    """Clear the whole cache. An error with one model is yielded, and the rest go on."""
     remover = Remover(dry_run=dry_run)
 
     def report(name: str | None, cleared: Iterable[Leftover]) -> Iterator[Pruned | Failure]:
@@ -98,7 +98,7 @@ def _clear_idle(repository: Repository, keep: KeepList, remover: Remover) -> Ite
 
 
 def _superseded(repository: Repository, keep: KeepList) -> list[str]:
-    """Nothing is superseded by a revision that is damaged."""
+    """List the revisions older than the current one, provided that it is healthy."""
     revisions = revisions_of(repository)
     current = next((revision for revision in revisions if "main" in revision.refs), None)
     spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
@@ -124,7 +124,7 @@ def _orphans(repository: Repository, remover: Remover) -> list[Path]:
 
 
 def _has_lost_links(repository: Repository) -> bool:
-    """Then a blob without a link may be what mends the model, with no download."""
+    """Tell whether files are missing, which an unlinked blob might restore with no download."""
     model = whole_model(repository)
     codes = [problem.code for problem in check(model).problems] if model.hash else []
     return any(code.startswith(("missing_", "no_snapshot")) for code in codes)

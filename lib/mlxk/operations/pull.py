@@ -65,7 +65,7 @@ def pull(
 
 
 def _place(wanted: ModelName, resolver: ModelResolver) -> Repository | ModelFolder:
-    """A name that is merely part of a cached one is another model."""
+    """Find where a name belongs. Unlike elsewhere, part of a cached name does not match it."""
     name = wanted.name
     if wanted.location == "workspace":  # it need not exist on this machine
         return open_folder(workspace_home() / name)
@@ -78,7 +78,7 @@ def _place(wanted: ModelName, resolver: ModelResolver) -> Repository | ModelFold
 
 
 def _has_commit(target: Target, options: PullOptions) -> bool:
-    """A commit never changes, so a sound copy of it needs no word from the hub."""
+    """Tell whether the commit is cached and healthy, in which case the hub is not asked."""
     repository, commit = target.repository, target.revision
     if options.repair or options.selection != Selection():
         return False
@@ -130,7 +130,7 @@ def _finish(target: Target, action: Action, fetched: int, options: PullOptions) 
 
 
 def _as_named(model: ModelFolder, target: Target) -> ModelFolder:
-    """Only the current revision stands for the whole model."""
+    """Give a revision its refs. Only the current revision stands for the whole model."""
     refs = target.refs_after()
     return replace(model, refs=refs, scope="model" if "main" in refs else "revision")
 

@@ -1,4 +1,4 @@
-"""A model's files onto the hub, as one commit that is then compared with them."""
+"""Uploads a model's files to the hub as one commit, and then compares that commit with them."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace import builder
-from mlxk.core.workspace.inventory import OURS, Content, blob_names, ignored_files, inventory
+from mlxk.core.workspace.inventory import HFIGNORE, Content, blob_names, ignored_files, inventory
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,11 @@ def push(wanted: ModelName, options: PushOptions, progress: Progress = UNWATCHED
 
 def _local_files(model: ModelFolder, progress: Progress) -> _LocalFiles:
     require_healthy(model)
-    names = [name for name in builder.tracked_files(model) if name != OURS]
+    names = [name for name in builder.tracked_files(model) if name != HFIGNORE]
     ignored = ignored_files(model, names)
     needed = {"config.json", *traits.weight_files(model)}
     if lost := sorted(needed & {*ignored}) or (ignored if ignored == names else []):
-        message = f"{model.name} is no model without {lost[0]}; see its {OURS} and .gitignore"
+        message = f"{model.name} is no model without {lost[0]}; see its {HFIGNORE} and .gitignore"
         raise Failure("invalid_input", message, name=model.name, file=lost[0])
     contents = inventory(model, sorted({*names} - {*ignored}), progress)
     if model.repository:

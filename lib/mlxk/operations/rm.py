@@ -28,14 +28,14 @@ class Removed(Model):
 
 
 class Removal:
-    """One run, in which bytes that several models share go with the last of them."""
+    """One run of mlxk-rm. Bytes that several models share are freed with the last of them."""
 
     def __init__(self, keep: KeepList, *, workspaces: bool, dry_run: bool) -> None:
         self._keep, self._workspaces, self._dry_run = keep, workspaces, dry_run
         self._resolver, self._remover = ModelResolver(), Remover(dry_run=dry_run)
 
     def remove(self, wanted: ModelName, ask: Callable[[Model], None] | None) -> Removed:
-        """`ask` raises if the model is to stay."""
+        """Remove one model. `ask` is called first, and raises if the model is to stay."""
         model = self._find(wanted)
         described = describe_anyway(model)
         if self._keep.protects(model):

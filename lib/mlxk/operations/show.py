@@ -1,4 +1,4 @@
-"""All that is known about one model, without loading it."""
+"""Reports all that is known about one model, without loading it."""
 
 import json
 import re
@@ -71,7 +71,7 @@ def show(wanted: ModelName, resolver: ModelResolver, memory_limit: int | None) -
 
 
 def _footprint(model: ModelFolder) -> Footprint | None:
-    """With a shard missing, the rest would give too small a figure."""
+    """Estimate memory, unless a shard is missing and the figure would be too small."""
     if not traits.weight_files(model):
         return None
     if any(file_roles.is_weights(problem.file or "") for problem in check_sizes(model).problems):
@@ -87,7 +87,7 @@ def _revision(model: ModelFolder) -> Revision:
 
 
 def _license(model: ModelFolder) -> str | None:
-    """The card says `license: other` and gives a `license_name` for all but the usual ones."""
+    """Read the licence from the card, where `license_name` spells out a `license: other`."""
     for key in ("license_name", "license"):
         if found := re.search(_LICENSE.format(key), model.card, re.MULTILINE):
             return found[1].strip()
@@ -95,6 +95,6 @@ def _license(model: ModelFolder) -> str | None:
 
 
 def _encodable(config: dict[str, object]) -> dict[str, object]:
-    """Configs hold integers beyond 64 bits, which the record's encoder refuses."""
+    """Turn integers beyond 64 bits into floats, because the record's encoder refuses them."""
     text = json.dumps(config, ensure_ascii=False).encode(errors="replace")
     return dict(json.loads(text, parse_int=lambda n: int(n) if len(n) < 19 else float(n)))

@@ -1,4 +1,4 @@
-"""What the verbs that make or move a model share: finding the source, and the record."""
+"""Finds the source of a clone or conversion, and builds the record of a copied or moved model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def transferred(model: ModelFolder, action: str, source: str) -> Transferred:
 
 
 def short_name(model_name: str) -> str:
-    """A name for the workspace home, where there are no organisations and nothing is hidden."""
+    """Name a model for the workspace home, without its organisation or a leading dot."""
     return model_name.rpartition("/")[2].lstrip(".")
 
 

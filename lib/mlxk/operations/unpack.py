@@ -1,4 +1,4 @@
-"""The models of a pack into the cache and the workspace home."""
+"""Installs the models of a pack in the cache and the workspace home."""
 
 from collections.abc import Iterator
 from io import BufferedReader
@@ -14,7 +14,7 @@ from mlxk.operations.sources import Transferred, transferred
 def unpack(
     stream: BufferedReader, source: str, progress: Progress = UNWATCHED
 ) -> Iterator[Transferred | Failure]:
-    """One outcome for each model, of one pack or of several in a row."""
+    """Yield one outcome for each model, of one pack or of several in a row."""
     more = bool(stream.peek(1))
     if not more and source != "-":
         raise Failure("invalid_input", f"{source} is empty; pack or copy it again")

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.operations.clone import CloneOptions, clone
+from mlxk.operations.sources import Transferred
 from mlxk.output.progress import Bar
 
 
@@ -26,12 +28,12 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     if "" in (args.model, args.folder, args.branch):
         raise Failure("usage", "an argument is empty; see mlxk-clone --help")
     options = CloneOptions(args.folder, args.branch, args.offline, not args.no_health_check)
 
-    def handle(item: Item) -> list[object]:
+    def handle(item: Item) -> list[Transferred]:
         with Bar("clone") as bar:
             return [clone(item.model(), options, bar)]
 

@@ -7,9 +7,11 @@ from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.options import add_remote_code
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.engine.convert.recipe import BITS, DTYPES, MIXES, MODES, Recipe
 from mlxk.operations.convert import convert
+from mlxk.operations.sources import Transferred
 from mlxk.output.progress import Bar
 
 
@@ -41,7 +43,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     recipe = Recipe(
         bits=args.quantize,
         group_size=args.group_size,
@@ -54,7 +56,7 @@ def work(args: Namespace) -> Iterable[object]:
     if args.output == "" or (args.output and len(args.models) > 1):
         raise Failure("usage", "-o takes the name of one folder, for one model")
 
-    def handle(item: Item) -> list[object]:
+    def handle(item: Item) -> list[Transferred]:
         trusted = args.trust_remote_code
         with Bar("convert") as bar:
             return [convert(item.model(), recipe, args.output, trusted=trusted, progress=bar)]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.models.lookup import ModelResolver, all_names
 from mlxk.operations.health import Checked, check
@@ -29,7 +30,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterator[object]:
+def work(args: Namespace) -> Iterator[Outcome]:
     if args.all and args.models:
         raise Failure("usage", "--all takes no model; drop one or the other")
     items = map(Item, all_names()) if args.all else model_items(args.models)

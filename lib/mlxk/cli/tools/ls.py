@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from mlxk.cli.deletion_options import add_keep, read_keep
 from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.operations.ls import ORDERS, Query, list_models
 
 
@@ -47,7 +48,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     keep = read_keep(args)
     return list_models(
         Query(args.pattern, args.revisions, args.sort, args.unused, args.over_budget, keep)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.operations.pack import Packer
 from mlxk.output.progress import Bar
@@ -26,7 +27,7 @@ def _to_stdout(args: Namespace) -> bool:
     return args.output in (None, "-")
 
 
-def work(args: Namespace) -> Iterator[object]:
+def work(args: Namespace) -> Iterator[Outcome]:
     if _to_stdout(args) and (args.json or args.text):
         raise Failure("usage", "stdout carries the pack; --json and --text need -o FILE")
     if _to_stdout(args) and args.stdout.isatty():
@@ -36,7 +37,7 @@ def work(args: Namespace) -> Iterator[object]:
     with Bar("pack") as bar:
         packer = Packer(bar)
 
-        def add(item: Item) -> list[object]:
+        def add(item: Item) -> list[Outcome]:
             packer.add(item.model())
             return []
 

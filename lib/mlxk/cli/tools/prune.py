@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from mlxk.cli.deletion_options import add_consent, add_keep, must_ask, read_keep, require_consent
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.operations.prune import Pruned, prune
 from mlxk.output.wording import size
 
@@ -34,7 +35,7 @@ def _summary(found: list[Pruned]) -> str:
     return f"{things} ({size(sum(one.freed_bytes for one in found))})"
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     keep = read_keep(args)
     if must_ask(args):
         trial = list(prune(keep, dry_run=True))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser, duration
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.hub.selection import Selection
@@ -37,7 +38,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     if args.timeout == 0:
         raise Failure("usage", "--timeout must be more than 0")
     selection = Selection(tuple(args.include), tuple(args.exclude), args.all_files)

@@ -9,8 +9,9 @@ from contextlib import redirect_stderr
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
-from mlxk.operations.push import PushOptions, push
+from mlxk.operations.push import Pushed, PushOptions, push
 from mlxk.output.progress import Bar
 
 
@@ -36,7 +37,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     private = not args.public if args.public or args.private or args.create else None
     options = PushOptions(
         args.repository, args.branch, args.message, args.create, private, args.dry_run
@@ -45,7 +46,7 @@ def work(args: Namespace) -> Iterable[object]:
     if (count := sum(isinstance(item, Item) for item in inputs)) > 1:
         raise Failure("invalid_input", f"{count} models were piped in; a repository takes one")
 
-    def handle(item: Item) -> list[object]:
+    def handle(item: Item) -> list[Pushed]:
         # huggingface_hub tells how far an upload is only by drawing bars of its own.
         terminal = sys.__stderr__ if os.isatty(2) else sys.stderr
         with Bar("hash") as bar, redirect_stderr(terminal):

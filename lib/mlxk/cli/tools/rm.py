@@ -7,6 +7,7 @@ from mlxk.cli.deletion_options import add_consent, add_keep, must_ask, read_keep
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
@@ -34,7 +35,7 @@ def parser() -> Parser:
 
 
 def _named(item: Item) -> list[ModelName]:
-    """A revision that went missing on its way through jq must not become the whole model."""
+    """Validate an item, so that a revision without its hash never means the whole model."""
     wanted = item.model()
     about_revision = isinstance(item.value, dict) and ("hash" in item.value or wanted.scope)
     whole = wanted.scope == "model" or wanted.location == "workspace"
@@ -48,7 +49,7 @@ def _ask(model: Model) -> None:
     require_consent(f"{model.name}{revision} ({size(model.size_bytes)})")
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     keep, items = read_keep(args), list(model_items(args.models))
     faults = [outcome for outcome in each(items, _named) if not isinstance(outcome, ModelName)]
     if any(isinstance(fault, Failure) for fault in faults):

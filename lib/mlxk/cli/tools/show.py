@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from mlxk.cli.input.items import each, model_items
 from mlxk.cli.parser import Parser, size
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.operations.show import show
 
@@ -22,7 +23,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterable[object]:
+def work(args: Namespace) -> Iterable[Outcome]:
     resolver = ModelResolver()
     items = model_items(args.models)
     return each(items, lambda item: [show(item.model(), resolver, args.memory_limit)])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from mlxk.cli.input.lines import open_stdin
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import as_failure
 from mlxk.operations.unpack import unpack
 from mlxk.output.progress import Bar
@@ -21,7 +22,7 @@ def parser() -> Parser:
     return parser
 
 
-def work(args: Namespace) -> Iterator[object]:
+def work(args: Namespace) -> Iterator[Outcome]:
     for file in args.files or ["-"]:
         try:
             with Bar("unpack") as bar:

@@ -1,7 +1,8 @@
-"""What the hub said a revision holds, kept for checks without the network.
+"""Stores the hub's file list of a revision, so that checks need no network.
 
-huggingface_hub keeps such a listing in `trees/`. We read that, but write ours apart: offline, the
-library refuses a snapshot that lacks any file in its own, and we leave out duplicate weights.
+huggingface_hub keeps such a listing in `trees/`. We read that one too, but write ours apart:
+offline, the library refuses a snapshot that lacks any file in its listing, and we leave out
+duplicate weights.
 """
 
 from collections.abc import Iterable
@@ -27,12 +28,12 @@ class RemoteFile(NamedTuple):
 
     @property
     def etag(self) -> str:
-        """The name of its blob, unless a mirror has names of its own."""
+        """The name of the file's blob in the cache, unless a mirror has names of its own."""
         return self.lfs_sha256 or self.blob_id
 
 
 class Listing(NamedTuple):
-    """`files` is the whole commit; `needed`, those that a pull took so that the model runs."""
+    """`files` is the whole commit, and `needed` names those that the model cannot run without."""
 
     files: dict[str, RemoteFile]
     needed: tuple[str, ...] = ()

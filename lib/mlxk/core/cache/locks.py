@@ -1,4 +1,4 @@
-"""The cache's locks. A lock file means nothing; only a flock on it does. None is ever unlinked."""
+"""The cache's file locks. Only a held flock counts, so lock files are never deleted."""
 
 import errno
 import fcntl
@@ -18,7 +18,7 @@ _POLL = 0.05
 
 
 def blob_lock(repository: Repository, etag: str) -> Path:
-    """The lock that huggingface_hub holds while it downloads this blob."""
+    """Return the lock file that huggingface_hub holds while it downloads this blob."""
     return _folder(repository) / f"{etag}.lock"
 
 

@@ -1,7 +1,7 @@
-"""Taking models, revisions and blobs out of the cache, and only their own bytes.
+"""Deletes models, revisions and blobs from the cache, sparing what others share.
 
-A snapshot is first moved aside in one step and deleted last. So no reader sees half of one, and
-after a crash it still tells which blobs were to go.
+A snapshot is first renamed out of sight and deleted last. So no reader sees half of one, and after
+a crash it still tells which blobs were to go.
 """
 
 import os
@@ -22,7 +22,7 @@ _STORE_WAIT = 10
 
 
 def outward_links(repository: Repository) -> list[Path]:
-    """The model's folders that are links to somewhere else."""
+    """List those of the model's folders that are links to somewhere else."""
     if repository.path.is_symlink():
         return [repository.path]
     return [path for part in _PARTS if (path := repository.path / part).is_symlink()]
@@ -35,7 +35,7 @@ def _require_no_outward_links(repository: Repository) -> None:
 
 
 class Remover:
-    """Each method returns the bytes freed. Call them inside `exclusive`."""
+    """Deletes parts of the cache. Call its methods inside `exclusive`; each returns bytes freed."""
 
     def __init__(self, *, dry_run: bool = False) -> None:
         self.deleter = FileDeleter(dry_run=dry_run)
@@ -43,7 +43,7 @@ class Remover:
 
     @contextmanager
     def exclusive(self, repository: Repository) -> Iterator[None]:
-        """Raises model_in_use if the model is being downloaded. A dry run writes no lock file."""
+        """Lock the model, or raise model_in_use. A dry run only looks, and writes no lock file."""
         with nullcontext() if self.deleter.dry_run else locks.model_lock(repository):
             locks.require_idle(repository, ours_too=self.deleter.dry_run)
             yield
@@ -62,7 +62,7 @@ class Remover:
         return freed + self.deleter.delete(repository.path)
 
     def revision(self, repository: Repository, commit: str) -> int:
-        """The last revision takes the model's folder with it."""
+        """Delete one revision. If it is the last, the whole model's folder goes too."""
         others = [s for s in self.snapshots(repository) if s.name != commit]
         if not others:
             return self.model(repository)
@@ -76,7 +76,7 @@ class Remover:
         return self.deleter.delete(repository.path / "refs" / name)
 
     def remains(self, repository: Repository, commit: str, kept: set[str]) -> int:
-        """All that belongs to a revision which was set aside, but for the blobs `kept`."""
+        """Delete all that belongs to a revision which was set aside, except the blobs `kept`."""
         home, snapshots = (
             repository.path,
             [repository.discarded(commit), repository.snapshot(commit)],
@@ -90,7 +90,7 @@ class Remover:
         return freed + sum(map(self.deleter.delete, snapshots))
 
     def snapshots(self, repository: Repository) -> list[Path]:
-        """Whatever their names: people make snapshot folders by hand."""
+        """List the snapshots, whatever their names, since people also make them by hand."""
         found = (Path(e.path) for e in entries(repository.path / "snapshots") if e.is_dir())
         return list(filter(self.deleter.exists, found))
 
@@ -116,9 +116,9 @@ class Remover:
 
 
 def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:
-    """The names in `blobs/` that these snapshots link to, directly or through one another.
+    """Return the names in `blobs/` that these snapshots link to, directly or through one another.
 
-    Only a link's last part counts: a snapshot that was set aside is at another depth.
+    Only a link's last part counts, because a snapshot that was set aside is at another depth.
     """
     links = [entry.path for snapshot in snapshots for _, entry in walk(snapshot)]
     used: set[str] = set()
@@ -132,7 +132,10 @@ def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:
 
 
 class FileDeleter:
-    """A dry run remembers what it would have deleted, so that it counts as a real one does."""
+    """Deletes files and counts the bytes freed.
+
+    A dry run remembers what it would have deleted, so that it counts as a real run does.
+    """
 
     def __init__(self, *, dry_run: bool) -> None:
         self.dry_run = dry_run
@@ -146,7 +149,7 @@ class FileDeleter:
         return path in self._gone
 
     def delete(self, path: Path) -> int:
-        """A file, a link or a whole folder. Returns the bytes freed."""
+        """Delete a file, a link or a whole folder, and return the bytes freed."""
         if path in self._gone:
             return 0
         try:

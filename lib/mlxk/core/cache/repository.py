@@ -26,26 +26,27 @@ class Repository(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "Repository":
-        """Where `name` is or would be cached."""
+        """Return the place where `name` is or would be cached."""
         return cls(name, cache_root() / (_PREFIX + name.replace("/", "--")))
 
     def snapshot(self, commit: str) -> Path:
         return self.path / f"snapshots/{commit}"
 
     def note(self, commit: str, kind: Note) -> Path:
+        """Return the path of one of the small files that we keep about a commit."""
         return self.path.joinpath(NOTES, f"{commit}.{kind}")
 
     def noted(self, kind: Note) -> list[str]:
-        """The commits that have this kind of note."""
+        """List the commits that have this kind of note."""
         notes = (entry.name.partition(".") for entry in entries(f"{self.path}/{NOTES}"))
         return [commit for commit, _, found in notes if found == kind and COMMIT.fullmatch(commit)]
 
     def discarded(self, commit: str) -> Path:
-        """Where a snapshot goes, in one step, when its removal begins."""
+        """Return the path to which a snapshot is renamed when its removal begins."""
         return self.path / (_REMOVING + commit)
 
     def removals(self) -> list[str]:
-        """The commits whose removal has begun and not ended."""
+        """List the commits whose removal has begun and not ended."""
         names = (entry.name for entry in entries(self.path) if entry.name.startswith(_REMOVING))
         return list(filter(COMMIT.fullmatch, (name.removeprefix(_REMOVING) for name in names)))
 
@@ -54,7 +55,7 @@ class Repository(NamedTuple):
         return [entry.name for entry in found if COMMIT.fullmatch(entry.name) and entry.is_dir()]
 
     def refs(self) -> dict[str, str]:
-        """Branch or tag to commit. A file that holds no commit is no ref."""
+        """Map each branch or tag to its commit, ignoring files that hold no commit."""
         refs = {}
         for name, entry in walk(f"{self.path}/refs"):
             if name.endswith(".tmp") or not entry.is_file():
@@ -65,13 +66,13 @@ class Repository(NamedTuple):
         return refs
 
     def write_ref(self, ref: str, commit: str) -> None:
-        """Without a newline, which huggingface_hub would take for part of the commit."""
+        """Write a ref without a newline, which huggingface_hub would read as part of it."""
         path = self.path / "refs" / checked_ref(ref)
         if not path.is_file() or path.read_bytes() != commit.encode():
             replace_file(path, commit.encode())
 
     def current(self, refs: dict[str, str]) -> str | None:
-        """The commit `main` names; without that ref, the last revision to arrive whole."""
+        """Return the commit that `main` names, or else the last one to arrive whole."""
         if "main" in refs:
             return refs["main"]
         unfinished = self.noted("pulling")
@@ -79,7 +80,7 @@ class Repository(NamedTuple):
         return max(ranked, default=(False, 0, None))[2]
 
     def arrival(self, commit: str) -> float:
-        """When a revision got its last file. Litter changes the folder's time, but not this."""
+        """Return when a revision got its last file, even if litter was added later."""
         snapshot = self.snapshot(commit)
         changed = os.stat(snapshot).st_mtime
         links = (entry.stat(follow_symlinks=False).st_mtime for _, entry in walk(snapshot))
@@ -87,7 +88,7 @@ class Repository(NamedTuple):
 
 
 def is_inside(name: str) -> bool:
-    """Whether a relative name from outside stays below the folder that it is joined to."""
+    """Tell whether an untrusted relative name stays below the folder that it is joined to."""
     return "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
 
 
@@ -98,7 +99,7 @@ def checked_ref(ref: str) -> str:
 
 
 def repositories() -> list[Repository]:
-    """Every model folder, whole or not, by name. A missing cache has none."""
+    """List every model's folder by name, whether the model is whole or not."""
     root = cache_root()
     require_reachable(root)
     return [
@@ -113,7 +114,7 @@ def _expanded(path: str) -> str:
 
 
 def cache_root() -> Path:
-    """The hub cache. As in huggingface_hub, an empty variable counts as set."""
+    """Return the hub cache's folder. As in huggingface_hub, an empty variable counts as set."""
     env = os.environ
     caches = env.get("XDG_CACHE_HOME", os.path.join(os.path.expanduser("~"), ".cache"))
     home = _expanded(env.get("HF_HOME", os.path.join(caches, "huggingface")))
@@ -127,7 +128,7 @@ def hub_is_offline() -> bool:
 
 
 Sizes = dict[tuple[int, int], int]
-"""Device and inode to length."""
+"""Maps a file's device and inode to its length, so that links to it count once."""
 
 
 def by_identity(statuses: Iterable[os.stat_result | None]) -> Sizes:
@@ -135,7 +136,7 @@ def by_identity(statuses: Iterable[os.stat_result | None]) -> Sizes:
 
 
 def repository_sizes(repository: Repository, known: tuple[str, Sizes] | None = None) -> Sizes:
-    """All revisions, with partial downloads and what the model uses of the shared store.
+    """Measure all revisions, partial downloads and the model's files in the shared store.
 
     `known` is a commit and the sizes of its files, which saves looking at them again.
     """

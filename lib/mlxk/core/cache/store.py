@@ -1,4 +1,4 @@
-"""Where bytes are kept: a repository's blobs, and the store that repositories share."""
+"""Finds file contents in a repository's blobs, and in the store that repositories share."""
 
 import os
 import re
@@ -14,20 +14,20 @@ _MARKER = ".huggingface-shared-blobs"
 
 
 def link_target(link: Path | str) -> Path | None:
-    """One hop, with no link on the way resolved."""
+    """Follow one link, without resolving any other link on the way."""
     if not os.path.islink(link):
         return None
     return Path(os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link))))
 
 
 def partial_downloads(repository: Repository) -> dict[Path, str]:
-    """Each unfinished file, and the name of the blob that it would have become."""
+    """Map each unfinished file to the name of the blob that it would have become."""
     found = entries(f"{repository.path}/blobs")
     return {Path(e.path): e.name.partition(".")[0] for e in found if e.name.endswith(".incomplete")}
 
 
 def has_content(repository: Repository, file: RemoteFile) -> bool:
-    """Whether a blob of the right length is there to link to. It may yet have wrong bytes."""
+    """Tell whether a blob of the right length is there to link to. Its hash is not checked."""
     places = [repository.path / "blobs" / file.etag]
     if file.xet_hash and _PAYLOAD.fullmatch(file.xet_hash):
         places.append(repository.path.parent / "blobs" / file.xet_hash[:2] / file.xet_hash)
@@ -35,7 +35,7 @@ def has_content(repository: Repository, file: RemoteFile) -> bool:
 
 
 class SharedBlobStore:
-    """The shared store of the cache at `root`. Without its marker, that folder is not ours."""
+    """The shared store of the cache at `root`. It is ignored unless it has its marker file."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._folder = root, root / "blobs"
@@ -45,7 +45,7 @@ class SharedBlobStore:
         self._links: dict[Path, set[Path]] | None = None
 
     def payload_of(self, link: Path) -> Path | None:
-        """The file in the store that a repository's blob is a link to, even if that is gone."""
+        """Return the store's file that a repository's blob links to, even if it is gone."""
         target = link_target(link) if self._valid else None
         if target is None or not _PAYLOAD.fullmatch(target.name):
             return None
@@ -63,7 +63,7 @@ class SharedBlobStore:
         ]
 
     def users(self, payload: Path) -> set[Path] | None:
-        """The links to `payload`, or None if that cannot be known. Hold its lock."""
+        """Return the links to `payload`, or None if they cannot be known. Hold its lock."""
         try:
             lines = read_bytes(f"{payload}.refs").decode().splitlines()
             listed = {self._root / line for line in lines if line}
@@ -76,7 +76,7 @@ class SharedBlobStore:
             return None
 
     def _scanned(self) -> dict[Path, set[Path]]:
-        """A model folder that was copied or renamed is in no payload's list of users."""
+        """Find links by a scan, since a copied or renamed model is in no list of users."""
         if self._links is None:
             self._links = {}
             for folder in entries(self._root):

@@ -1,4 +1,4 @@
-"""Copies that can be edited freely: copy-on-write where the file system can, never hard links."""
+"""Copies files so that they can be edited: copy-on-write where possible, never hard links."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ _CHUNK = 4 << 20
 def copy_files(
     source: Path, names: Iterable[str], target: Path, label: str, progress: Progress = UNWATCHED
 ) -> None:
-    """Copy some of a model's files. Only those that need room are checked for it."""
+    """Copy `names` from `source`, after checking for the space that the model `label` needs."""
     unshared = []
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -32,7 +32,7 @@ def copy_files(
 
 
 def _share_blocks(source: Path, target: Path) -> bool:
-    """Make `target` a copy-on-write twin (APFS, Btrfs, XFS, ZFS), if that is possible here."""
+    """Try to make `target` a copy-on-write clone, as APFS, Btrfs, XFS and ZFS can."""
     if sys.platform == "darwin":
         import ctypes
 

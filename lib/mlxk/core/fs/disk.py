@@ -1,4 +1,4 @@
-"""Free space, and files that are replaced in one step."""
+"""Checks free space, and replaces files atomically."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from mlxk.core.errors import Failure
 
 
 def free_bytes(folder: Path) -> int:
-    """On the volume where `folder` is, or would be made."""
+    """Return the free space on the volume where `folder` is, or would be made."""
     volume = os.statvfs(next(level for level in (folder, *folder.parents) if level.exists()))
     return volume.f_bavail * volume.f_frsize
 
@@ -24,7 +24,7 @@ def require_space(folder: Path, needed: int, name: str) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """A reader, or a crash, sees the old content or the new."""
+    """Write a file so that a reader sees the old content or the new, even after a crash."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
     try:

@@ -1,4 +1,4 @@
-"""Reading folders as operating systems leave them."""
+"""Finds our own folders, and reads folders without the files that desktops add to them."""
 
 import errno
 import os
@@ -33,11 +33,12 @@ def stamp(status: os.stat_result) -> tuple[int, int]:
 
 
 def is_litter(name: str) -> bool:
+    """Tell whether a file manager or a network volume made this file for its own use."""
     return name in _LITTER or name.startswith("._")
 
 
 def entries(folder: Path | str, but: Container[int] = ()) -> list[os.DirEntry[str]]:
-    """A folder's entries by name, without litter or the inodes `but`. A missing one has none."""
+    """List a folder by name, without litter or the inodes `but`. A missing folder is empty."""
     try:
         with os.scandir(folder) as found:
             listed = [e for e in found if e.inode() not in but and not is_litter(e.name)]
@@ -47,7 +48,7 @@ def entries(folder: Path | str, but: Container[int] = ()) -> list[os.DirEntry[st
 
 
 def require_reachable(folder: Path) -> None:
-    """A folder may not be made yet. But one behind a dead link is not empty; it is out of reach."""
+    """Refuse a folder behind a dead link, such as an unmounted disk; it would look empty."""
     nearest = next(level for level in (folder, *folder.parents) if os.path.lexists(level))
     if not os.path.isdir(nearest):
         message = f"{nearest} leads to no folder, so no model there can be seen; is its disk there?"
@@ -55,7 +56,7 @@ def require_reachable(folder: Path) -> None:
 
 
 def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every file and link below `folder` with its relative name. Links are not entered."""
+    """Yield every file and link below `folder` with its relative name. Links are not entered."""
     for entry in entries(folder):
         if entry.is_dir(follow_symlinks=False):
             yield from walk(entry.path, f"{prefix}{entry.name}/")
@@ -64,7 +65,7 @@ def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntr
 
 
 def content_status(entry: os.DirEntry[str]) -> os.stat_result | None:
-    """The status of what an entry leads to, or None. Lack of permission is an error."""
+    """Stat what an entry leads to, or return None if that is gone. Other errors are raised."""
     try:
         return entry.stat()
     except OSError as error:
@@ -74,7 +75,7 @@ def content_status(entry: os.DirEntry[str]) -> os.stat_result | None:
 
 
 def read_bytes(path: str, limit: int = -1) -> bytes:
-    """A listing reads thousands of small files, for which `open` costs more than the reading."""
+    """Read a file without `open`, which for small files costs more than the reading."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         parts = [os.read(descriptor, _BLOCK if limit < 0 else limit)]

@@ -1,4 +1,4 @@
-"""Building a result beside its place, so that it appears whole or not at all."""
+"""Builds a result in a hidden folder beside its place, so that it appears whole or not at all."""
 
 import contextlib
 import errno
@@ -17,7 +17,7 @@ _PREFIX = ".mlxk-staging-"
 
 @contextlib.contextmanager
 def staging(parent: Path) -> Iterator[Path]:
-    """An empty, hidden folder below `parent`. What is still in it afterwards is deleted."""
+    """Provide an empty, hidden folder below `parent`, and afterwards delete what is left in it."""
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     lock = None
@@ -42,13 +42,13 @@ def sweep(parent: Path) -> None:
 
 
 def staging_folders(parent: Path) -> list[Path]:
-    """The staging folders in `parent`, of runs alive or killed."""
+    """List the staging folders in `parent`, whether their runs are alive or were killed."""
     found = (entry for entry in entries(parent) if entry.name.startswith(_PREFIX))
     return [Path(entry.path) for entry in found if entry.is_dir(follow_symlinks=False)]
 
 
 def _claim(holder: Path) -> int | None:
-    """A descriptor that holds the folder's lock; None if it is taken or the folder is gone."""
+    """Lock a staging folder. Returns the descriptor, or None if the folder is in use or gone."""
     with contextlib.ExitStack() as undo, contextlib.suppress(BlockingIOError, FileNotFoundError):
         lock = os.open(holder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         undo.callback(os.close, lock)
@@ -60,7 +60,7 @@ def _claim(holder: Path) -> int | None:
 
 
 def is_free(target: Path) -> bool:
-    """Whether a folder can be published as `target`: nothing is there, or an empty folder."""
+    """Tell whether `target` can be published: nothing is there, or only an empty folder."""
     return not os.path.lexists(target) or (target.is_dir() and not os.listdir(target))
 
 

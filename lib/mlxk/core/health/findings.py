@@ -1,4 +1,4 @@
-"""What a check of a model's files found."""
+"""Collects the problems and warnings that a check of a model's files finds."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,10 @@ class Findings:
         self.warnings: list[Finding] = []
 
     def add(self, code: str, file: str | None, what: str, *, harmless: bool = False) -> None:
-        """`what` follows the file's name in the message. A file gets one problem at most."""
+        """Record a finding, whose message is the file's name and `what`.
+
+        A file gets one problem.
+        """
         if file is None or all(problem.file != file for problem in self.problems):
             finding = Finding(code, file, f"{file} {what}" if file else what)
             (self.warnings if harmless else self.problems).append(finding)

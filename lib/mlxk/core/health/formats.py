@@ -1,4 +1,4 @@
-"""Whether one file is whole, as far as its own format can tell."""
+"""Checks one file as far as its own format allows."""
 
 import json
 import math
@@ -27,7 +27,7 @@ def is_parsed(name: str) -> bool:
 
 
 def check_content(path: str, name: str, length: int, *, length_confirmed: bool) -> None:
-    """Raises `DamagedFile`. Megabytes of JSON are not parsed if the hub confirms their length."""
+    """Raise `DamagedFile` if the file is broken. Large JSON of a confirmed length is skimmed."""
     weights, parsed = file_roles.is_weights(name), is_parsed(name)
     with open(path, "rb") as file:
         head = file.read(_HEAD)
@@ -103,7 +103,7 @@ class _Cursor:
         return int(value)
 
     def string(self) -> bytes:
-        """Only the start of a long one."""
+        """Step over a string, and return its first 64 bytes."""
         length = self.number("<Q")
         start, self.at = self.at, self.at + length
         return self.data[start : start + min(length, 64)]

@@ -1,4 +1,7 @@
-"""Whether a model's files are all there and whole. Verdicts feed rm, so doubt is a warning."""
+"""Checks that a model's files are there and whole.
+
+Verdicts are piped into mlxk-rm, so whatever is in doubt is only a warning.
+"""
 
 import os
 import shlex
@@ -15,7 +18,7 @@ from mlxk.core.progress import UNWATCHED, Progress
 
 
 def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATCHED) -> Findings:
-    """A file that cannot be read raises OSError: that is no verdict."""
+    """Check a model. A file that cannot be read raises OSError, since that proves no damage."""
     findings = _inspect(model, thorough=True)
     if model.repository is None:
         return findings
@@ -33,7 +36,7 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
 
 
 def check_sizes(model: ModelFolder) -> Findings:
-    """What a listing can afford: it opens no file but weights whose length is unconfirmed."""
+    """Check quickly enough for a listing, opening only weights whose length is unconfirmed."""
     return _inspect(model, thorough=False)
 
 
@@ -65,7 +68,7 @@ def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
     for name, status in model.files.items():
         right = status and name in listed and listed[name].size == status.st_size
         if right and status and stat.S_ISREG(status.st_mode):
-            continue  # all that a check_sizes asks
+            continue  # a listing checks no more than the size
         try:
             _inspect_file(model, name, status, thorough=thorough)
         except DamagedFile as damage:
@@ -93,7 +96,7 @@ def _inspect_file(
 
 
 def _is_spare(model: ModelFolder, name: str) -> bool:
-    """Whether the model runs the same without this file."""
+    """Tell whether the model runs the same without this file."""
     if file_roles.is_incidental(name) or name.endswith(".tmp"):
         return True
     if name.endswith((".safetensors", *file_roles.SETTINGS)) or not name.endswith(

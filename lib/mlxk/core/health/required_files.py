@@ -1,4 +1,4 @@
-"""The files that a model of its kind cannot do without."""
+"""Checks for the files that a model of its kind cannot do without."""
 
 import re
 
@@ -39,7 +39,7 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
 
 
 def _lacks(model: ModelFolder, findings: Findings, choices: list[str]) -> None:
-    """None of `choices` is here. If the hub has none either, nothing was lost."""
+    """Report that none of `choices` is here. That is only a warning if the hub has none either."""
     published = [name for name in choices if not model.listing or name in model.listing.files]
     if published:
         findings.add("missing_file", published[0], "is missing")

@@ -1,4 +1,4 @@
-"""Weights in several files: their numbering, and the index that names them."""
+"""Checks the numbering of sharded weights, and checks or builds the index that names them."""
 
 import json
 import os
@@ -15,7 +15,7 @@ _INDEXES = (".safetensors.index.json", ".bin.index.json")
 
 
 def check_shards(model: ModelFolder, weights: list[str], findings: Findings) -> None:
-    """A gap is harmless if the same folder has whole weights besides, which would be loaded."""
+    """Report missing shards. A gap is harmless if other, whole weights would be loaded."""
     indexes = [name for name in model.files if name.endswith(_INDEXES)]
     if not indexes and not any("-of-" in name for name in weights):
         return
@@ -49,7 +49,7 @@ def _mapped(model: ModelFolder, index: str) -> list[str]:
 
 
 def _sets(weights: list[str]) -> dict[tuple[str, str, str], dict[str, str]]:
-    """Stem, total and suffix to each file of that set and its number."""
+    """Group the shards by stem, total and suffix, and map each file in a group to its number."""
     sets: dict[tuple[str, str, str], dict[str, str]] = {}
     for name in weights:
         if shard := SHARD.fullmatch(name):
@@ -68,7 +68,7 @@ def _gaps(key: tuple[str, str, str], present: dict[str, str], mapped: list[list[
 
 
 def _replaced(name: str, whole: list[str] | set[str]) -> bool:
-    """Whether whole weights stand in for `name`: the usual ones, or others of its family."""
+    """Tell whether one of the `whole` weight files would be loaded in place of `name`."""
     folder, family, suffix = _parts(name)
     usual = {(place, "model", ".safetensors") for place in (folder, "")}
     kin = (
@@ -86,7 +86,7 @@ INDEX = "model.safetensors.index.json"
 
 
 def build_index(folder: Path, shards: list[str]) -> str:
-    """The index's text, from the headers of the shards themselves."""
+    """Return the text of an index, made from the headers of the shards themselves."""
     places: dict[str, str] = {}
     total = 0
     for shard in shards:

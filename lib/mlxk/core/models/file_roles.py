@@ -1,4 +1,4 @@
-"""What a file is for, judged by its name."""
+"""Tells from a file's name what the file is for."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ WEIGHT_FORMATS = (
     *(".safetensors", ".npz", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".nemo", ".onnx"),
     *(".h5", ".keras", ".msgpack", ".ot", ".tflite", ".pb", ".mlmodel", ".onnx_data", ".ggml"),
 )
-"""Best first."""
+"""The suffixes of weight files, with the format that we prefer first."""
 
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 SETTINGS = frozenset(
@@ -19,7 +19,7 @@ SETTINGS = frozenset(
         *PROCESSORS,
     }
 )
-"""The JSON files that loaders parse. Any other may be JSON Lines, or worse, and harm nothing."""
+"""The JSON files that loaders parse. Other .json files need not be valid JSON."""
 
 _TRAINING = re.compile(r"(?:^|/)(?:training_args|optimizer|scheduler|rng_state|scaler)[^/]*$")
 _TOKENIZER = re.compile(
@@ -38,7 +38,7 @@ def is_weights(name: str) -> bool:
 
 
 def is_incidental(name: str) -> bool:
-    """For people to read: the model runs the same without it."""
+    """Tell whether a file is only for people to read, so that the model runs without it."""
     return bool(_INCIDENTAL.search(name))
 
 

@@ -36,7 +36,7 @@ class ModelFolder:
     refs: tuple[str, ...] = ()
     scope: Literal["model", "revision"] = "model"
     expected: Listing | None = field(default=None, compare=False, repr=False)
-    """What the hub says now, in place of what the cache remembers."""
+    """A fresh listing from the hub, which replaces the stored one."""
 
     @property
     def location(self) -> Literal["cache", "workspace"]:
@@ -44,7 +44,7 @@ class ModelFolder:
 
     @cached_property
     def files(self) -> dict[str, os.stat_result | None]:
-        """Relative name to the status of its content; None for a link that leads nowhere."""
+        """Maps each relative name to the status of its content, or None for a dead link."""
         if self.repository and not self.hash:
             return {}
         return {
@@ -59,14 +59,14 @@ class ModelFolder:
 
     @cached_property
     def listing(self) -> Listing | None:
-        """What the hub holds for this revision, if the cache remembers."""
+        """The hub's file list for this revision, if the cache has stored it."""
         if self.expected or not (self.repository and self.hash):
             return self.expected
         return read_listing(self.repository, self.hash)
 
     @cached_property
     def derived(self) -> dict[str, Any]:
-        """Where other modules keep what they have worked out from these files."""
+        """A memo in which other modules keep what they have worked out from these files."""
         return {}
 
     @cached_property
@@ -80,14 +80,14 @@ class ModelFolder:
         return sorted((name, *stamp(status)) for name, status in self.files.items() if status)
 
     def read(self, name: str, limit: int = -1) -> bytes:
-        """A file's content; empty if it is missing or no regular file."""
+        """Return a file's content, or nothing if it is missing or is not a regular file."""
         status = self.files.get(name)
         if not status or not stat.S_ISREG(status.st_mode):
             return b""
         return read_bytes(f"{self.path}/{name}", limit)
 
     def settings(self, name: str) -> dict[str, Any]:
-        """The object in a JSON file; empty if it is missing or broken, which health reports."""
+        """Parse a JSON file. A missing or broken one gives {}, and health reports it."""
         try:
             # Not orjson: Transformers writes Infinity and NaN into configs.
             value = json.loads(self.read(name))
@@ -107,6 +107,6 @@ def workspace_names() -> list[str]:
 
 
 def open_folder(path: Path) -> ModelFolder:
-    """A folder in the workspace home goes by its name there, any other by its path."""
+    """Open a folder. One in the workspace home goes by its name there, any other by its path."""
     path = Path(os.path.abspath(path))
     return ModelFolder(path.name if path.parent == workspace_home() else str(path), path)

@@ -14,7 +14,7 @@ Place = Repository | Path
 
 
 class ModelResolver:
-    """The names on this machine. It lists them once, and again only after a miss."""
+    """Resolves names to models. It lists this machine's models once, and again after a miss."""
 
     def __init__(self) -> None:
         self._places: dict[str, list[Place]] = {}
@@ -29,7 +29,7 @@ class ModelResolver:
         return open_folder(place)
 
     def place(self, wanted: ModelName, *, exact: bool = False) -> Place:
-        """The repository or folder that a name means."""
+        """Return the repository or folder that a name means."""
         name = wanted.name
         if is_path(name):
             if not os.path.isdir(name):
@@ -46,7 +46,7 @@ class ModelResolver:
         return place
 
     def spelled(self, wanted: ModelName) -> Place | None:
-        """What has this whole name, in any letter case or under mlx-community."""
+        """Find the model with this whole name, in any letter case or under mlx-community."""
         return self._match(wanted, 2 if wanted.location else 3)
 
     def _match(self, wanted: ModelName, rules: int | None) -> Place | None:
@@ -75,7 +75,7 @@ class ModelResolver:
 
 
 def _rules(wanted: ModelName) -> list[Callable[[dict[str, list[Place]]], list[str]]]:
-    """Ways to match, strictest first. A full name stops at letter case."""
+    """List the ways to match a name, strictest first. A full org/name is never taken as a part."""
     name, folded = wanted.name, wanted.name.casefold()
     rules: list[Callable[[dict[str, list[Place]]], list[str]]] = [
         lambda names: [name] if name in names else [],
@@ -111,7 +111,7 @@ def _not_found(wanted: ModelName, exact: bool) -> Failure:
 def open_revision(
     repository: Repository, revision: str | None = None, *, whole: bool = True
 ) -> ModelFolder:
-    """A cached revision by ref, commit or commit prefix; the current one by default."""
+    """Open a cached revision by ref, commit or commit prefix; the current one by default."""
     refs = repository.refs()
     commit = cached_commit(repository, refs, revision) if revision else repository.current(refs)
     return ModelFolder(
@@ -125,7 +125,7 @@ def open_revision(
 
 
 def cached_commit(repository: Repository, refs: dict[str, str], revision: str) -> str:
-    """The commit that a ref or a prefix means, even if its removal has begun."""
+    """Return the commit that a ref or a prefix means, even if its removal has begun."""
     if revision in refs:
         return refs[revision]
     name = repository.name
@@ -141,7 +141,7 @@ def cached_commit(repository: Repository, refs: dict[str, str], revision: str) -
 
 
 def all_models(*, revisions: bool = False) -> Iterator[ModelFolder]:
-    """The cache by name, then the workspaces."""
+    """Yield the cached models by name, then the workspaces."""
     for repository in _by_name():
         found = []
         with suppress(OSError):
@@ -160,7 +160,7 @@ def whole_model(repository: Repository) -> ModelFolder:
 
 
 def all_names() -> list[dict[str, str]]:
-    """The least that a record needs to name each of `all_models`."""
+    """Return a minimal record that names each of `all_models`."""
     cached = [{"name": repository.name, "location": "cache"} for repository in _by_name()]
     return cached + [{"name": name, "location": "workspace"} for name in workspace_names()]
 
@@ -170,7 +170,7 @@ def _by_name() -> list[Repository]:
 
 
 def revisions_of(repository: Repository) -> list[ModelFolder]:
-    """Also those that a ref names and that are gone."""
+    """Open every revision, including those that a ref names but that are gone."""
     refs = repository.refs()
     return [
         ModelFolder(

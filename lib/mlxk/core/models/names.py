@@ -1,4 +1,4 @@
-"""How a user or a record names a model."""
+"""Parses model names, as a user types them or a record holds them."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ def is_path(name: str) -> bool:
 
 
 def is_repository_name(name: str) -> bool:
-    """Whether the hub would accept `name`, which also keeps it inside the cache."""
+    """Tell whether the hub would accept `name`. Such a name also stays inside the cache."""
     return bool(_REPOSITORY.fullmatch(name)) and "--" not in name and ".." not in name
 
 
@@ -41,7 +41,7 @@ class ModelName:
 
     @classmethod
     def of(cls, value: object) -> "ModelName":
-        """From a string or a model record. A record's `path` is never trusted."""
+        """Read a name from a string or a model record. A record's `path` is never trusted."""
         if isinstance(value, str):
             return cls.parse(value)
         if not isinstance(value, dict) or not isinstance(value.get("name"), str):
@@ -68,7 +68,7 @@ class ModelName:
 
     @property
     def is_full(self) -> bool:
-        """`org/name`: it can be pulled, and never resolves to another model."""
+        """Whether this is `org/name`, which can be pulled and never means another model."""
         return "/" in self.name and not is_path(self.name)
 
     @property

@@ -1,4 +1,4 @@
-"""The header of a safetensors file, checked against the file's length."""
+"""Reads the header of a safetensors file, and checks it against the file's length."""
 
 import math
 import os
@@ -40,7 +40,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def read_header(file: BinaryIO, length: int) -> dict[str, HeaderEntry]:
-    """Each tensor's entry, from a file of `length` bytes that is at its start."""
+    """Read each tensor's entry from a file of `length` bytes, positioned at its start."""
     header_size = int.from_bytes(file.read(8), "little")
     if length >= 8 and header_size > _LARGEST_HEADER:
         raise DamagedFile("bad_header", "is not a safetensors file")

@@ -1,4 +1,4 @@
-"""A packed revision into the cache, laid out as huggingface_hub would have downloaded it."""
+"""Installs a packed revision in the cache, laid out as huggingface_hub would download it."""
 
 import os
 from pathlib import Path
@@ -21,7 +21,7 @@ _LOCK_WAIT = 60
 
 
 def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple[ModelFolder, str]:
-    """Returns the model in its new place, and the action."""
+    """Install one model, and return it in its new place with the action taken."""
     repository, commit = Repository.named(model.name), str(model.hash)
     with locks.model_lock(repository, _LOCK_WAIT):
         for folder in (repository.path, repository.path.parent):
@@ -80,7 +80,7 @@ def _add(
 
 
 def _register(repository: Repository, model: PackedModel) -> None:
-    """The refs, and a listing by which health will miss a file that goes."""
+    """Write the refs, and a listing that lets health notice a file that goes missing later."""
     commit = str(model.hash)
     if read_listing(repository, commit) is None:
         files = {

@@ -1,4 +1,4 @@
-"""A packed folder into the workspace home."""
+"""Installs a packed folder in the workspace home."""
 
 from mlxk.core.fs import staging
 from mlxk.core.fs.disk import require_space
@@ -13,7 +13,7 @@ from mlxk.core.workspace.manifest import Manifest, Provenance, Step
 
 
 def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple[ModelFolder, str]:
-    """Returns the model in its new place, and the action."""
+    """Install one model, and return it in its new place with the action taken."""
     target = workspace_home() / model.name
     contents = {f.path: Content(f.size, f.sha256) for f in model.files}
     tracked = {name: content for name, content in contents.items() if manifest.is_tracked(name)}

@@ -1,4 +1,4 @@
-"""A pack's manifest: the models in it, and the only entries that may follow."""
+"""Reads and writes a pack's manifest, which lists every entry that may follow it."""
 
 import re
 import unicodedata
@@ -19,7 +19,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class PackedFile:
-    """`blob` is its name among the cache's blobs: the SHA-256 again, or its git object id."""
+    """One file. `blob` is its name in the cache: the SHA-256 again, or its git object id."""
 
     path: str
     size: int
@@ -37,7 +37,7 @@ class PackedModel:
 
     @property
     def folder(self) -> str:
-        """Where its files are in the archive."""
+        """The folder in the archive that holds the model's files."""
         if self.location == "cache":
             return f"cache/{self.name}/{self.hash}"
         return f"workspaces/{self.name}"
@@ -52,7 +52,7 @@ def encode(models: list[PackedModel]) -> bytes:
 
 
 def decode(text: bytes) -> list[PackedModel]:
-    """The models of a manifest that nobody vouches for."""
+    """Parse and validate an untrusted manifest."""
     try:
         manifest = orjson.loads(text)
         _require(manifest["format"] == _FORMAT, "another format")

@@ -1,4 +1,4 @@
-"""A tar stream that nobody vouches for, read once, in the order that its manifest gives."""
+"""Reads an untrusted tar stream once, in the order that its manifest gives."""
 
 import hashlib
 import tarfile
@@ -30,7 +30,7 @@ class BrokenPack(Failure):
 
 
 class _PipeFile:
-    """What `tarfile` needs to read headers, over a pipe. No read is large, and none is short."""
+    """Lets `tarfile` read headers from a pipe. It refuses large reads and never returns short."""
 
     def __init__(self, source: BufferedReader) -> None:
         self._source, self._position = source, 0
@@ -57,7 +57,7 @@ class _PipeFile:
 
 
 class PackReader:
-    """Go through the `files` of each of `models`; take each one's `chunks` or leave them."""
+    """Reads one pack. Iterate over the `files` of each model, and read `chunks` where wanted."""
 
     def __init__(self, source: BufferedReader) -> None:
         start = source.peek(8)
@@ -85,7 +85,7 @@ class PackReader:
         return text
 
     def files(self, model: PackedModel) -> Iterator[PackedFile]:
-        """What is left of this model's files. It ends once the entry after them is sound too."""
+        """Yield the model's remaining files, checking each following header on the way."""
         if not self._begun:
             self._begun = True
             self._advance()
@@ -114,7 +114,7 @@ class PackReader:
             raise BrokenPack(f"{wanted} in the pack has {member.size} bytes, not {file.size}")
 
     def chunks(self) -> Iterator[bytes]:
-        """The content of the current entry."""
+        """Yield the content of the current entry."""
         size = self._member.size if self._member else 0
         for start in range(0, size, _CHUNK):
             yield self._stream.read(min(size - start, _CHUNK))
@@ -130,7 +130,7 @@ class PackReader:
 
 
 def has_more(source: BufferedReader) -> bool:
-    """Skip the zeros with which tar pads an archive. Whether anything else follows."""
+    """Skip the zeros with which tar pads an archive, and tell whether anything follows."""
     while ahead := source.peek(1):
         rest = ahead.lstrip(b"\0")
         source.read(len(ahead) - len(rest))

@@ -1,4 +1,4 @@
-"""A pack's files onto the disk, each against its hashes."""
+"""Writes a pack's files to the disk, and checks each against its hashes."""
 
 import hashlib
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def receive(
 
 
 def _write(chunks: Iterable[bytes], path: Path, progress: Progress) -> str:
-    """Returns the SHA-256, taken by a second thread that is never more than a chunk behind."""
+    """Write a file and return its SHA-256, which a second thread computes meanwhile."""
     digest = hashlib.sha256()
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "xb") as file, ThreadPoolExecutor(1) as hasher:

@@ -1,4 +1,4 @@
-"""Models as a tar stream that depends on nothing but their names and content."""
+"""Writes models as a tar stream that depends on nothing but their names and content."""
 
 import hashlib
 import os
@@ -58,7 +58,7 @@ def _padding(size: int) -> bytes:
 
 
 def _content(folder: ModelFolder, file: PackedFile) -> Iterator[bytes]:
-    """The file, which must still be as it was listed before it was hashed."""
+    """Yield a file's bytes, and raise if it has changed since it was listed and hashed."""
     rest, listed = file.size, folder.files[file.path]
     with open(folder.path / file.path, "rb") as source:
         while rest and (chunk := source.read(min(rest, _CHUNK))):

@@ -1,4 +1,4 @@
-"""Making a workspace: built beside its place, checked, given a manifest, and only then renamed."""
+"""Builds a workspace in a staging folder, checks it, and only then gives it its name."""
 
 import hashlib
 import os
@@ -23,12 +23,12 @@ def tracked_files(model: ModelFolder) -> list[str]:
 
 
 def label(model: ModelFolder) -> str:
-    """A model as the `source` of another."""
+    """Name a model, with its commit if it has one, as the `source` of another."""
     return f"{model.name}@{model.hash}" if model.hash else model.name
 
 
 def step_from(source: ModelFolder, operation: str, progress: Progress) -> Step:
-    """A manifest's step, which tells this input from any other. A folder has only its content."""
+    """Describe an operation on `source`. A folder has no commit, so its content is hashed."""
     step = Step(operation=operation, source=label(source))
     if not source.repository:
         contents = inventory(source, tracked_files(source), progress)
@@ -49,7 +49,7 @@ def check_outside(target: Path, sources: list[ModelFolder]) -> None:
 
 
 def is_up_to_date(target: Path, step: Step, progress: Progress) -> bool:
-    """True if `target` is what `step` made, False if it is free. Anything else is a `Failure`."""
+    """Return True if `target` is what `step` made, and False if it is free; else raise."""
     staging.sweep(target.resolve().parent)
     if staging.is_free(target):
         if target.resolve() == Path.cwd():  # the shell would be left in the folder we replace
@@ -72,7 +72,7 @@ def build(
     healthy: bool = True,
     verify: Callable[[dict[str, Content]], object] | None = None,
 ) -> None:
-    """`fill` writes the files into the folder that it is given; `verify` may refuse them."""
+    """Make a workspace. `fill` writes the files into a folder, and `verify` may refuse them."""
     target = target.resolve()
     with staging.staging(target.parent) as folder:
         fill(folder)
@@ -88,7 +88,7 @@ def build(
 
 
 def flush(folder: Path, names: list[str]) -> None:
-    """A workspace may be the only copy, so it is on the disk before it has its name."""
+    """Force files to the disk before the workspace is published, since it may be the only copy."""
     for name in names:
         with open(folder / name, "rb") as file:
             os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""The size and SHA-256 of a model's files. Listings import this, so hashing is imported late."""
+"""Lists and hashes a model's files. mlxk-ls imports this module, so hashing is imported late."""
 
 import shlex
 import stat
@@ -20,7 +20,7 @@ class Content:
 
 
 def regular_files(model: ModelFolder) -> list[str]:
-    """The files that a copy of the model has, links to files among them."""
+    """List the files that a copy of the model would have, including links to files."""
     names = []
     for name, status in sorted(model.files.items()):
         if status and stat.S_ISDIR(status.st_mode):
@@ -43,7 +43,7 @@ def size_of(model: ModelFolder, names: list[str]) -> int:
 def inventory(
     model: ModelFolder, names: list[str], progress: Progress = UNWATCHED
 ) -> dict[str, Content]:
-    """Hashed on all cores, largest first so that they finish together."""
+    """Return the size and SHA-256 of each of `names`."""
     from mlxk.core.fs import hashing
 
     sizes = {name: size_of(model, [name]) for name in names}
@@ -55,7 +55,7 @@ def inventory(
 
 
 def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, str]:
-    """What the cache calls each of a cached model's files. Other bytes than the hub's fail."""
+    """Return the blob name of each cached file, and raise if one differs from the hub's."""
     return {name: _blob_name(model, name, content.sha256) for name, content in contents.items()}
 
 
@@ -76,20 +76,21 @@ def _blob_name(model: ModelFolder, name: str, sha256: str) -> str:
     raise Failure("model_unhealthy", message, name=model.name, file=name)
 
 
-OURS = ".hfignore"
-_THE_HUBS = ".gitignore"  # the hub would drop these files from a commit without a word
+HFIGNORE = ".hfignore"
+_GITIGNORE = ".gitignore"  # the hub would drop these files from a commit without a word
 _SECRETS = (".env", ".env.*")
 
 
 def ignored_files(model: ModelFolder, names: list[str]) -> list[str]:
-    specs = [_patterns(model, file) for file in (OURS, _THE_HUBS)]
+    """List those of `names` that mlxk-push must leave out."""
+    specs = [_patterns(model, file) for file in (HFIGNORE, _GITIGNORE)]
     specs.append(GitIgnoreSpec.from_lines(_SECRETS))
     # macOS may store a name in another Unicode form than an editor writes its pattern in.
     return [n for n in names if any(spec.match_file(normalize("NFC", n)) for spec in specs)]
 
 
 def _patterns(model: ModelFolder, file: str) -> GitIgnoreSpec:
-    """A file that cannot be understood is an error: it may be what keeps a secret at home."""
+    """Read an ignore file. An unreadable one is an error, as it may be protecting a secret."""
     try:
         if file in model.files and not model.files[file]:
             raise ValueError("it is a link to a file that is gone")

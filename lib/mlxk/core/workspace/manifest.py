@@ -31,7 +31,7 @@ class Step(TypedDict):
 
 @dataclass(frozen=True)
 class Provenance:
-    """`source` and `commit` name the first model in the line; `steps` led from it to here."""
+    """`source` and `commit` name the original model, and `steps` led from it to this one."""
 
     source: str
     commit: str | None
@@ -48,12 +48,12 @@ class Manifest:
 
 
 def has_manifest(path: Path) -> bool:
-    """Whether mlxk or MLX-Knife made this folder."""
+    """Tell whether mlxk or MLX-Knife made this folder."""
     return any((path / name).is_file() for name in MANIFESTS)
 
 
 def read_manifest(path: Path) -> Manifest | None:
-    """Our manifest in the folder `path`, if it has one. A broken or newer one is a `Failure`."""
+    """Read our manifest in the folder `path`, if there is one. A broken or newer one raises."""
     if not (path / MANIFEST).is_file():
         return None
     try:
@@ -82,7 +82,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
 
 
 def provenance(model: ModelFolder) -> Provenance:
-    """What a workspace made from `model` starts with."""
+    """Return the history that a workspace made from `model` inherits."""
     if model.repository:
         return Provenance(model.name, model.hash, [])
     if manifest := read_manifest(model.path):
@@ -92,7 +92,7 @@ def provenance(model: ModelFolder) -> Provenance:
 
 
 def origin(model: ModelFolder) -> str | None:
-    """What a workspace was made from, as name@commit where the commit is known."""
+    """Name the model that a workspace was made from, with its commit where that is known."""
     name, commit = (None, None) if model.repository else _first_model(model)
     return f"{name}@{commit}" if name and commit else name
 
@@ -109,7 +109,7 @@ def _first_model(model: ModelFolder) -> tuple[str | None, str | None]:
 
 
 def is_tracked(name: str) -> bool:
-    """Whether a manifest lists a file of this name. Python leaves bytecode beside model code."""
+    """Tell whether manifests list this file. They leave out themselves and Python's bytecode."""
     return name not in MANIFESTS and "__pycache__" not in name.split("/")
 
 

@@ -1,1 +1,1 @@
-"""Changing how a model stores its weights."""
+"""Quantizes, dequantizes and casts a model's weights."""

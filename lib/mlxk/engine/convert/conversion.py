@@ -1,4 +1,4 @@
-"""One conversion: planned on lazy arrays, so that every refusal comes before the first write."""
+"""Plans a conversion on lazy arrays, so that every refusal comes before the first write."""
 
 import copy
 import json

@@ -1,4 +1,4 @@
-"""What a conversion is to do, in full, and what its result is called."""
+"""The settings of a conversion, and the name that they give its result."""
 
 from dataclasses import asdict, dataclass
 
@@ -14,7 +14,7 @@ MODES = {"affine": (4, 64), "mxfp4": (4, 32), "nvfp4": (4, 16), "mxfp8": (8, 32)
 
 @dataclass(frozen=True)
 class Recipe:
-    """`bits`, `group_size` and `mode` are all set or all None. With a `mix`, `bits` is its low."""
+    """`bits`, `group_size` and `mode` are all set or all None. A `mix` has its lowest in `bits`."""
 
     bits: int | None = None
     group_size: int | None = None
@@ -25,7 +25,7 @@ class Recipe:
     repair_index: bool = False
 
     def completed(self) -> "Recipe":
-        """With the defaults filled in. Settings that contradict each other are a usage error."""
+        """Fill in the defaults. Settings that contradict each other are a usage error."""
         quantizes = bool(self.bits or self.mode or self.mix)
         if self.group_size and not quantizes:
             raise Failure("usage", "--group-size needs --quantize, --mode or --recipe")
@@ -48,13 +48,13 @@ class Recipe:
         return Recipe(bits, group_size, mode, self.mix, self.dtype)
 
     def settings(self) -> dict[str, object]:
-        """As a workspace's manifest records them."""
+        """Return the settings as a workspace's manifest records them."""
         fields = asdict(self)
         fields["recipe"] = fields.pop("mix")
         return {name: value for name, value in fields.items() if value}
 
     def suffix(self) -> str:
-        """Tells this conversion's result from any other's."""
+        """Return the ending that tells this conversion's result from any other's."""
         affine = self.mode == "affine"
         parts = (
             self.mix or (f"{self.bits}bit" if affine else self.mode),

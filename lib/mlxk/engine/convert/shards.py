@@ -1,4 +1,4 @@
-"""A lazy model's weights onto the disk, with one shard in memory at a time."""
+"""Writes a lazy model's weights to the disk, with one shard in memory at a time."""
 
 import shutil
 from pathlib import Path

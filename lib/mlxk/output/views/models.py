@@ -1,4 +1,4 @@
-"""Models as they are: ls, health and show."""
+"""Shows the records of ls, health and show to people."""
 
 from typing import Any
 
