@@ -8,12 +8,13 @@ from typing import Literal
 
 from mlxk.core.errors import Failure
 
-Extra = Literal["vision", "audio", "embed", "serve"]
+Extra = Literal["vision", "audio", "embed", "documents", "serve"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "vision": ("mlx_vlm", "pillow_heif"),
     "audio": ("mlx_whisper", "av"),
     "embed": ("mlx_vlm",),
+    "documents": ("semantic_text_splitter", "pypdfium2", "mammoth", "markdownify"),
     "serve": ("fastapi", "uvicorn", "python_multipart"),
 }
 
