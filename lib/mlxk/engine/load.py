@@ -46,7 +46,7 @@ def _build(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engi
         from mlxk.engine.embedding.engine import EmbeddingEngine
 
         width = options.batch_size or BATCH_SIZE
-        return EmbeddingEngine(model, plan, width, trusted=options.trust_remote_code)
+        return EmbeddingEngine(model, width, trusted=options.trust_remote_code)
     return open_engine(model, plan, options)
 
 

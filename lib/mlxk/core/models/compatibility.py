@@ -1,7 +1,7 @@
 """Decides whether an engine of ours can load a model. Damaged files are the health checks' job."""
 
 from mlxk.core.extras import Extra, has_extra, missing_extra
-from mlxk.core.models import architectures, file_roles, traits
+from mlxk.core.models import architectures, file_roles, sentence_modules, traits
 from mlxk.core.models.folder import ModelFolder
 
 _EXTRAS: dict[traits.Kind, Extra] = {"speech": "audio", "embedding": "embed", "reranker": "embed"}
@@ -24,7 +24,7 @@ def why_refused(model: ModelFolder) -> str | None:
     # mlx-whisper brings its own tokenizer.
     if kind not in ("speech", "unknown") and not file_roles.has_tokenizer(model.files):
         return "it has no tokenizer"
-    return None
+    return sentence_modules.why_unsupported(model) if kind == "embedding" else None
 
 
 def why_not_runnable(model: ModelFolder) -> str | None:

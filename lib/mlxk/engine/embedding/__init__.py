@@ -1,1 +1,1 @@
-"""Models that turn texts into vectors."""
+"""Encoder models: embedding models turn texts into vectors, and rerankers score them."""

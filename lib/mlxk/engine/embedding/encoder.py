@@ -1,75 +1,98 @@
-"""Sentence embeddings through mlx-vlm's encoders, set up from the model's own files."""
+"""mlx-vlm's encoders, set up from a model's own files as sentence-transformers would."""
 
-from collections.abc import Iterator
-from typing import Any
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import mlx.core as mx
+import mlx.nn as nn
 import numpy as np
 from mlx_vlm.embedding_loader import load_embedding_model
-from mlx_vlm.models.pooling import read_pooling_config
-from transformers import AutoTokenizer
+from mlx_vlm.models.pooling import normalize_embeddings, pool_by_config
+from mlx_vlm.reranker_loader import load_sequence_classification_model
+from numpy.typing import NDArray
 
 from mlxk.core.errors import Failure
-from mlxk.core.models import traits
+from mlxk.core.models import sentence_modules
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
 
-_BATCH_TOKENS = 1024 if device.on_cpu() else 16384
-_CHARACTERS_PER_TOKEN = 256
+Layer = Callable[[mx.array], mx.array]
+Batch = Mapping[str, NDArray[np.int32]]
+
+BATCH_TOKENS = 1024 if device.on_cpu() else 16384
 
 
-class Encoder:
-    def __init__(self, folder: ModelFolder, *, trusted: bool, upcast: bool) -> None:
-        self._model = load_embedding_model(folder.path, lazy=True)
-        if pooling := read_pooling_config(folder.path):
-            self._model.pooling_config = pooling
-        with device.materializing(self._model, upcast=upcast):
-            self._tokenizer = AutoTokenizer.from_pretrained(folder.path, trust_remote_code=trusted)
-        own = folder.settings("sentence_bert_config.json")
-        self._lower = bool(own.get("do_lower_case"))
-        positions = traits.context_length(folder) or 512
-        # RoBERTa's positions start after its padding index.
-        positions -= 2 * ("roberta" in (traits.architecture(folder) or ""))
-        self._limit = min(own.get("max_seq_length") or self._tokenizer.model_max_length, positions)
+class SentenceEncoder:
+    """Gives a unit vector for each row of a batch."""
 
-    def encode(self, texts: list[str]) -> list[tuple[list[int], bool]]:
-        """Each text's tokens, and whether there were more than the model reads."""
-        most = self._limit * _CHARACTERS_PER_TOKEN  # spares tokenizing megabytes to drop them
-        clean = [(text.lower() if self._lower else text).strip() for text in texts]
-        longer = self._tokens([text[:most] for text in clean], self._limit + 1)
-        return [
-            (self._tokens([text[:most]], self._limit)[0], True)
-            if len(tokens) > self._limit or len(text) > most
-            else (tokens, False)
-            for text, tokens in zip(clean, longer, strict=True)
-        ]
+    def __init__(self, folder: ModelFolder) -> None:
+        modules = sentence_modules.head(folder)
+        self._head = [_layer(folder, module) for module in modules]
+        self._model = _load_bare(folder) if modules else load_embedding_model(folder.path, True)
+        self._pooling = sentence_modules.pooling(folder)
+        if self._pooling:
+            self._model.pooling_config = self._pooling
+        device.materialize(self._model, upcast=device.on_cpu())
 
-    def _tokens(self, texts: list[str], most: int) -> list[list[int]]:
-        return list(self._tokenizer(texts, truncation=True, max_length=most)["input_ids"])
-
-    def embed(self, rows: list[list[int]]) -> Any:
-        """Unit vectors for one batch, as a float32 NumPy array."""
-        ids = np.full((len(rows), max(map(len, rows))), self._tokenizer.pad_token_id or 0)
-        mask = np.zeros(ids.shape, np.int32)
-        for index, row in enumerate(rows):
-            ids[index, : len(row)], mask[index, : len(row)] = row, 1
-        try:
-            output = self._model(mx.array(ids), attention_mask=mx.array(mask))
-        except NotImplementedError as error:  # a kind of pooling
-            raise Failure("unsupported_model", str(error)) from error
-        vectors = np.array(output.text_embeds.astype(mx.float32))
-        if not np.isfinite(vectors).all():
-            raise Failure("unsupported_model", "the model gave NaN; check it with mlxk-bench")
-        return vectors
+    def __call__(self, batch: Batch) -> NDArray[np.float32]:
+        arguments = {name: mx.array(values) for name, values in batch.items()}
+        output = self._model(arguments.pop("input_ids"), **arguments)
+        if getattr(output, "text_embeds", None) is None:
+            raise Failure("unsupported_model", "mlx-vlm gives no embeddings for this model_type")
+        if not self._head:
+            return _finite(output.text_embeds)
+        # mlx-vlm's own vector is normalized already, which would change a Dense layer's input.
+        mask = arguments["attention_mask"]
+        vectors = pool_by_config(output.last_hidden_state, mask, self._pooling).astype(mx.float32)
+        for layer in self._head:
+            vectors = layer(vectors)
+        return _finite(normalize_embeddings(vectors))
 
 
-def batches(lengths: list[int], width: int) -> Iterator[list[int]]:
-    """Indices in groups of like length, so that little is spent on padding."""
-    group: list[int] = []
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if group and (len(group) == width or (len(group) + 1) * lengths[index] > _BATCH_TOKENS):
-            yield group
-            group = []
-        group.append(index)
-    if group:
-        yield group
+class CrossEncoder:
+    """Gives a logit for each pair of a batch."""
+
+    def __init__(self, folder: ModelFolder) -> None:
+        self._model = load_sequence_classification_model(folder.path, lazy=True)
+        device.materialize(self._model, upcast=device.on_cpu())
+
+    def __call__(self, batch: Batch) -> NDArray[np.float32]:
+        output = self._model(**{name: mx.array(values) for name, values in batch.items()})
+        return _finite(output.logits[:, 0])
+
+
+def _load_bare(folder: ModelFolder) -> nn.Module:
+    """Load the encoder alone. mlx-vlm takes the weights in every subfolder for the encoder's."""
+    with tempfile.TemporaryDirectory(prefix="mlxk-encoder-") as view:
+        for name in folder.files:
+            if "/" not in name:
+                Path(view, name).symlink_to(folder.path / name)
+        return load_embedding_model(Path(view), lazy=False)
+
+
+def _layer(folder: ModelFolder, module: sentence_modules.Module) -> Layer:
+    if module.type == "Normalize":
+        return lambda vectors: mx.array(normalize_embeddings(vectors))
+    weights = mx.load(str(folder.path / module.weights))
+    assert isinstance(weights, dict)
+    mx.eval(weights)
+    activation = getattr(nn, module.activation)()
+
+    def dense(vectors: mx.array) -> mx.array:
+        result: mx.array = activation(
+            vectors @ weights["linear.weight"].T + weights.get("linear.bias", 0)
+        )
+        if not module.config.get("use_residual"):
+            return result
+        shortcut = weights.get("residual.weight")
+        return result + (vectors if shortcut is None else vectors @ shortcut.T)
+
+    return dense
+
+
+def _finite(output: mx.array) -> NDArray[np.float32]:
+    values = np.array(output.astype(mx.float32))
+    if not np.isfinite(values).all():
+        raise Failure("unsupported_model", "the model gave NaN; check it with mlxk-bench")
+    return values

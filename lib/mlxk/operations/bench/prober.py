@@ -43,7 +43,7 @@ def _load(model: ModelFolder, plan: MemoryPlan, trusted: bool) -> Callable[[], F
         with loading(model):
             return partial(samples.speech, Transcriber(model, plan))
     if kind == "embedding":
-        embedder = EmbeddingEngine(model, plan, BATCH_SIZE, trusted=trusted)
+        embedder = EmbeddingEngine(model, BATCH_SIZE, trusted=trusted)
         return partial(samples.embedding, embedder)
     # Without the prefix cache, an answer alone owes nothing to the batch before it.
     options = EngineOptions(prefix_cache=False, trust_remote_code=trusted)

@@ -1,0 +1,71 @@
+"""Turns texts and pairs of texts into the padded batches that an encoder reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from transformers import AutoTokenizer
+
+from mlxk.core.errors import Failure
+from mlxk.core.models import sentence_modules
+from mlxk.core.models.folder import ModelFolder
+
+# Longer texts are cut first, which spares tokenizing megabytes only to drop them.
+_CHARACTERS_PER_TOKEN = 256
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """One input's tokens. For a pair, `type_ids` says which text each token belongs to."""
+
+    ids: list[int]
+    truncated: bool
+    type_ids: list[int] | None = None
+
+
+class EncoderTokenizer:
+    def __init__(self, folder: ModelFolder, *, trusted: bool) -> None:
+        self._tokenizer = AutoTokenizer.from_pretrained(folder.path, trust_remote_code=trusted)
+        self._lower = bool(folder.settings("sentence_bert_config.json").get("do_lower_case"))
+        self._limit = sentence_modules.max_tokens(folder)
+
+    def encode(self, *columns: Sequence[str]) -> list[Encoding]:
+        """Encode one list of texts, or two lists as pairs, cut to the length of the model."""
+        most = self._limit * _CHARACTERS_PER_TOKEN
+        texts = [[(t.lower() if self._lower else t).strip() for t in c] for c in columns]
+        # With room for one token more, an input that is too long shows itself.
+        encodings = self._encode([[text[:most] for text in c] for c in texts], self._limit + 1)
+        for index, row in enumerate(zip(*texts, strict=True)):
+            if len(encodings[index].ids) > self._limit or max(map(len, row)) > most:
+                (cut,) = self._encode([[text[:most]] for text in row], self._limit)
+                encodings[index] = Encoding(cut.ids, True, cut.type_ids)
+        return encodings
+
+    def accept(self, ids: list[int]) -> Encoding:
+        """Check the token ids that a caller made, and cut them to the length of the model."""
+        size = len(self._tokenizer)
+        if not ids or not all(0 <= token < size for token in ids):
+            message = f"a token array needs one or more ids from 0 to {size - 1}, for this model"
+            raise Failure("invalid_input", message)
+        return Encoding(ids[: self._limit], len(ids) > self._limit)
+
+    def pad(self, batch: Sequence[Encoding]) -> dict[str, NDArray[np.int32]]:
+        """The model's arguments for one batch, padded on the right."""
+        shape = len(batch), max(len(encoding.ids) for encoding in batch)
+        ids = np.full(shape, self._tokenizer.pad_token_id or 0, np.int32)
+        mask, types = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
+        for row, encoding in enumerate(batch):
+            end = len(encoding.ids)
+            ids[row, :end], mask[row, :end] = encoding.ids, 1
+            types[row, :end] = encoding.type_ids or 0
+        arguments = {"input_ids": ids, "attention_mask": mask}
+        return arguments | {"token_type_ids": types} if types.any() else arguments
+
+    def _encode(self, columns: list[list[str]], most: int) -> list[Encoding]:
+        encoded = self._tokenizer(*columns, truncation=True, max_length=most)
+        types = encoded.get("token_type_ids") if len(columns) == 2 else None
+        return [
+            Encoding(ids, False, types[index] if types else None)
+            for index, ids in enumerate(encoded["input_ids"])
+        ]

@@ -1,0 +1,75 @@
+"""The embedding and rerank engines, against the values of sentence-transformers."""
+
+import json
+
+import numpy as np
+import pytest
+
+from mlxk.core.errors import Failure
+from mlxk.core.models.compatibility import why_not_runnable
+from mlxk.core.models.folder import open_folder
+from mlxk.engine.embedding.request import EmbeddingRequest
+from mlxk.engine.load import load_engine
+from mlxk.engine.options import EngineOptions
+from mlxk.engine.scheduler import stream
+from support import real_models
+from support.commands import ROOT
+from support.dense import list_modules, with_dense_modules
+
+REFERENCE = json.loads((ROOT / "tests/data/ranking.json").read_text())
+
+
+@pytest.fixture
+def dense(real_home, tmp_path):
+    return with_dense_modules(real_models.folder(real_models.EMBEDDER), tmp_path / "dense")
+
+
+@pytest.fixture(scope="module")
+def embed(real_home):
+    engine = load_engine(open_folder(real_models.folder(real_models.EMBEDDER)), EngineOptions())
+    return lambda *args, **options: next(stream(engine, EmbeddingRequest(*args, **options)))
+
+
+def test_dense_modules_are_applied_as_sentence_transformers_applies_them(dense):
+    assert why_not_runnable(open_folder(dense)) is None
+    engine = load_engine(open_folder(dense), EngineOptions())
+    vectors = [next(stream(engine, EmbeddingRequest(text))).values for text in REFERENCE["texts"]]
+    assert np.abs(np.array(vectors) - REFERENCE["dense_vectors"]).max() < 1e-4
+
+
+def change(path, **settings):
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+CANNOT_APPLY = {
+    "LayerNorm": lambda f: list_modules(f, "1_Pooling", "2_Dense", "3_LayerNorm"),
+    "Mish": lambda f: change(f / "2_Dense/config.json", activation_function="torch.nn.Mish"),
+    "weightedmean": lambda f: change(f / "1_Pooling/config.json", pooling_mode="weightedmean"),
+    r"cls\+mean": lambda f: change(f / "1_Pooling/config.json", pooling_mode_cls_token=True),
+    "prompt": lambda f: change(f / "1_Pooling/config.json", include_prompt=False),
+    "each token": lambda f: list_modules(f, "2_Dense"),
+    "3_Dense/model.safetensors": lambda f: (f / "3_Dense/model.safetensors").unlink(),
+    "no modules.json": lambda f: (f / "modules.json").unlink(),
+}
+
+
+@pytest.mark.parametrize("cause", CANNOT_APPLY)
+def test_a_listing_and_a_load_refuse_the_same_models(dense, cause):
+    CANNOT_APPLY[cause](dense)
+    with pytest.raises(Failure, match=cause) as refusal:
+        load_engine(open_folder(dense), EngineOptions())
+    assert why_not_runnable(open_folder(dense)) in refusal.value.message
+
+
+def test_a_token_array_gives_the_vector_of_its_text(embed):
+    assert np.allclose(embed("", tokens=[101, 7592, 102]).values, embed("hello").values)
+    for tokens in ([], [30522], [-1]):
+        with pytest.raises(Failure, match="0 to 30521"):
+            embed("", tokens=tokens)
+
+
+def test_dimensions_give_the_start_of_the_vector_at_unit_length(embed):
+    start = embed("hello").values[:16]
+    assert np.allclose(embed("hello", dimensions=16).values, start / np.linalg.norm(start))
+    with pytest.raises(Failure, match="1 to 384"):
+        embed("hello", dimensions=385)
