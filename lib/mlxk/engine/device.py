@@ -54,7 +54,7 @@ def available_bytes() -> int:
     return memory.available_bytes()
 
 
-def materialize(model: Any, *, upcast: bool) -> None:
+def materialize(model: Any, *, upcast: bool = on_cpu()) -> None:
     """Bring a lazily loaded model into memory, in float32 if `widen`.
 
     On the CPU only float32 products reach BLAS; 16-bit and quantized ones run scalar code.
@@ -64,7 +64,7 @@ def materialize(model: Any, *, upcast: bool) -> None:
 
 
 @contextmanager
-def materializing(model: Any, *, upcast: bool) -> Iterator[None]:
+def materializing(model: Any, *, upcast: bool = on_cpu()) -> Iterator[None]:
     """`settle`, on MLX's own thread while the block runs."""
     if upcast:
         model.set_dtype(mx.float32)
