@@ -1,4 +1,4 @@
-"""Optional parts of the distribution: whether they are there, and how to get them."""
+"""Checks whether an optional extra is installed, and says how to install it."""
 
 import shlex
 import sys
@@ -8,14 +8,14 @@ from typing import Literal
 
 from mlxk.core.errors import Failure
 
-Extra = Literal["vision", "audio", "embed", "documents", "serve"]
+Extra = Literal["vision", "audio", "embed", "serve", "documents"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "vision": ("mlx_vlm", "pillow_heif"),
     "audio": ("mlx_whisper", "av"),
     "embed": ("mlx_vlm",),
+    "serve": ("fastapi", "uvicorn", "python_multipart", "prometheus_client"),
     "documents": ("semantic_text_splitter", "pypdfium2", "mammoth", "markdownify"),
-    "serve": ("fastapi", "uvicorn", "python_multipart"),
 }
 
 

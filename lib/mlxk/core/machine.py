@@ -1,4 +1,4 @@
-"""The hardware and libraries behind a measurement, without anything that names the machine."""
+"""Describes the hardware and the libraries for a report, without identifying the machine."""
 
 import os
 import platform
@@ -8,14 +8,13 @@ import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from mlxk import __version__
 
-_LIBRARIES = ("mlx", "mlx-lm", "mlx-vlm", "mlx-whisper", "transformers")
+_LIBRARIES = ("mlx", "mlx-lm", "mlx-vlm", "mlx-whisper", "mlx-audio", "transformers")
 
 
-def hardware() -> dict[str, Any]:
+def hardware() -> dict[str, str | int | None]:
     return {
         "system": platform.system(),
         "architecture": platform.machine(),

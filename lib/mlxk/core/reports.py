@@ -5,19 +5,45 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 import orjson
 
 from mlxk.core.errors import Failure
+from mlxk.core.fs.folders import data_home
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 
 VERSION = 1
 
-Report = dict[str, Any]
+Measurements = dict[str, str | float | None]
 
-_REQUIRED: dict[str, Any] = {
+
+class ProbeRecord(TypedDict):
+    name: str
+    passed: bool
+    detail: str
+
+
+class Report(TypedDict):
+    """One run of the probes on one revision of a model. mlxk-bench(1) describes the fields."""
+
+    report_version: int
+    name: str
+    hash: str | None
+    revision: str
+    kind: str | None
+    quantization: object
+    verdict: str
+    reason: str | None
+    probes: list[ProbeRecord]
+    measurements: Measurements
+    time: str
+    versions: dict[str, str]
+    hardware: dict[str, str | int | None]
+
+
+_REQUIRED: dict[str, type] = {
     "name": str,
     "revision": str,
     "verdict": str,
@@ -30,35 +56,33 @@ _REQUIRED: dict[str, Any] = {
 
 
 def database() -> Path:
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return Path(os.environ.get("MLXK_REPORTS") or Path(data, "mlxk", "reports.jsonl"))
+    return Path(os.environ.get("MLXK_REPORTS") or data_home() / "reports.jsonl")
 
 
 def revision(model: ModelFolder) -> str:
-    """The commit. A folder has none, so a digest of its files' sizes and times stands in."""
+    """The model's commit or, for a folder, a digest of its files' names, sizes and times."""
     if model.hash:
         return model.hash
     from hashlib import sha256
 
-    used = {name: s for name, s in model.files.items() if s and not file_roles.is_incidental(name)}
-    files = sorted((name, status.st_size, status.st_mtime_ns) for name, status in used.items())
+    files = [stamp for stamp in model.stamps() if not file_roles.is_incidental(stamp[0])]
     return "files:" + sha256(repr(files).encode()).hexdigest()[:32]
 
 
-def checked(value: Any) -> Report:
-    version = value.get("report_version") if isinstance(value, dict) else None
-    if type(version) is not int:
+def checked(value: object) -> Report:
+    """Return a JSON value as a report, or raise `Failure`. Unknown fields are kept."""
+    if not isinstance(value, dict) or type(version := value.get("report_version")) is not int:
         raise Failure("invalid_input", "this is no report of mlxk-bench: it has no report_version")
     if version > VERSION:
         raise Failure("invalid_input", f"this report has version {version}; upgrade mlxk")
     for name, kind in _REQUIRED.items():
         if not isinstance(value.get(name), kind):
             raise Failure("invalid_input", f"this report's {name} is missing or malformed")
-    return {name: field for name, field in value.items() if name != "action"}
+    return cast(Report, {name: field for name, field in value.items() if name != "action"})
 
 
 def _reports(lines: Iterable[bytes]) -> list[Report]:
-    """A line that was torn, or written by a later version, is passed over and kept."""
+    """Parse the file, skipping any line that is cut short or that a later version wrote."""
     reports = []
     for line in lines:
         with suppress(orjson.JSONDecodeError, Failure):
@@ -67,7 +91,7 @@ def _reports(lines: Iterable[bytes]) -> list[Report]:
 
 
 def about(model: ModelFolder) -> list[Report]:
-    """Those of this very revision, oldest first."""
+    """The saved reports on this revision of the model, oldest first."""
     if not (path := database()).exists():
         return []
     wanted = revision(model)
@@ -77,7 +101,7 @@ def about(model: ModelFolder) -> list[Report]:
 
 
 def add(reports: list[Report]) -> list[bool]:
-    """Append those that are not there yet, and say for each whether it was new."""
+    """Append the reports that are not saved yet, and return for each whether it was new."""
     (path := database()).parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -96,7 +120,7 @@ def add(reports: list[Report]) -> list[bool]:
 
 
 def _canonical(report: Report) -> bytes:
-    """The same whatever jq did to it: it sorts keys on request, and writes 2.0 as 2."""
+    """A form that compares equal after jq has sorted the keys or written 2.0 as 2."""
     import json
 
     return orjson.dumps(

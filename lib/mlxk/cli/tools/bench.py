@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from mlxk.cli import options
 from mlxk.cli.input.items import Item, each, file_items, model_items
 from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
-from mlxk.engine.memory_plan import LoadOptions
+from mlxk.engine.options import EngineOptions
 from mlxk.output.progress import Bar
 
 _EXAMPLES = ["mlxk-ls | mlxk-bench --save | mlxk-fmt", "mlxk-bench --import their-reports.jsonl"]
@@ -29,19 +29,20 @@ def parser() -> Parser:
     return parser
 
 
-def _imported(args: Namespace) -> Iterator[Any]:
-    from mlxk.operations.bench import checked, merge
+def _imported(args: Namespace) -> Iterator[Outcome]:
+    from mlxk.core.reports import checked
+    from mlxk.operations.bench import import_reports
 
     settings = (args.timeout, args.memory_limit, args.force or args.trust_remote_code or None)
     if args.models or any(setting is not None for setting in settings):
         raise Failure("usage", "--import runs no model; drop the models and their options")
     items = model_items(()) if args.merge == "-" else file_items(args.merge)
     outcomes = list(each(items, lambda item: [checked(item.value)]))
-    merged = iter(merge([outcome for outcome in outcomes if isinstance(outcome, dict)]))
+    merged = iter(import_reports([outcome for outcome in outcomes if isinstance(outcome, dict)]))
     return (next(merged) if isinstance(outcome, dict) else outcome for outcome in outcomes)
 
 
-def work(args: Namespace) -> Iterator[Any]:
+def work(args: Namespace) -> Iterator[Outcome]:
     from mlxk.core.models.lookup import ModelResolver
     from mlxk.operations.bench import bench
 
@@ -51,10 +52,12 @@ def work(args: Namespace) -> Iterator[Any]:
     if args.timeout == 0:
         raise Failure("usage", "--timeout 0 would fail every model; give a longer time")
     resolver, timeout = ModelResolver(), args.timeout or _TIMEOUT
-    loading = LoadOptions(True, args.trust_remote_code, args.memory_limit, args.force)
+    loading = EngineOptions(
+        trust_remote_code=args.trust_remote_code, memory_limit=args.memory_limit, force=args.force
+    )
 
-    def handle(item: Item) -> list[Any]:
-        return [bench(item.model(), resolver, loading, timeout=timeout, save=args.save)]
+    def handle(item: Item) -> list[Outcome]:
+        return [bench(resolver.find(item.model()), loading, timeout=timeout, save=args.save)]
 
     with Bar("probed", " models") as bar:
         for outcome in each(model_items(args.models), handle):

@@ -5,13 +5,13 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from mlxk.core.errors import Failure
+from mlxk.core.reports import Measurements
 from mlxk.engine.base import Engine
 from mlxk.engine.text.request import Completion, GenerationRequest, ImageFile
 from mlxk.engine.text.sampling_params import SamplingParams
-from mlxk.operations.bench.findings import Findings, Verdict, finish, probe
+from mlxk.operations.bench.probe import Findings, Verdict, probe, run_batch
 
 _QUESTION = "What is the capital of France?"
 _OPENINGS = ["One, two, three, four,", "A B C D E F G H I J K L M N O P", "Monday, Tuesday,"]
@@ -23,8 +23,8 @@ _MOJIBAKE = re.compile("\ufffd|Ã[\x80-\xbfŁ]")
 _TURN_TOKENS = 512
 
 
-class Probes:
-    def __init__(self, engine: Engine, chat: bool, vision: bool) -> None:
+class TextProbes:
+    def __init__(self, engine: Engine[GenerationRequest, object], chat: bool, vision: bool) -> None:
         self._engine, self._chat, self._vision = engine, chat, vision
 
     def run(self) -> Findings:
@@ -33,21 +33,21 @@ class Probes:
             yield probe("ends_turn", self._ends_turn)
         yield probe("no_leaks", self._no_leaks)
         yield probe("non_ascii", self._non_ascii)
-        if self._vision:  # these run one job at a time
+        if self._vision:
             yield probe("sees", self._sees)
         else:
             yield probe("batching", self._batching)
-        with suppress(Failure):  # the probes have said why
+        with suppress(Failure):  # A probe has already reported the cause.
             yield self._speed()
 
-    def _ask(self, *prompts: str, **settings: Any) -> list[Completion]:
-        return finish(self._engine, [_request(prompt, **settings) for prompt in prompts])
+    def _ask(self, params: SamplingParams, *prompts: str) -> list[Completion]:
+        return run_batch(self._engine, [_request(params, prompt) for prompt in prompts], Completion)
 
     @cached_property
     def _reply(self) -> Completion:
         if self._chat:
-            return self._ask(_QUESTION, max_tokens=_TURN_TOKENS)[0]
-        return self._ask(_OPENINGS[0], max_tokens=8)[0]
+            return self._ask(SamplingParams(max_tokens=_TURN_TOKENS), _QUESTION)[0]
+        return self._ask(SamplingParams(max_tokens=8), _OPENINGS[0])[0]
 
     def _answers(self) -> Verdict:
         question, answer = (_QUESTION, "paris") if self._chat else (_OPENINGS[0], "five")
@@ -70,16 +70,17 @@ class Probes:
         return True, "its answer shows no marker"
 
     def _non_ascii(self) -> Verdict:
-        (free,) = self._ask(f"{_FOREIGN}\n" * 3, raw=True, max_tokens=12)
+        (free,) = self._ask(SamplingParams(raw=True, max_tokens=12), f"{_FOREIGN}\n" * 3)
         if _MOJIBAKE.search(free.text):
             return False, f"it wrote {free.text!r}"
-        (forced,) = self._ask(_QUESTION, choices=[_FOREIGN])
+        (forced,) = self._ask(SamplingParams(choices=[_FOREIGN]), _QUESTION)
         return forced.text == _FOREIGN, f"made to write {_FOREIGN!r}, it wrote {forced.text!r}"
 
     def _batching(self) -> Verdict:
-        together = self._ask(*_OPENINGS, raw=True, max_tokens=4)
+        params = SamplingParams(raw=True, max_tokens=4)
+        together = self._ask(params, *_OPENINGS)
         for prompt, batched in zip(_OPENINGS, together, strict=True):
-            (alone,) = self._ask(prompt, raw=True, max_tokens=4)
+            (alone,) = self._ask(params, prompt)
             if alone.text != batched.text:
                 return False, f"{prompt!r} gave {alone.text!r} alone and {batched.text!r} batched"
         return True, f"{len(together)} answers are the same batched and alone"
@@ -90,20 +91,19 @@ class Probes:
         picture, file = Image.new("RGB", (224, 224), "white"), io.BytesIO()
         ImageDraw.Draw(picture).ellipse((40, 40, 184, 184), fill="green")
         picture.save(file, "PNG")
-        request = _request("What colour is the circle?", max_tokens=48, max_image_size=512)
+        params = SamplingParams(max_tokens=48, max_image_size=512)
+        request = _request(params, "What colour is the circle?")
         request.messages[0]["images"] = 1
         images = (ImageFile("circle.png", file.getvalue()),)
-        (answer,) = finish(self._engine, [replace(request, images=images)])
+        (answer,) = run_batch(self._engine, [replace(request, images=images)], Completion)
         return "green" in answer.text.lower(), f"of a green circle it said {answer.text!r:.100}"
 
-    def _speed(self) -> dict[str, Any]:
-        (answer,) = self._ask(_COUNTING, raw=True, max_tokens=24)
+    def _speed(self) -> Measurements:
+        (answer,) = self._ask(SamplingParams(raw=True, max_tokens=24), _COUNTING)
         reading = answer.prompt_tokens / max(answer.timing["first_token_seconds"] or 0, 1e-4)
         writing = answer.timing["tokens_per_second"]
         return {"prompt_tokens_per_second": round(reading, 1), "tokens_per_second": writing}
 
 
-def _request(prompt: str, **settings: Any) -> GenerationRequest:
-    return GenerationRequest(
-        [{"role": "user", "content": prompt}], SamplingParams(no_think=True, **settings)
-    )
+def _request(params: SamplingParams, prompt: str) -> GenerationRequest:
+    return GenerationRequest([{"role": "user", "content": prompt}], replace(params, no_think=True))
