@@ -14,18 +14,25 @@ from support.commands import ROOT, SCRIPTS, Shell
 from support.hub import Hub
 
 MODELS = (real_models.CHAT, real_models.VISION, real_models.WHISPER, real_models.EMBEDDER)
+WARM = ("mlxk-gen", "mlxk-embed", "mlxk-rank", "mlxk-transcribe", "README")
+"""The examples of these pages only run models, so they use the shared server."""
 NAME = {"type": "string", "maxLength": 20}
 PEOPLE = {"type": "array", "items": NAME, "maxItems": 2}
+
+
+def commands(block):
+    """A block that shows output marks its commands with "$ ". Any other is all commands."""
+    return "".join(re.findall(r"^\$ ((?:.*[\\|]\n)*.*\n)", block, re.M)) or block
 
 
 def examples():
     for page in sorted((ROOT / "man").iterdir()):
         section = page.read_text().partition(".Sh EXAMPLES")[2].partition("\n.Sh ")[0]
         for number, block in enumerate(re.findall(r"\.Bd -literal.*\n((?:.*\n)+?)\.Ed", section)):
-            yield f"{page.name}-{number}", block.replace("\\&", "").replace("\\e", "\\")
+            yield f"{page.name}-{number}", commands(block.replace("\\&", "").replace("\\e", "\\"))
     # Blocks marked `sh` install the tools, or start a server that stays.
     for number, block in enumerate(re.findall(r"```console\n(.+?)```", README, re.S)):
-        yield f"README-{number}", "".join(re.findall(r"^\$ ((?:.*[\\|]\n)*.*\n)", block, re.M))
+        yield f"README-{number}", commands(block)
 
 
 README = (ROOT / "README.md").read_text()
@@ -79,12 +86,12 @@ def test_example(user, server, name):
         script = EXAMPLES[name].replace("8765", str(free.getsockname()[1]))
     if "parallel" in script and not shutil.which("parallel"):
         pytest.skip("needs GNU parallel")
-    warm = name.startswith(("mlxk-gen", "mlxk-embed", "README"))  # these only run models
+    warm = name.startswith(WARM)
     ran = user.pipeline(f"set -e\n{script}", env={"MLXK_SERVER": server.url if warm else None})
     assert ran.status == 0, ran.stderr
     written = b"".join(path.read_bytes() for path in user.home.glob("*.jsonl"))
     assert b'"status":"error"' not in ran.stdout + written
-    assert ran.stdout or b'"status":"success"' in written or "mlxk-ls" in script
+    assert ran.stdout or b'"status":"success"' in written
 
 
 def test_the_demo_is_the_readmes_first_example(user):
