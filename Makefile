@@ -15,7 +15,7 @@ BATS_VERSION := 1.13.0
 # mlx-whisper declares torch, several GB on Linux, and never imports it.
 INSTALL := echo torch | "$(UV)" pip install --quiet --compile-bytecode --excludes - -c constraints.txt
 
-.PHONY: setup demo check test sweep lint bench install uninstall constraints clean
+.PHONY: setup demo check test sweep lint bench install uninstall constraints mac-wheels clean
 
 setup: .venv/.ready
 
@@ -63,6 +63,12 @@ uninstall:
 constraints: | $(UV)
 	echo torch | "$(UV)" pip compile --quiet --excludes - --universal --python-version 3.11 \
 	    --no-header --no-annotate --extra all --group dev pyproject.toml -o constraints.txt
+
+# Fails if a pinned dependency has no wheel for Apple Silicon. It runs on any system.
+mac-wheels: | $(UV)
+	echo torch | MACOSX_DEPLOYMENT_TARGET=14.0 "$(UV)" pip compile --quiet --excludes - \
+	    --python-platform aarch64-apple-darwin --python-version 3.11 --only-binary :all: \
+	    -c constraints.txt --extra all --group dev pyproject.toml >/dev/null
 
 clean:
 	rm -rf .venv .tools build dist lib/*.egg-info lib/mlxk/engine/cpu/*.so

@@ -4,6 +4,8 @@ import ast
 import graphlib
 import re
 import sys
+import tomllib
+from importlib import metadata
 
 import pytest
 
@@ -115,6 +117,24 @@ def test_each_library_has_one_importer(library, owner):
     users = {m for m in TREES for i in IMPORTS[m] if re.fullmatch(library, i.split(".")[0])}
     assert users
     assert {module for module in users if not module.startswith(owner)} == set()
+
+
+def test_every_imported_library_is_declared():
+    def normalized(requirement):
+        return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    # shtab runs only in `make install`, which installs it.
+    declared = {normalized(requirement) for group in groups for requirement in group} | {"shtab"}
+    providers = metadata.packages_distributions()
+    libraries = {name.partition(".")[0] for names in IMPORTS.values() for name in names}
+    undeclared = {
+        library
+        for library in libraries - sys.stdlib_module_names
+        if declared.isdisjoint(map(normalized, providers.get(library, [library])))
+    }
+    assert undeclared == set()
 
 
 def test_sizes():
