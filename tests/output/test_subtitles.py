@@ -8,7 +8,7 @@ import shutil
 import av
 import pytest
 
-from mlxk.engine.speech.segments import split
+from mlxk.engine.speech.whisper_segments import split
 from mlxk.output.subtitles import Subtitles
 from support.sound import speech, write_wav
 from support.whisper import scripted_whisper
@@ -90,7 +90,7 @@ def test_any_tokens_give_ordered_pieces_inside_the_audio():
     for _ in range(2000):
         tokens = [chance.choice([1, times + 50 * chance.randrange(31)]) for _ in range(12)]
         seconds = chance.choice([0.2, 7.3, 30])
-        pieces, resume = split(tokens, times, seconds, whole=seconds < 30)
+        pieces, resume = split(tokens, times, seconds, complete=seconds < 30)
         edges = [0, *(time for piece in pieces for time in (piece.start, piece.end)), resume]
         assert edges == sorted(edges)
         assert all(piece.start < piece.end and piece.tokens for piece in pieces)

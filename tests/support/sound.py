@@ -5,9 +5,24 @@ import wave
 import av
 import numpy as np
 
+from mlxk.core.models.folder import open_folder
+from mlxk.engine.load import load_engine
+from mlxk.engine.options import EngineOptions
+from mlxk.engine.scheduler import stream
+from mlxk.engine.speech.transcript import SpeechOptions, SpeechRequest
 from support.commands import SPEECH
 
 RATE = 16_000
+
+
+def engine_for(folder, **options):
+    return load_engine(open_folder(folder), EngineOptions(**options))
+
+
+def events(engine, path, options=None):
+    """Transcribe a file in this process, and return the deltas and the end."""
+    with open(path, "rb") as audio:
+        return list(stream(engine, SpeechRequest(audio, options or SpeechOptions())))
 
 
 def speech(seconds=None):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from safetensors.numpy import save_file
 
-import mlxk.engine.speech  # noqa: F401  (keeps numba out of the imports below)
+import mlxk.engine.device  # noqa: F401  (it must come before any import of MLX)
 
 WIDTH = 64
 GREETING = [0.0, " Hello", " there", ".", 1.5, 1.52, " Good", "bye", "!", 3.0]

@@ -41,7 +41,7 @@ def _build(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engi
     if kind == "speech":
         from mlxk.engine.speech.engine import SpeechEngine
 
-        return SpeechEngine(model, plan)
+        return SpeechEngine(model, plan, options)
     if kind == "embedding":
         from mlxk.engine.embedding.engine import EmbeddingEngine
 

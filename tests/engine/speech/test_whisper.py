@@ -12,16 +12,14 @@ import numpy as np
 import pytest
 
 from mlxk.core.errors import Failure
-from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, plan_load
-from mlxk.engine.speech import decoding
+from mlxk.engine import device
+from mlxk.engine.speech import whisper_decoding
 from mlxk.engine.speech.checkpoint import load_whisper
-from mlxk.engine.speech.engine import Transcriber
 from mlxk.engine.speech.transcript import SpeechOptions
-from mlxk.operations.load import ready_model
 from support import real_models
 from support.commands import SPEECH
 from support.real_models import WHISPER, WHISPER_BASE
-from support.sound import silence, speech, write_wav
+from support.sound import engine_for, events, silence, speech, write_wav
 from support.whisper import scripted_whisper
 
 SPANISH = SPEECH.with_name("spanish.opus")
@@ -40,7 +38,9 @@ print(json.dumps(result))
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory, real_home):
     """whisper-tiny from mlx-audio's converter: MLX's tensor names, and Transformers' config."""
-    convert = partial(pytest.importorskip("mlx_audio.convert").convert, model_domain="stt")
+    from mlx_audio.convert import convert as convert_any
+
+    convert = partial(convert_any, model_domain="stt")
     root, source = tmp_path_factory.mktemp("converted"), str(real_models.folder(WHISPER))
     convert(source, str(root / "plain"), dtype="float32")
     convert(source, str(root / "packed"), dtype="float16", quantize=True, q_bits=8, q_group_size=64)
@@ -78,15 +78,13 @@ def test_with_no_argument_and_no_ffmpeg_it_uses_the_devices_default(real):
 def test_words_times_and_scores_are_those_of_stock_mlx_whisper(real, converted, monkeypatch):
     folder = as_published(converted / "plain", real.home / "stock", "weights.safetensors")
     stock = json.loads(real.run([sys.executable, "-c", _STOCK, folder, SPEECH]).stdout)["segments"]
-    model = ready_model(str(real_models.folder(WHISPER)), ("speech",), LoadOptions())
-    transcriber = Transcriber(model, plan_load(model, LoadOptions()))
-    encoder, encoded = transcriber._model.encoder, []
+    engine = engine_for(real_models.folder(WHISPER))
+    encoder, encoded = engine._model._model.encoder, []
     assert encoder._positional_embedding.dtype == mx.float32
     assert hasattr(type(encoder)(80, 2, 4, 1, 0), "_positional_embedding")
     encode = type(encoder).__call__
     monkeypatch.setattr(type(encoder), "__call__", lambda *a: encoded.append(1) or encode(*a))
-    with open(SPEECH, "rb") as audio:
-        window, ending = transcriber.transcribe(audio, SpeechOptions())
+    window, ending = events(engine, SPEECH)
     assert (ending.language, len(encoded)) == ("en", 1)
     assert [(s.start, s.end, s.text) for s in window.segments] == [
         (s["start"], s["end"], s["text"]) for s in stock
@@ -139,32 +137,30 @@ def test_language_translation_prompt_and_word_times(real):
 def test_a_window_is_shown_the_prompt_and_on_request_no_earlier_text(
     tmp_path, monkeypatch, no_context
 ):
-    model = ready_model(str(scripted_whisper(tmp_path / "model")), ("speech",), LoadOptions())
-    shown, run = [], decoding.DecodingTask.run
+    engine = engine_for(scripted_whisper(tmp_path / "model"))
+    shown, run = [], whisper_decoding.DecodingTask.run
 
     def watched(task, features):
         shown.append((task.tokenizer.decode(task.options.prompt), task.options.temperature))
         return run(task, features)
 
-    monkeypatch.setattr(decoding.DecodingTask, "run", watched)
+    monkeypatch.setattr(whisper_decoding.DecodingTask, "run", watched)
     options = SpeechOptions(prompt="Kaliko.", no_context=no_context, temperature=0.1)
-    with open(write_wav(tmp_path / "a.wav", speech(35)), "rb") as audio:
-        list(Transcriber(model, plan_load(model, LoadOptions())).transcribe(audio, options))
+    events(engine, write_wav(tmp_path / "a.wav", speech(35)), options)
     later = " Kaliko." if no_context else " Kaliko. Hello there. Goodbye!"
     assert shown == [(" Kaliko.", 0.1), (later, 0.1)]
 
 
 @pytest.mark.parametrize("dtype", [mx.float16, mx.bfloat16], ids=str)
-def test_a_model_runs_in_its_own_precision_as_on_metal(tmp_path, dtype):
+def test_a_model_runs_in_its_own_precision_as_on_metal(tmp_path, monkeypatch, dtype):
+    monkeypatch.setattr(device, "materialize", lambda model: None)
+    monkeypatch.setattr(device, "on_cpu", lambda: False)
     file = scripted_whisper(tmp_path / "model") / "weights.safetensors"
     tensors = {name: tensor.astype(dtype) for name, tensor in mx.load(file).items()}
     mx.eval(tensors)
     mx.save_safetensors(file, tensors)
-    model = ready_model(str(file.parent), ("speech",), LoadOptions())
-    with open(SPEECH, "rb") as audio:
-        window, _ = Transcriber(model, MemoryPlan(False, None, 0)).transcribe(
-            audio, SpeechOptions()
-        )
+    engine = engine_for(file.parent)
+    window, _ = events(engine, SPEECH)
     assert [segment.text for segment in window.segments] == [" Hello there.", " Goodbye!"]
 
 
@@ -174,10 +170,12 @@ def test_repeats_are_kept_if_they_end_by_themselves(monkeypatch, repeats, kept):
         scores = {"avg_logprob": -0.1 - temperature, "no_speech_prob": 0, "compression_ratio": 9}
         return SimpleNamespace(tokens=[1, 2] * repeats, temperature=temperature, **scores)
 
-    monkeypatch.setattr(decoding, "_attempt", attempt)
+    monkeypatch.setattr(whisper_decoding, "_attempt", attempt)
     model = SimpleNamespace(dims=SimpleNamespace(n_text_ctx=448))
-    reading = decoding.read(model, None, SimpleNamespace(timestamp_begin=99), [], [], 0)
-    assert (reading.tokens, reading.looped) == ([1, 2] * kept, kept == 1)
+    best = whisper_decoding.decode_with_fallback(
+        model, None, SimpleNamespace(timestamp_begin=99), [], [], 0
+    )
+    assert (best.tokens, best.looped) == ([1, 2] * kept, kept == 1)
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,18 @@
 """The input of mlxk-transcribe: operands, jobs on stdin, or stdin as one recording."""
 
-import contextlib
 import os
 import re
 import select
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from io import BufferedReader, RawIOBase
 from typing import IO, Any, cast
 
 from mlxk.cli.input.items import Item
-from mlxk.cli.input.jobs import Job, JobInput, as_jobs, sniff, stream_items
+from mlxk.cli.input.jobs import Job, JobInput, as_jobs
 from mlxk.cli.input.lines import open_stdin
+from mlxk.cli.input.stdin import read_stdin
 from mlxk.core.errors import Failure
 
 _HINT = "name an audio file, or pipe one in"
@@ -52,12 +53,10 @@ class Recordings:
         return as_jobs(items, "file", None)
 
     def _piped(self, args: Namespace) -> Iterable[JobInput]:
-        stream = open_stdin(_HINT)
-        head, braced = (b"", False) if args.input else sniff(stream)
-        form = args.input or ("records" if braced else "audio")
-        if form in ("lines", "records"):
-            return as_jobs(stream_items(stream, head, form, guessed=False), "file", None)
-        self._keep(stream, head)
+        stdin = read_stdin(args.input, default="audio", hint=_HINT)
+        if stdin.form not in ("audio", "text"):
+            return as_jobs(replace(stdin, guessed=False).items(), "file", None)
+        self._keep(stdin.stream, stdin.head)
         return [Job(1, {"file": None})]
 
     def _keep(self, stream: BufferedReader, head: bytes) -> None:
@@ -76,14 +75,15 @@ class Recordings:
             raise Failure("invalid_input", 'a job needs "file", the path of a recording')
         return file
 
-    @contextlib.contextmanager
-    def opened(self, file: str | None) -> Iterator[IO[bytes]]:
+    def open(self, file: str | None) -> IO[bytes]:
         if file is None:
             assert self._stdin
-            yield self._stdin
-        elif re.match(r"[a-zA-Z][\w+.-]*://", file) and not os.path.lexists(file):
+            return self._stdin
+        if re.match(r"[a-zA-Z][\w+.-]*://", file) and not os.path.lexists(file):
             message = f"{file} is a URL, and only local files are read; pipe it in with curl"
             raise Failure("invalid_input", message, file=file)
-        else:
-            with open(file, "rb", buffering=0) as audio:
-                yield audio
+        return open(file, "rb", buffering=0)
+
+    def close(self, audio: IO[bytes]) -> None:
+        if audio is not self._stdin:
+            audio.close()

@@ -1,30 +1,18 @@
 """mlxk-transcribe: speech to text and subtitles."""
 
-import os
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import chain
-from typing import Any
 
 from mlxk.cli import options
 from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.input.recordings import Recordings
 from mlxk.cli.parser import Parser
+from mlxk.cli.pipeline import run_jobs
 from mlxk.cli.runner import Tool, run
-from mlxk.cli.thread_pool import overlapped
-from mlxk.cli.transcript_files import Folder
-from mlxk.cli.transcript_writer import TranscriptWriter
+from mlxk.cli.sink import Outcome
+from mlxk.cli.transcript_task import Transcription, as_usage
 from mlxk.core.errors import Failure
-from mlxk.core.extras import require_extra
-from mlxk.engine.memory_plan import plan_load
-from mlxk.engine.speech.engine import Transcriber
-from mlxk.engine.speech.transcript import SpeechOptions
-from mlxk.operations.load import ready_model
-from mlxk.operations.transcribe import Transcribes, default_model
-from mlxk.output.progress import Bar
-
-_IN_FLIGHT = 2
+from mlxk.operations.transcribe import TranscriptFiles
 
 
 def parser() -> Parser:
@@ -80,29 +68,6 @@ def _refuse_conflicts(args: Namespace) -> None:
         raise Failure("usage", "--overwrite needs --output-dir")
 
 
-def _as_usage(failure: Failure) -> Failure:
-    """A bad setting in a flag is the command's fault, and not a job's."""
-    return Failure("usage", failure.message) if failure.type == "invalid_input" else failure
-
-
-def _load(args: Namespace, settings: SpeechOptions) -> Transcribes:
-    if args.server:
-        from mlxk.engine.remote.speech import RemoteTranscriber
-
-        return RemoteTranscriber(args.server, args.model or os.environ.get("MLXK_TRANSCRIBE_MODEL"))
-    require_extra("audio")
-    name = default_model(translate=settings.translate) if args.model is None else args.model
-    loading = options.load_options(args)
-    with Bar(name) as bar:
-        model = ready_model(name, ("speech",), loading, bar)
-    transcriber = Transcriber(model, plan_load(model, loading))
-    try:
-        transcriber.check(settings)
-    except Failure as failure:
-        raise _as_usage(failure) from failure
-    return transcriber
-
-
 def _is_done(job: Job, args: Namespace) -> bool:
     # A name that is not UTF-8 is not in the records exactly, so it could be mistaken for another.
     file = job.fields.get("file")
@@ -115,55 +80,27 @@ def _is_done(job: Job, args: Namespace) -> bool:
     return bool(args.resume_file.has(job.id, job.fields, named=job.named))
 
 
-class _Session:
-    def __init__(self, args: Namespace, settings: SpeechOptions) -> None:
-        self.recordings = Recordings(args)
-        self._args, self._settings = args, settings
-        self._folder = None
-        if args.output_dir:
-            self._folder = Folder(args.output_dir, args.format or "txt", args.overwrite)
-        self._scribe: TranscriptWriter | None = None
-
-    def outcomes(self, job: JobInput) -> Iterator[Any]:
-        if not isinstance(job, Job):
+def _unfinished(
+    recordings: Recordings, args: Namespace, files: TranscriptFiles | None
+) -> Iterator[JobInput]:
+    for job in recordings.jobs:
+        if not isinstance(job, Job) or not _is_done(job, args):
             yield job
-        elif _is_done(job, self._args):
-            if self._folder:
-                self._folder.claim(job.fields["file"])
-        elif self._scribe and _is_raw(self._args):
-            message = "stdout holds the subtitles of one recording; add --output-dir for more"
-            raise job.blame(Failure("usage", message))
-        else:
-            yield from self._transcribed(job)
-
-    def _transcribed(self, job: Job) -> Iterator[Any]:
-        args, settings, folder = self._args, self._settings, self._folder
-        with ExitStack() as stack:
-            try:
-                file = self.recordings.name(job)
-                own = settings if job.is_result else SpeechOptions.of(job.fields, settings)
-                if folder:
-                    folder.check(file)
-                audio = stack.enter_context(self.recordings.opened(file))
-            except Exception as error:
-                yield job.blame(error)
-                return
-            # Only now, so that a mistyped name costs no download. A failure ends the run.
-            self._scribe = self._scribe or TranscriptWriter(_load(args, settings), args, folder)
-            yield from self._scribe.outcomes(job, file, audio, own)
+        elif files:
+            files.claim(job.fields["file"])
 
 
-def work(args: Namespace) -> Iterator[Any]:
+def work(args: Namespace) -> Iterator[Outcome]:
     _refuse_conflicts(args)
     options.refuse_with_server(args)
+    recordings, files = Recordings(args), None
+    if args.output_dir:
+        files = TranscriptFiles(args.output_dir, args.format or "txt", args.overwrite)
     try:
-        session = _Session(args, SpeechOptions.of(vars(args)))
+        task = Transcription(args, recordings, files)
     except Failure as failure:
-        raise _as_usage(failure) from failure
-    # Only whole records can overlap: text, segments and files are written as they come.
-    if args.server and args.form == "records" and not (args.segments or args.output_dir):
-        return overlapped(session.recordings.jobs, session.outcomes, _IN_FLIGHT)
-    return chain.from_iterable(map(session.outcomes, session.recordings.jobs))
+        raise as_usage(failure) from failure
+    return run_jobs(_unfinished(recordings, args, files), task, show_progress=False)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from mlxk.core.errors import Failure
-from mlxk.engine.speech.audio_source import Source
+from mlxk.engine.speech.audio_source import AudioSource
 from mlxk.engine.speech.transcript import RATE
 
 _SLACK = 0.3
@@ -22,7 +22,7 @@ def _open(reader: Any, **options: str) -> Any:
     return av.open(reader, "r", container_options=options, metadata_errors="replace")
 
 
-class Decoder:
+class AudioDecoder:
     """`expected` is the likely length in seconds. `warnings` are complete after the last chunk."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -34,7 +34,7 @@ class Decoder:
 
     def chunks(self) -> Generator[Any, None, None]:
         """Arrays of int16."""
-        source = Source(self._file)
+        source = AudioSource(self._file)
         if source.is_file:
             with source.rewound() as file, contextlib.suppress(av.FFmpegError), _open(file) as peek:
                 self.expected = peek.duration / av.time_base if peek.duration else None
@@ -55,7 +55,7 @@ class Decoder:
         if self._lost:
             self.warnings.append(f"it is damaged; unreadable parts were skipped ({self._lost})")
 
-    def _container(self, source: Source, reader: Any, endless: bool) -> Any:
+    def _container(self, source: AudioSource, reader: Any, endless: bool) -> Any:
         try:
             container = _open(reader, **({"ignore_length": "1"} if endless else {}))
         except av.FFmpegError as error:

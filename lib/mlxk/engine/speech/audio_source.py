@@ -1,10 +1,10 @@
-"""A file or a pipe as FFmpeg's libraries should read it, and what its first bytes tell."""
+"""Presents a file or a pipe to FFmpeg's libraries, and checks the length that its header states."""
 
 import contextlib
 import re
 import tempfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 from mlxk.core.errors import Failure
 
@@ -33,7 +33,7 @@ def _tag_size(head: bytes) -> int:
     return 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(head[9:5:-1]))
 
 
-class Source:
+class AudioSource:
     """The same bytes give the same audio, from a file or a pipe.
 
     A format that can be streamed is never sought in, so a pipe is followed as it is written. For
@@ -57,7 +57,7 @@ class Source:
             raise Failure("invalid_input", message)
 
     @contextlib.contextmanager
-    def reader(self) -> Iterator[Any]:
+    def reader(self) -> Iterator["AudioSource | _Seekable"]:
         if _STREAMS.match(self.head):
             yield self
         elif self.is_file:
@@ -71,8 +71,8 @@ class Source:
                 yield _Seekable(spool)
 
     @contextlib.contextmanager
-    def rewound(self) -> Iterator[Any]:
-        """A look at the whole of a file, after which `read` goes on where it was."""
+    def rewound(self) -> Iterator["_Seekable"]:
+        """Give access to the whole of a file. Afterwards `read` goes on where it was."""
         self._file.seek(0)
         try:
             yield _Seekable(self._file)
@@ -80,7 +80,7 @@ class Source:
             self._file.seek(len(self.head))
 
     def read(self, size: int) -> bytes:
-        """What has arrived, without waiting for `size` bytes."""
+        """Return what has arrived, without waiting for `size` bytes."""
         data, self._unread = self._unread[:size], self._unread[size:]
         data = data or self._read(size)
         self._tail = (self._tail + data)[-_CHUNK:]
@@ -100,7 +100,7 @@ class Source:
         return False
 
     def is_cut_off(self) -> bool:
-        """For the formats whose duration FFmpeg does not tell unless it may seek."""
+        """Whether the file ends early, in a format whose duration FFmpeg finds only by seeking."""
         if self.head.startswith(b"OggS"):
             return self._lacks_last_page()
         return self._ended and self._count < self._stated_size() - _LEEWAY

@@ -1,8 +1,8 @@
-"""Whisper checkpoints, in Transformers' layout or in MLX's, as mlx-whisper's model."""
+"""Loads a Whisper checkpoint, in Transformers' layout or in MLX's, into mlx-whisper's model."""
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -49,7 +49,7 @@ _NAME_PARTS = {
 
 
 def load_whisper(folder: Path) -> Whisper:
-    """The model with its weights still on disk, in their stored dtype. None may be missing."""
+    """Load the model lazily, in its stored dtype. A missing or misshapen weight is an error."""
     model = ModelFolder(str(folder), folder)
     dims = _dimensions(model)
     tensors = _tensors(model)
@@ -85,14 +85,14 @@ def _dimensions(model: ModelFolder) -> ModelDimensions:
     return ModelDimensions(**sizes)
 
 
-def _tensors(model: ModelFolder) -> dict[str, Any]:
+def _tensors(model: ModelFolder) -> dict[str, mx.array]:
     files = traits.weight_files(model)
     if "model.safetensors" in files:  # any others are the same weights in another precision
         files = ["model.safetensors"]
-    tensors: dict[str, Any] = {}
+    tensors: dict[str, mx.array] = {}
     for file in files:
         try:
-            tensors |= mx.load(str(model.path / file))
+            tensors |= cast("dict[str, mx.array]", mx.load(str(model.path / file)))
         except (RuntimeError, ValueError) as error:
             raise _damaged(model, f"{file} cannot be read ({error})") from error
     tensors = {_mlx_name(name): tensor for name, tensor in tensors.items()}
@@ -110,20 +110,24 @@ def _mlx_name(name: str) -> str:
     return ".".join(_NAME_PARTS.get(part, part) for part in name.split("."))
 
 
-def _quantize(whisper: Whisper, tensors: dict[str, Any], settings: dict[str, Any]) -> None:
-    """Pack the layers that are stored packed. One may have settings of its own."""
-    usual = {key: settings[key] for key in ("group_size", "bits", "mode") if key in settings}
+def _quantize(whisper: Whisper, tensors: dict[str, mx.array], settings: dict[str, object]) -> None:
+    """Quantize the layers that are stored quantized, each with its own settings if it has any."""
+    usual: dict[str, object] = {
+        key: settings[key] for key in ("group_size", "bits", "mode") if key in settings
+    }
 
-    def packing(path: str, _layer: Any) -> Any:
+    def layer_settings(path: str, _layer: nn.Module) -> bool | dict[str, object]:
         own = settings.get(path)
         return f"{path}.scales" in tensors and (own if isinstance(own, dict) else usual)
 
     if usual:
-        nn.quantize(whisper, class_predicate=packing)
+        nn.quantize(whisper, class_predicate=layer_settings)
 
 
-def _alignment_heads(model: ModelFolder, tensors: dict[str, Any], whisper: Whisper) -> Any:
-    """The attention heads that follow the audio, for word times."""
+def _alignment_heads(
+    model: ModelFolder, tensors: dict[str, mx.array], whisper: Whisper
+) -> mx.array:
+    """Return the attention heads that follow the audio, from which word times are computed."""
     listed = model.settings("generation_config.json").get("alignment_heads")
     if "alignment_heads" in tensors:
         listed = tensors["alignment_heads"].tolist()
@@ -132,20 +136,28 @@ def _alignment_heads(model: ModelFolder, tensors: dict[str, Any], whisper: Whisp
     known = [[layer, head] for layer in layers for head in heads]
     if isinstance(listed, list) and listed and all(pair in known for pair in listed):
         return mx.array(listed, dtype=mx.int64)
-    return whisper.alignment_heads
+    return mx.array(whisper.alignment_heads)
 
 
 class _Attention(MultiHeadAttention):  # type: ignore[misc]
-    def __call__(self, x: Any, xa: Any = None, mask: Any = None, kv_cache: Any = None) -> Any:
+    def __call__(
+        self,
+        x: mx.array,
+        xa: mx.array | None = None,
+        mask: mx.array | None = None,
+        kv_cache: list[mx.array] | None = None,
+    ) -> object:
         if xa is not None and kv_cache is None:
             # Split the audio's keys and values into heads once, not again for every token.
             kv_cache = [mx.contiguous(self._by_head(layer(xa))) for layer in (self.key, self.value)]
         return super().__call__(x, xa, mask, kv_cache)
 
-    def _by_head(self, x: Any) -> Any:
+    def _by_head(self, x: mx.array) -> mx.array:
         return x if x.ndim == 4 else x.reshape(*x.shape[:2], self.n_head, -1).swapaxes(1, 2)
 
-    def qkv_attention(self, q: Any, k: Any, v: Any, mask: Any = None) -> tuple[Any, Any]:
+    def qkv_attention(
+        self, q: mx.array, k: mx.array, v: mx.array, mask: mx.array | None = None
+    ) -> tuple[mx.array, mx.array]:
         shape = q.shape
         q, k, v = map(self._by_head, (q, k, v))
         scale, causal = q.shape[-1] ** -0.5, None if mask is None else "causal"
@@ -154,7 +166,8 @@ class _Attention(MultiHeadAttention):  # type: ignore[misc]
         return mixed.swapaxes(1, 2).reshape(shape), (q * scale) @ k.swapaxes(2, 3)
 
 
-def fuse(model: Any) -> None:
+def fuse_attention(model: Whisper) -> None:
+    """Make the model use MLX's fused attention, which mlx-whisper does not call."""
     for layer in model.modules():
         if type(layer) is MultiHeadAttention:
             object.__setattr__(layer, "__class__", _Attention)

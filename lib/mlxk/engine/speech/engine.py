@@ -1,87 +1,119 @@
-"""Transcription as a `Engine`, so that recordings take turns with each other and with text."""
+"""The engine for transcription. Recordings take turns, one window of audio at a time."""
 
+import sys
 from collections import deque
-from typing import IO, Any
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec, module_from_spec
+from typing import IO
 
-from mlxk.core.errors import as_failure
-from mlxk.core.extras import require_extra
+from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import is_partial
-from mlxk.engine.load import loading
 from mlxk.engine.memory_plan import MemoryPlan
+from mlxk.engine.options import EngineOptions
+from mlxk.engine.scheduler import stream
+from mlxk.engine.speech.base import WINDOW, SpeechModel, Window, WindowDecoder
+from mlxk.engine.speech.recording import Recording
 from mlxk.engine.speech.transcript import (
     RATE,
+    Segment,
+    SpeechEvent,
     SpeechOptions,
     SpeechRequest,
-    Steps,
     TranscriptDelta,
     TranscriptEnd,
 )
+from mlxk.engine.speech.voice_activity import VoiceActivity
 
-_AT_ONCE = 4
+_BATCH_SIZE = 4
 
 
 class SpeechEngine:
-    def __init__(self, model: ModelFolder, plan: MemoryPlan) -> None:
-        with loading(model):
-            self._transcriber = Transcriber(model, plan)
-        self._jobs: deque[tuple[int, Steps]] = deque()
+    """The messages of its failures call the recording "it", so that a name can be put in front."""
+
+    def __init__(self, model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> None:
+        self._model = _load(model, options.trust_remote_code)
+        self._batch_size = options.batch_size or _BATCH_SIZE
+        self._running: deque[tuple[int, Generator[SpeechEvent, None, None]]] = deque()
+
+    def check(self, options: SpeechOptions) -> None:
+        """Raise `Failure` if the model cannot honour one of the options."""
+        self._model.decoder(options)
 
     @property
     def has_room(self) -> bool:
-        return len(self._jobs) < _AT_ONCE
+        return len(self._running) < self._batch_size
 
     def submit(self, key: int, request: SpeechRequest) -> None:
-        self._jobs.append((key, self._transcriber.transcribe(request.audio, request.options)))
+        self._running.append((key, _transcribe(request, self._model.decoder(request.options))))
 
     def cancel(self, key: int) -> None:
-        for job in [job for job in self._jobs if job[0] == key]:
-            self._jobs.remove(job)
-            job[1].close()
+        for entry in [entry for entry in self._running if entry[0] == key]:
+            self._running.remove(entry)
+            entry[1].close()
 
-    def step(self) -> list[tuple[int, Any]]:
-        key, steps = self._jobs.popleft()
+    def step(self) -> list[tuple[int, SpeechEvent | Failure]]:
+        key, events = self._running.popleft()
         try:
-            event = next(steps)
+            event = next(events)
         except Exception as error:
             return [(key, as_failure(error))]
         if is_partial(event):
-            self._jobs.append((key, steps))
+            self._running.append((key, events))
         return [(key, event)]
 
 
 class Transcriber:
-    """A model in this process. Recordings may take turns between windows, on one thread."""
+    """The former interface, until mlxk-bench has moved to `load_engine`."""
 
     def __init__(self, model: ModelFolder, plan: MemoryPlan) -> None:
-        require_extra("audio")
-        self.name, self.hash = model.name, model.hash
-        with loading(model):
-            from mlxk.engine.speech import window_decoder
+        self._engine = SpeechEngine(model, plan, EngineOptions())
 
-            self._model = window_decoder.load(model.path, upcast=plan.upcast)
+    def transcribe(self, audio: IO[bytes], options: SpeechOptions) -> Iterator[SpeechEvent]:
+        return stream(self._engine, SpeechRequest(audio, options))
 
-    def check(self, options: SpeechOptions) -> str | None:
-        """Refuse what this model cannot do. Returns the language's code, if that is settled."""
-        from mlxk.engine.speech.window_decoder import language_code
 
-        return language_code(self._model, self.name, options)
+def _transcribe(
+    request: SpeechRequest, decoder: WindowDecoder
+) -> Generator[SpeechEvent, None, None]:
+    position = 0
+    with Recording(request.audio) as recording:
+        while len(samples := recording.window(position, WINDOW)):
+            activity = VoiceActivity(samples)
+            start, end = activity.span()
+            segments: list[Segment] = []
+            if start:  # Models invent words for silence, so it is skipped.
+                position += start
+            else:
+                window = Window(samples[:end], position, activity, complete=end < WINDOW)
+                segments, covered = decoder.decode(window)
+                position += covered
+            seconds = round(position / RATE, 3)
+            yield TranscriptDelta(segments, decoder.language, seconds, recording.decoder.expected)
+    warnings = recording.decoder.warnings + decoder.warnings
+    yield TranscriptEnd(decoder.language, round(position / RATE, 3), warnings)
 
-    def transcribe(self, audio: IO[bytes], options: SpeechOptions) -> Steps:
-        """Messages call the audio "it", for the caller to put a name in front.
 
-        Another thread reads `audio`. Give a pipe unbuffered, or closing it waits for its writer.
-        """
-        from mlxk.engine.speech.recording import Recording
-        from mlxk.engine.speech.window_decoder import WINDOW, WindowDecoder
+def _load(model: ModelFolder, trust_remote_code: bool) -> SpeechModel:
+    with _skipping_init("mlx_whisper"):
+        from mlxk.engine.speech.whisper import WhisperModel
 
-        listener = WindowDecoder(self._model, options, self.check(options))
-        with Recording(audio) as recording:
-            while len(samples := recording.window(listener.position, WINDOW)):
-                segments = listener.hear(samples)
-                position = round(listener.position / RATE, 3)
-                yield TranscriptDelta(
-                    segments, listener.language, position, recording.decoder.expected
-                )
-        warnings = recording.decoder.warnings + listener.warnings
-        yield TranscriptEnd(listener.language, round(listener.position / RATE, 3), warnings)
+    return WhisperModel(model)
+
+
+@contextmanager
+def _skipping_init(package: str) -> Iterator[None]:
+    """Let the block import modules of `package` without running its `__init__`.
+
+    That of mlx-whisper imports numba, SciPy and the hub client, which takes longer than a short
+    transcript. The stand-in is removed afterwards, so a later import gets the real package.
+    """
+    spec = None if package in sys.modules else find_spec(package)
+    if spec:
+        sys.modules[package] = module_from_spec(spec)
+    try:
+        yield
+    finally:
+        if spec:
+            del sys.modules[package]

@@ -2,14 +2,19 @@
 
 import contextlib
 import threading
-from typing import IO, Any, Self
+from typing import IO, Self
 
 import numpy as np
 
-from mlxk.engine.speech.audio_decoder import Decoder
+from mlxk.engine.speech.audio_decoder import AudioDecoder
 from mlxk.engine.speech.transcript import RATE
+from mlxk.engine.speech.voice_activity import Samples
 
 _AHEAD = 90 * RATE
+
+
+def as_samples(pcm: bytes | bytearray) -> Samples:
+    return np.divide(np.frombuffer(pcm, np.int16), 32768, dtype=np.float32)
 
 
 class Recording:
@@ -20,7 +25,7 @@ class Recording:
     """
 
     def __init__(self, file: IO[bytes]) -> None:
-        self.decoder = Decoder(file)
+        self.decoder = AudioDecoder(file)
         self._held = bytearray()
         self._start = 0
         self._changed = threading.Condition()
@@ -29,7 +34,7 @@ class Recording:
         self._error: Exception | None = None
         threading.Thread(target=self._decode, daemon=True).start()
 
-    def window(self, start: int, length: int) -> Any:
+    def window(self, start: int, length: int) -> Samples:
         """Float samples, fewer than `length` only at the end. Those before `start` are dropped."""
         with self._changed:
             del self._held[: 2 * (start - self._start)]
@@ -38,7 +43,7 @@ class Recording:
             self._changed.wait_for(lambda: self._done or len(self._held) >= self._wanted)
             if self._error and len(self._held) < self._wanted:
                 raise self._error
-            return np.frombuffer(self._held[: self._wanted], np.int16) / np.float32(32768)
+            return as_samples(self._held[: self._wanted])
 
     def _decode(self) -> None:
         try:

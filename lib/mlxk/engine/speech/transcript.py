@@ -1,18 +1,18 @@
-"""What a transcription is asked for, and what it gives. All of it is plain JSON data."""
+"""The requests and events of transcription. This module imports no model library."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, ClassVar, Self
 
 from mlxk.core.errors import Failure
 
 RATE = 16_000
-"""Samples a second, as Whisper hears them."""
+"""The sample rate that every recording is converted to."""
 
 
 @dataclass(frozen=True)
 class SpeechOptions:
-    """One job's settings, under their flags' names."""
+    """The settings of one job. They have the names of the job's fields."""
 
     language: str | None = None
     translate: bool = False
@@ -22,9 +22,9 @@ class SpeechOptions:
     temperature: float = 0.0
 
     @classmethod
-    def of(cls, fields: Mapping[str, Any], defaults: Self | None = None) -> Self:
-        """`defaults` with the settings among `fields`. Null is no setting, nor is any other key."""
-        given = {name: fields[name] for name in vars(cls()) if fields.get(name) is not None}
+    def of(cls, fields: Mapping[str, object], defaults: Self | None = None) -> Self:
+        """Override `defaults` with the settings among `fields`, ignoring nulls and other keys."""
+        given: dict[str, Any] = {n: fields[n] for n in vars(cls()) if fields.get(n) is not None}
         for name, value in given.items():
             if name in ("language", "prompt"):
                 _require(isinstance(value, str), name, value, "text")
@@ -39,7 +39,7 @@ class SpeechOptions:
         return replace(defaults or cls(), **given)
 
 
-def _require(valid: bool, name: str, value: Any, wanted: str) -> None:
+def _require(valid: bool, name: str, value: object, wanted: str) -> None:
     if not valid:
         raise Failure("invalid_input", f"{name} must be {wanted}, not {value!r:.80}")
 
@@ -81,6 +81,10 @@ class TranscriptDelta:
     position: float
     expected_duration: float | None = None
 
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments)
+
 
 @dataclass(frozen=True)
 class TranscriptEnd:
@@ -93,10 +97,14 @@ class TranscriptEnd:
 
 @dataclass(frozen=True)
 class SpeechRequest:
-    """A whole recording: the engine's thread must never wait for a client."""
+    """A recording to transcribe, which another thread reads.
+
+    A pipe must be unbuffered, or closing it waits for its writer. The engine waits for a pipe, so
+    the server only submits whole files.
+    """
 
     audio: IO[bytes]
     options: SpeechOptions
 
 
-Steps = Generator[TranscriptDelta | TranscriptEnd, None, None]
+SpeechEvent = TranscriptDelta | TranscriptEnd

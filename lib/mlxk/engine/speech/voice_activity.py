@@ -4,11 +4,13 @@ Speech changes from moment to moment, so this looks for change and not for loudn
 counts, and a loud fan does not. It errs towards finding something, since the model then decides.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from mlxk.engine.speech.transcript import RATE
+
+Samples = NDArray[np.float32]
+"""Mono audio at `RATE`, between -1 and 1."""
 
 _FRAME = 400
 _FRAMES_A_BLOCK = 8
@@ -19,7 +21,7 @@ _FLOOR = 2e-7
 """A bin's power from noise in the last bit of 16."""
 _RISE = 4.0
 """A band this many times as strong as it is in quiet moments (6 dB) holds something."""
-_LEAST_BLOCKS = 10
+_MIN_BLOCKS = 10
 """With fewer there may be no quiet moment to compare with."""
 _MARGIN = 3 * _BLOCK
 _PAUSE = 2 * RATE
@@ -27,7 +29,7 @@ _PAUSE = 2 * RATE
 
 
 class VoiceActivity:
-    def __init__(self, samples: Any) -> None:
+    def __init__(self, samples: Samples) -> None:
         self._length = len(samples)
         self._busy = _busy_blocks(samples) * _BLOCK
 
@@ -49,7 +51,7 @@ class VoiceActivity:
         return bool(((self._busy > earliest) & (self._busy < latest)).any())
 
 
-def _busy_blocks(samples: Any) -> Any:
+def _busy_blocks(samples: Samples) -> NDArray[np.intp]:
     count = len(samples) // _BLOCK
     if not count:  # less than a syllable
         return np.empty(0, int)
@@ -57,5 +59,5 @@ def _busy_blocks(samples: Any) -> Any:
     spectra = np.fft.rfft(frames * np.hanning(_FRAME + 1)[:-1])
     power = (spectra.real**2 + spectra.imag**2).mean(axis=1) + _FLOOR
     bands = np.add.reduceat(power, _BANDS, axis=1) / np.diff([*_BANDS, power.shape[1]])
-    quiet = np.percentile(bands, 20, axis=0) if count >= _LEAST_BLOCKS else _FLOOR
+    quiet = np.percentile(bands, 20, axis=0) if count >= _MIN_BLOCKS else _FLOOR
     return np.flatnonzero((bands > _RISE * quiet).any(axis=1))
