@@ -11,7 +11,7 @@ from PIL import Image
 
 from support import real_models, tiny
 from support.commands import ROOT, SCRIPTS, Shell
-from support.hub import Hub
+from support.search import SearchableHub
 
 MODELS = (real_models.CHAT, real_models.VISION, real_models.WHISPER, real_models.EMBEDDER)
 WARM = ("mlxk-gen", "mlxk-embed", "mlxk-rank", "mlxk-transcribe", "README")
@@ -44,7 +44,7 @@ CRONTAB = EXAMPLES.pop(next(name for name, text in EXAMPLES.items() if "SHELL=" 
 @pytest.fixture(scope="module")
 def hub(real_home):
     """A hub that has the real models at their real commits."""
-    with Hub() as hub:
+    with SearchableHub() as hub:
         for name in MODELS:
             folder = real_models.folder(name)
             paths = (path for path in folder.rglob("*") if path.is_file())

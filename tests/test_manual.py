@@ -81,12 +81,12 @@ def completing(real):
         ("mlxk-transcribe --format s", ["srt"]),
     ],
 )
-def test_bash_completion(completing, words, registry):
+def test_bash_completion(completing, words, offer):
     tool = words.split()[0]
     script = f"""source share/bash-completion/completions/{tool}
         COMP_WORDS=({words}) COMP_CWORD={words.count(" ")}
         $(complete -p {tool} | grep -o '_shtab[a-z_]*'); echo "${{COMPREPLY[@]}}" """
-    assert completing.pipeline(script).text.split() == registry
+    assert completing.pipeline(script).text.split() == offer
 
 
 @pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")

@@ -32,6 +32,7 @@ _VIEWS: dict[str, View] = {
     "transcribe": answers.text,
     "embed": answers.vector,
     "bench": reports.BENCH,
+    "search": reports.SEARCH,
 }
 
 

@@ -1,7 +1,6 @@
-"""The reports of mlxk-bench."""
+"""The tables that judge models: the reports of mlxk-bench and the results of mlxk-search."""
 
-from typing import Any
-
+from mlxk.output.envelope import Record
 from mlxk.output.table import Column
 from mlxk.output.wording import size
 
@@ -12,14 +11,14 @@ _RATES = {
 }
 
 
-def _speed(report: dict[str, Any]) -> str | None:
+def _speed(report: Record) -> str | None:
     rates = ((report["measurements"].get(name), unit) for name, unit in _RATES.items())
     return next(
         (f"{rate:.1f} {unit}" for rate, unit in rates if isinstance(rate, int | float)), None
     )
 
 
-def _load(report: dict[str, Any]) -> str | None:
+def _load(report: Record) -> str | None:
     seconds = report["measurements"].get("load_seconds")
     return None if seconds is None else f"{seconds:.1f} s"
 
@@ -34,7 +33,21 @@ BENCH = (
 )
 
 
-def summary(report: dict[str, Any]) -> str:
+def _search_note(model: Record) -> str | None:
+    too_large = "it does not fit in the free memory" if model["fits"] is False else None
+    return model["reason"] or too_large or ("it is gated" if model["gated"] else None)
+
+
+SEARCH = (
+    Column("NAME", lambda model: model["name"]),
+    Column("SIZE", lambda model: size(model["size_bytes"]), right=True),
+    Column("DOWNLOADS", lambda model: model["downloads"], right=True, spare=True),
+    Column("RUNS", lambda model: "yes" if model["runtime_compatible"] and model["fits"] else "no"),
+    Column("NOTE", _search_note),
+)
+
+
+def summary(report: Record) -> str:
     hardware = report["hardware"].get("processor") or report["hardware"].get("architecture")
     parts = (report["time"][:10], report["verdict"], _speed(report), hardware, report.get("reason"))
     return "  ".join(str(part) for part in parts if part)
