@@ -1,23 +1,21 @@
 """The examples of the manual and the README run as they are printed."""
 
-import json
 import os
 import re
 import shutil
 import socket
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from support import real_models, tiny
+from support import real_models, sound, tiny
 from support.commands import ROOT, SCRIPTS, Shell
 from support.search import SearchableHub
 
-MODELS = (real_models.CHAT, real_models.VISION, real_models.WHISPER, real_models.EMBEDDER)
-WARM = ("mlxk-gen", "mlxk-embed", "mlxk-rank", "mlxk-transcribe", "README")
-"""The examples of these pages only run models, so they use the shared server."""
-NAME = {"type": "string", "maxLength": 20}
-PEOPLE = {"type": "array", "items": NAME, "maxItems": 2}
+MODELS = (real_models.CHAT, real_models.WHISPER, real_models.EMBEDDER)
+LOCAL = re.compile(r"mlxk-serve|MLXK_SERVER|mlx\.launch|--adapter|--draft-model|--kv-bits")
+"""Examples that match this load their own models. The others use the shared server."""
 
 
 def commands(block):
@@ -53,8 +51,23 @@ def hub(real_home):
         yield hub
 
 
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """The files that the examples name."""
+    home = shutil.copytree(ROOT / "tests/data/examples", tmp_path_factory.mktemp("files") / "home")
+    shutil.copy(ROOT / "tests/data/meeting.wav", home / "audio.wav")
+    for folder in ("photos", "talks"):
+        (home / folder).mkdir()
+    for name in ("photo.jpg", "photos/red.jpg"):
+        Image.new("RGB", (64, 64), "red").save(home / name)
+    samples = np.frombuffer((home / "audio.wav").read_bytes().partition(b"data")[2][4:], np.int16)
+    sound.encode(home / "talks/monday.mp4", samples, "aac", video=True)
+    tiny.random_model(home / "large")
+    return home
+
+
 @pytest.fixture
-def user(tmp_path, real_home, hub):
+def user(tmp_path, real_home, hub, files):
     """A home with the examples' files, and a cache of its own with the real models in it."""
 
     def share(source, target):
@@ -66,14 +79,7 @@ def user(tmp_path, real_home, hub):
     unused = ["models--" + name.replace("/", "--") for name in {*real_models.ALL} - {*MODELS}]
     options = {"symlinks": True, "copy_function": share, "ignore": shutil.ignore_patterns(*unused)}
     shutil.copytree(real_home / "hub", tmp_path / "hf/hub", **options)
-    shutil.copy(ROOT / "tests/data/meeting.wav", tmp_path / "audio.wav")
-    Image.new("RGB", (64, 64), "red").save(tmp_path / "photo.jpg")
-    tiny.random_model(tmp_path / "large")
-    (tmp_path / "notes.txt").write_text("What is the capital of France?\n")
-    (tmp_path / "lines.txt").write_text("A cat.\nA dog.\n")
-    rows = ["Ada loves it, it is wonderful!", "Terrible. Alan hates it."]
-    (tmp_path / "rows.jsonl").write_text("".join(json.dumps({"text": r}) + "\n" for r in rows))
-    (tmp_path / "people.json").write_text(json.dumps(PEOPLE))
+    shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     shell = Shell(tmp_path, **hub.env)
     (tmp_path / "models.lock").write_bytes(shell("ls").stdout)
     yield shell
@@ -86,7 +92,7 @@ def test_example(user, server, name):
         script = EXAMPLES[name].replace("8765", str(free.getsockname()[1]))
     if "parallel" in script and not shutil.which("parallel"):
         pytest.skip("needs GNU parallel")
-    warm = name.startswith(WARM)
+    warm = not LOCAL.search(script)
     ran = user.pipeline(f"set -e\n{script}", env={"MLXK_SERVER": server.url if warm else None})
     assert ran.status == 0, ran.stderr
     written = b"".join(path.read_bytes() for path in user.home.glob("*.jsonl"))
