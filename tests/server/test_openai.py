@@ -129,7 +129,7 @@ def test_embeddings(client, served):
         assert np.allclose([entry.embedding for entry in reply.data], expected, atol=1e-6)
         assert reply.usage.prompt_tokens == 4 + 6
     with pytest.raises(openai.BadRequestError, match="384"):
-        client.embeddings.create(model=EMBEDDER, input="a", dimensions=8)
+        client.embeddings.create(model=EMBEDDER, input="a", dimensions=385)
 
 
 @pytest.mark.parametrize(

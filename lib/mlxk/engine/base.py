@@ -1,13 +1,18 @@
 """The interface of every engine, whether its model runs in this process or on a server."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from mlxk.core.errors import Failure
+from mlxk.core.models.file_roles import is_incidental
+from mlxk.core.models.folder import ModelFolder
 
 Request = TypeVar("Request", contravariant=True)
 Result = TypeVar("Result", covariant=True)
+
+_RESULTS = (".jsonl", ".ndjson", ".log")
 
 
 class Engine(Protocol[Request, Result]):
@@ -36,10 +41,34 @@ def is_partial(event: object) -> bool:
     return getattr(event, "partial", False)
 
 
+def files_digest(model: ModelFolder) -> str:
+    """Digest the names, sizes and times of the files that can shape a model's answers."""
+    files = [
+        (name, *rest)
+        for name, *rest in model.stamps()
+        if not (is_incidental(name) or name.startswith(".") or name.endswith(_RESULTS))
+    ]
+    return hashlib.sha256(ascii(files).encode()).hexdigest()[:40]
+
+
+def stamp_of(model: ModelFolder) -> str:
+    return model.hash or files_digest(model)
+
+
+@dataclass(frozen=True)
+class ModelIdentity:
+    """`stamp` changes with the model. It is the commit, or a digest of a folder's files."""
+
+    name: str
+    hash: str | None
+    stamp: str
+
+
 @dataclass(frozen=True)
 class LoadedModel(Generic[Request, Result]):
-    """An engine, with the name and the commit of the model that it runs."""
+    """An engine, with the identity of the model that it runs."""
 
     name: str
     hash: str | None
     engine: Engine[Request, Result]
+    stamp: str = ""

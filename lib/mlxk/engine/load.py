@@ -42,12 +42,15 @@ def _build(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engi
         from mlxk.engine.speech.engine import SpeechEngine
 
         return SpeechEngine(model, plan, options)
-    if kind == "embedding":
-        from mlxk.engine.embedding.engine import EmbeddingEngine
+    if kind in ("embedding", "reranker"):
+        from mlxk.engine.embedding.engine import EmbeddingEngine, RerankEngine
 
-        width = options.batch_size or BATCH_SIZE
-        return EmbeddingEngine(model, width, trusted=options.trust_remote_code)
-    return open_engine(model, plan, options)
+        encoder = EmbeddingEngine if kind == "embedding" else RerankEngine
+        return encoder(model, options.batch_size or BATCH_SIZE, trusted=options.trust_remote_code)
+    from mlxk.engine.text.loader import load_generation_engine
+
+    options = replace(options, batch_size=options.batch_size or 32)
+    return load_generation_engine(model, plan, options)
 
 
 def require_runnable(model: ModelFolder, *, trusted: bool = False) -> None:
@@ -67,7 +70,7 @@ def refused_code(model: ModelFolder) -> Failure:
 @contextmanager
 def loading(model: ModelFolder) -> Iterator[None]:
     """Report what a library raises during an engine's import and load as the model's fault."""
-    gc.disable()  # the imports make a million objects that stay; collecting them is wasted time
+    gc.disable()  # The imports make a million objects that stay, so collecting them is wasted.
     try:
         yield
     except (Failure, MemoryError, PermissionError):
@@ -81,11 +84,3 @@ def loading(model: ModelFolder) -> Iterator[None]:
         raise Failure("unsupported_model", message, name=model.name) from error
     finally:
         gc.enable()
-
-
-def open_engine(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engine[Any, Any]:
-    with loading(model):
-        from mlxk.engine.text.loader import load_generation_engine
-
-        options = replace(options, batch_size=options.batch_size or 32)
-        return load_generation_engine(model, plan, options)

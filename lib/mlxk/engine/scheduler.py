@@ -29,6 +29,14 @@ class Scheduler(Generic[Tag, Request, Result]):
         return len(self._waiting) + len(self._running)
 
     @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    @property
     def has_room(self) -> bool:
         """Whether a request that is added now would go straight to the engine."""
         return not self._waiting and self._engine.has_room

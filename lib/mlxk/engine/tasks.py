@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
+from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, Relevance, RerankRequest
 from mlxk.engine.speech.transcript import SpeechRequest, TranscriptDelta, TranscriptEnd
 from mlxk.engine.text.request import Completion, Delta, GenerationRequest
 
@@ -22,20 +22,20 @@ class Task(Generic[Request, Result]):
     tool: str
     kinds: tuple[traits.Kind, ...]
 
-    def require_kind(self, model: ModelFolder, *, over_http: bool = False) -> None:
+    def require_kind(self, model: ModelFolder) -> None:
         """Refuse a model that is made for another task, and name the tool for that one."""
         kind = traits.kind(model)
         if other := next((task for task in _TASKS if kind in task.kinds and task != self), None):
-            remedy = "/v1/models says what each can do" if over_http else f"use {other.tool}"
             message = f"{model.name} is {'an' if kind[0] in 'aeiou' else 'a'} {kind} model"
-            raise Failure("unsupported_model", f"{message}; {remedy}", name=model.name)
+            raise Failure("unsupported_model", f"{message}; use {other.tool}", name=model.name)
 
 
 GENERATE: Task[GenerationRequest, Delta | Completion] = Task(
     "generate", "mlxk-gen", ("text", "vision")
 )
 EMBED: Task[EmbeddingRequest, Embedding] = Task("embed", "mlxk-embed", ("embedding",))
+RERANK: Task[RerankRequest, Relevance] = Task("rerank", "mlxk-rank", ("reranker",))
 TRANSCRIBE: Task[SpeechRequest, TranscriptDelta | TranscriptEnd] = Task(
     "transcribe", "mlxk-transcribe", ("speech",)
 )
-_TASKS = (GENERATE, EMBED, TRANSCRIBE)
+_TASKS = (GENERATE, EMBED, RERANK, TRANSCRIBE)

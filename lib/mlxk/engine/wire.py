@@ -1,47 +1,78 @@
-"""What mlxk-serve streams to the filters: a line of JSON for each event of each job."""
+"""The messages between mlxk-serve and the filters. Each event of a job is a line of JSON."""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeVar
 
 import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.embedding.request import Embedding
+from mlxk.engine.base import stamp_of
+from mlxk.engine.embedding.request import Embedding, Relevance
 from mlxk.engine.speech.transcript import Segment, TranscriptDelta, TranscriptEnd, Word
 from mlxk.engine.text.request import Completion, Delta
 
 ROUTES = "/mlxk/v1"
+PROTOCOL = 2
+"""This grows when a request gains a field that an older server would ignore."""
+
+_Message = TypeVar("_Message")
 
 
 @dataclass(frozen=True)
 class Ready:
-    """The model is loaded. `exact` names this very revision, whatever is pulled meanwhile."""
+    """The model was found. `exact` names this very revision, whatever is pulled meanwhile.
+
+    `warnings` are those of its load. The defaults stand for a server of the first protocol.
+    """
 
     name: str
     hash: str | None
     exact: str
+    stamp: str | None = None
+    protocol: int = 1
+    warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, model: ModelFolder) -> Self:
+    def of(cls, model: ModelFolder, warnings: Sequence[str] = ()) -> Self:
         exact = f"{model.name}@{model.hash}" if model.repository else str(model.path)
-        return cls(model.name, model.hash, exact)
+        return cls(model.name, model.hash, exact, stamp_of(model), PROTOCOL, list(warnings))
+
+
+@dataclass(frozen=True)
+class ServerStatus:
+    """What a private server says about itself. `cache` is the Hugging Face cache that it serves."""
+
+    state: Literal["running", "stopped"]
+    pid: int
+    version: str
+    socket: str
+    log: str
+    cache: str
+    requests: int
+    models: list[str]
+
+    @classmethod
+    def of(cls, fields: Mapping[str, object]) -> Self:
+        return _made(cls, fields)
 
 
 # Released clients know events by these tags, so they stay the same when a class is renamed.
-_EVENTS = {
+_EVENTS: dict[str, type[object]] = {
     "Ready": Ready,
     "Delta": Delta,
     "Completion": Completion,
     "Vector": Embedding,
+    "Relevance": Relevance,
     "Window": TranscriptDelta,
     "Ending": TranscriptEnd,
 }
 _TAGS = {kind: tag for tag, kind in _EVENTS.items()}
 
 
-def encode(index: int, event: Any) -> bytes:
+def encode(index: int, event: object) -> bytes:
     if isinstance(event, Failure):
         line = {"index": index, "event": "Failure", "fields": event.fields()}
     else:
@@ -49,22 +80,19 @@ def encode(index: int, event: Any) -> bytes:
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 
-def decode(line: bytes) -> tuple[int, Any]:
+def decode(line: bytes) -> tuple[int, object]:
     message = orjson.loads(line)
     index, kind, fields = message["index"], message["event"], message["fields"]
     if kind == "Failure":
         return index, Failure(**fields)
     if kind == "Window":
-        fields["segments"] = list(map(_segment, fields["segments"]))
+        for segment in fields["segments"]:
+            segment["words"] = segment["words"] and [_made(Word, w) for w in segment["words"]]
+        fields["segments"] = [_made(Segment, segment) for segment in fields["segments"]]
     return index, _made(_EVENTS[kind], fields)
 
 
-def _segment(fields: dict[str, Any]) -> Any:
-    words = fields["words"] and [_made(Word, word) for word in fields["words"]]
-    return _made(Segment, fields | {"words": words})
-
-
-def _made(kind: Any, fields: dict[str, Any]) -> Any:
-    """Fields that a newer server has added are passed over."""
-    known = {field.name for field in dataclasses.fields(kind)}
+def _made(kind: type[_Message], fields: Mapping[str, object]) -> _Message:
+    """Build a dataclass, without the fields that a newer server has added."""
+    known = {entry.name for entry in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in fields.items() if name in known})

@@ -1,22 +1,26 @@
 """Opens a model for a task, in this process or on a server."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 from mlxk.core.cache.repository import hub_is_offline
 from mlxk.core.errors import Failure
-from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import UNWATCHED, Progress, notices
-from mlxk.engine.base import LoadedModel
-from mlxk.engine.load import load_engine, require_runnable
-from mlxk.engine.memory_plan import LoadOptions
+from mlxk.engine.base import LoadedModel, ModelIdentity, stamp_of
+from mlxk.engine.load import load_engine
 from mlxk.engine.options import EngineOptions
-from mlxk.engine.tasks import EMBED, GENERATE, TRANSCRIBE, Task
+from mlxk.engine.tasks import GENERATE, TRANSCRIBE, Task
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
+
+AUTO = "auto"
+"""As a server, this means the user's private one, which is started when it is needed."""
+
+_AUTO_BATCH_SIZE = 32
 
 
 def open_model(
@@ -30,40 +34,105 @@ def open_model(
 ) -> LoadedModel[Request, Result]:
     """Find or download a model and load it, or have `server` load it.
 
-    Only a server can do without a name. It sends partial results only if `partials` is true.
+    Only a server with a URL can do without a name. A server sends partial results only if
+    `partials` is true.
     """
-    if server:
-        from mlxk.engine.remote.client import Client
-        from mlxk.engine.remote.engine import RemoteEngine
-
-        client = Client(server, task.route, name, partials=partials)
-        engine = RemoteEngine[Request, Result](client, options.batch_size)
-        return LoadedModel(client.model.name, client.model.hash, engine)
-    model = _find_or_pull(ModelName.parse(name or ""), options, progress)
+    if server and server != AUTO:
+        return _open_remote(task, server, name, options, partials)
+    model = find_or_pull(name or "", options, progress)
     task.require_kind(model)
-    return LoadedModel(model.name, model.hash, load_engine(model, options))
+
+    def load() -> LoadedModel[Request, Result]:
+        if server and _suits_auto(task, model, options):
+            exact = f"{model.name}@{model.hash}" if model.repository else str(model.path)
+            return _open_remote(task, AUTO, exact, options, partials)
+        return LoadedModel(model.name, model.hash, load_engine(model, options), stamp_of(model))
+
+    try:
+        return load()
+    except Failure as failure:
+        lacks_memory = failure.type == "insufficient_memory" and options.memory_limit is None
+        if not (server and lacks_memory and _stop_idle_servers()):
+            raise
+    return load()
 
 
-def ready_model(
-    name: str, kinds: tuple[traits.Kind, ...], options: LoadOptions, progress: Progress = UNWATCHED
-) -> ModelFolder:
-    """A healthy model of one of `kinds` that an engine can load. No engine is imported."""
-    model = _find_or_pull(ModelName.parse(name), options, progress)
-    next(task for task in (GENERATE, EMBED, TRANSCRIBE) if task.kinds == kinds).require_kind(model)
-    require_runnable(model, trusted=options.trust_remote_code)
-    return model
+def identify_model(
+    task: Task[Request, Result],
+    name: str | None,
+    options: EngineOptions,
+    *,
+    server: str | None = None,
+) -> ModelIdentity | None:
+    """Say which model `open_model` would open, without loading it, or raise what that would.
+
+    None means that it would first have to download the model.
+    """
+    if server and server != AUTO:
+        from mlxk.engine.remote.client import Client, UrlEndpoint
+
+        ready = Client(UrlEndpoint(server), task.route, name).open(load=False)
+        return ModelIdentity(ready.name, ready.hash, ready.stamp or ready.hash or ready.exact)
+    if not (model := _find(ModelName.parse(name or ""), options)):
+        return None
+    task.require_kind(model)
+    return ModelIdentity(model.name, model.hash, stamp_of(model))
 
 
-def _find_or_pull(
-    wanted: ModelName, options: EngineOptions | LoadOptions, progress: Progress
-) -> ModelFolder:
+def find_or_pull(name: str, options: EngineOptions, progress: Progress = UNWATCHED) -> ModelFolder:
+    """Find a model on this machine, or download it if it is named in full."""
+    if model := _find(wanted := ModelName.parse(name), options):
+        return model
+    from mlxk.operations.pull import fetch_for_use
+
+    notices.warning(f"downloading {wanted}, which is not in the cache yet")
+    return fetch_for_use(wanted, progress)
+
+
+def _find(wanted: ModelName, options: EngineOptions) -> ModelFolder | None:
     try:
         return ModelResolver().find(wanted)
     except Failure as failure:
         missing = failure.type in ("model_not_found", "hash_not_found")
         if not missing or not wanted.is_full or options.offline or hub_is_offline():
             raise
-    from mlxk.operations.pull import fetch_for_use
+        return None
 
-    notices.warning(f"downloading {wanted}, which is not in the cache yet")
-    return fetch_for_use(wanted, progress)
+
+def _suits_auto(task: Task[Request, Result], model: ModelFolder, options: EngineOptions) -> bool:
+    """The private server loads every model one way, so other options need a load in this process.
+
+    For prompts and recordings, the client itself bounds how many run at once.
+    """
+    if task in (GENERATE, TRANSCRIBE) and (options.batch_size or 0) <= _AUTO_BATCH_SIZE:
+        options = replace(options, batch_size=None)
+    # A path that is not UTF-8 cannot be sent, and a repository without a commit has no exact name.
+    has_name = str(model.path).isprintable() and bool(model.hash or not model.repository)
+    return has_name and replace(options, offline=False) == EngineOptions()
+
+
+def _open_remote(
+    task: Task[Request, Result],
+    server: str,
+    name: str | None,
+    options: EngineOptions,
+    partials: bool,
+) -> LoadedModel[Request, Result]:
+    from mlxk.engine.remote.client import AutoEndpoint, Client, UrlEndpoint
+    from mlxk.engine.remote.engine import RemoteEngine
+
+    endpoint = AutoEndpoint() if server == AUTO else UrlEndpoint(server)
+    client = Client(endpoint, task.route, name, partials=partials)
+    ready = client.open()
+    for message in ready.warnings:
+        notices.warning(message)
+    engine = RemoteEngine[Request, Result](client, options.batch_size)
+    return LoadedModel(ready.name, ready.hash, engine, ready.stamp or ready.hash or ready.exact)
+
+
+def _stop_idle_servers() -> bool:
+    """Free the memory that private servers hold without using it. Returns whether there was any."""
+    from mlxk.engine.remote import control
+
+    idle = [server for server in control.statuses() if server.models and not server.requests]
+    return bool([control.stop(server) for server in idle])

@@ -1,7 +1,9 @@
-"""The application, and uvicorn around it."""
+"""Builds the application from its routes, and runs it under uvicorn."""
 
 import asyncio
+import math
 import socket
+import time
 from types import FrameType
 
 import uvicorn
@@ -20,16 +22,21 @@ _DRAIN_SECONDS = 60
 
 async def _unrouted(http: Request, error: HTTPException) -> Response:
     message = f"{http.method} {http.url.path:.100}: {error.detail}; see mlxk-serve(1)"
-    return error_response(Refusal(error.status_code, "invalid_input", message))
+    return error_response(Refusal(error.status_code, "invalid_input", message), http.scope)
 
 
 class _Server(uvicorn.Server):
     """A signal starts the drain. At a second, or when time is up, open requests get an error."""
 
-    def __init__(self, config: uvicorn.Config, request_queue: RequestQueue) -> None:
+    def __init__(self, config: uvicorn.Config, request_queue: RequestQueue, idle: float) -> None:
         super().__init__(config)
         self.cut_off_by: int | None = None
-        self._request_queue = request_queue
+        self._request_queue, self._idle_seconds = request_queue, idle
+
+    async def on_tick(self, counter: int) -> bool:
+        idle_for = time.monotonic() - self._request_queue.last_active
+        is_busy = self._request_queue.open or self.server_state.connections
+        return await super().on_tick(counter) or (not is_busy and idle_for > self._idle_seconds)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         log("stopping", requests=len(self._request_queue.open))
@@ -38,13 +45,12 @@ class _Server(uvicorn.Server):
         self.should_exit = True
 
     def _cut_off(self, number: int) -> None:
-        for exchange in self._request_queue.open.values():
+        for stream in self._request_queue.open.values():
             self.cut_off_by = number
-            exchange.fail(Refusal(503, "network_error", "the server was stopped; try again later"))
+            stream.fail(Refusal(503, "network_error", "the server was stopped; try again later"))
 
 
-def serve(listener: socket.socket, request_queue: RequestQueue, access: Access) -> int | None:
-    """Until SIGTERM or SIGINT. Returns the signal if it left requests unanswered."""
+def create_app(request_queue: RequestQueue, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None, exception_handlers={HTTPException: _unrouted})
     app.state.request_queue, app.state.access = request_queue, access
     for module in (completions, embeddings, audio, models, filters):
@@ -58,6 +64,11 @@ def serve(listener: socket.socket, request_queue: RequestQueue, access: Access) 
             allow_headers=["*"],
             expose_headers=["X-Request-ID"],
         )
+    return app
+
+
+def serve(app: FastAPI, listener: socket.socket, *, exit_when_idle: float = math.inf) -> int | None:
+    """Serve until SIGTERM or SIGINT, and return that signal if it left requests unanswered."""
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -67,6 +78,6 @@ def serve(listener: socket.socket, request_queue: RequestQueue, access: Access) 
         proxy_headers=False,
         timeout_graceful_shutdown=_DRAIN_SECONDS + 5,  # for clients that neither send nor read
     )
-    server = _Server(config, request_queue)
+    server = _Server(config, app.state.request_queue, exit_when_idle)
     server.run([listener])
     return server.cut_off_by

@@ -1,17 +1,17 @@
-"""What every request passes through: who may ask, how much may be sent, its id and its log line."""
+"""The middleware that checks each request's sender and size, gives it an id, and logs it."""
 
 import hmac
 import ipaddress
 import secrets
 import time
 from dataclasses import dataclass
-from typing import Any
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mlxk.core.errors import Failure, as_failure
+from mlxk.server import metrics
 from mlxk.server.errors import Refusal, error_response
 from mlxk.server.log import log
 
@@ -20,7 +20,7 @@ _GONE = 499  # nginx's status for a client that left
 
 @dataclass(frozen=True)
 class Access:
-    """`public` says that the server listens beyond loopback."""
+    """A `public` server listens beyond loopback. Only its owner can reach a `private` one."""
 
     key: str | None
     public: bool
@@ -28,6 +28,7 @@ class Access:
     origins: frozenset[str]
     max_body: int
     max_audio: int
+    private: bool = False
 
     def knows(self, host: str) -> bool:
         """A web page can point a name of its own at this machine, but not an address."""
@@ -40,10 +41,11 @@ class Access:
             return False
 
     def trusts(self, headers: Headers) -> bool:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        return not self.key or (
-            scheme.lower() == "bearer"
-            and hmac.compare_digest(given.strip().encode("latin-1"), self.key.encode())
+        """OpenAI's clients send the key as a bearer token, and Anthropic's as x-api-key."""
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        given = (token if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
+        return not self.key or any(
+            hmac.compare_digest(key.strip().encode("latin-1"), self.key.encode()) for key in given
         )
 
     def check(self, scope: Scope) -> None:
@@ -67,7 +69,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, id = time.perf_counter(), secrets.token_hex(12)
-        line: dict[str, Any] = {"request_id": id, "method": scope["method"]}
+        line: dict[str, object] = {"request_id": id, "method": scope["method"]}
         line |= {"path": scope["path"][:100], "status": _GONE}
         scope.setdefault("state", {})["log"] = line
         status = None
@@ -90,9 +92,12 @@ class Guard:
             failure = as_failure(error)
             line["error"] = failure.type
             if status is None:
-                await error_response(failure)(scope, receive, labelled)
+                await error_response(failure, scope)(scope, receive, labelled)
         finally:
-            log("request", **line, seconds=round(time.perf_counter() - started, 4))
+            seconds, route = time.perf_counter() - started, scope.get("route")
+            metrics.count_request(route.path if route else "other", str(line["status"]), seconds)
+            if "error" in line or not self._access.private:  # Nobody trims a private server's log.
+                log("request", **line, seconds=round(seconds, 4))
 
     def _limited(self, scope: Scope, receive: Receive) -> Receive:
         # Starlette has such a limit, but answers in plain text, which API clients cannot show.

@@ -1,17 +1,18 @@
-"""The server's log: a line of JSON on stderr for each event. Messages may quote a prompt, so a
-request's error is logged by its type alone."""
+"""Writes the server's log, which is a line of JSON on stderr for each event.
+
+A message may quote a prompt, so a request's error is logged by its type alone.
+"""
 
 import contextlib
 import logging
 import os
 import time
-from typing import Any
 
 from mlxk.core.progress import notices
 from mlxk.output.envelope import encode
 
 
-def log(event: str, **fields: Any) -> None:
+def log(event: str, **fields: object) -> None:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     with contextlib.suppress(OSError):
         os.write(2, encode({"time": now, "event": event, **fields}))
@@ -23,7 +24,7 @@ class _Warnings(logging.Handler):
 
 
 def log_warnings() -> None:
-    """Send our own and uvicorn's to the log."""
+    """Send our own warnings and uvicorn's to the log."""
     notices.listener = lambda message: log("warning", message=message)
     logger = logging.getLogger("uvicorn")
     logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False

@@ -1,86 +1,163 @@
-"""Which models stay loaded: as many as memory holds, the least recently used going first."""
+"""Keeps as many models loaded as memory holds, and passes each request to its model's worker."""
 
+import os
+import queue
+import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
+from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.memory import footprint
-from mlxk.engine.load import load_engine, require_runnable
+from mlxk.engine.base import files_digest
+from mlxk.engine.load import require_runnable
 from mlxk.engine.memory_plan import fit
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.tasks import GENERATE
-from mlxk.server.pool_entry import PoolEntry
+from mlxk.server.log import log
+from mlxk.server.model_worker import WHOLE, EngineRequest, ModelWorker
+
+_IDLE_CHECK_SECONDS = 0.5
+_MOST_MODELS = 64
+
+_Key = tuple[Path, str]
+"""A folder and the digest of its files, since a folder that was edited holds another model."""
 
 
 @dataclass(frozen=True)
 class PoolOptions:
-    """`log` takes an event's name, and its fields as keywords. An `idle_timeout` of 0 is none."""
+    """`batch_size` is for text and vision models. An `idle_timeout` of 0 is none."""
 
-    batch_size: int
+    batch_size: int | None
     memory_limit: int | None
     idle_timeout: float
-    log: Callable[..., None]
 
 
 class ModelPool:
-    def __init__(self, policy: PoolOptions) -> None:
-        self._policy = policy
-        self.residents: dict[Any, PoolEntry] = {}
+    """One thread makes all decisions, and never waits for a load or a step.
 
-    def resident(self, model: ModelFolder) -> PoolEntry | None:
-        """Loaded if need be. None while the memory that it needs is in use for other jobs."""
-        # A folder that was edited or replaced is another model.
-        files = [(name, s.st_size, s.st_mtime_ns) for name, s in model.files.items() if s]
-        identity = (model.path, *sorted(files))
-        if identity not in self.residents:
-            require_runnable(model)
-            if (needed_bytes := self._make_room(model)) is None:
-                return None
-            started = time.perf_counter()
-            options = EngineOptions(memory_limit=self._room())
-            if traits.kind(model) in GENERATE.kinds:
-                options = replace(options, batch_size=self._policy.batch_size)
-            engine = load_engine(model, options)
-            self.residents[identity] = PoolEntry(model.name, engine, needed_bytes)
-            seconds = round(time.perf_counter() - started, 3)
-            self._policy.log("loaded", model=model.name, seconds=seconds)
-        return self.residents[identity]
+    Models load one at a time, because each plans with the memory that the others have left.
+    """
 
-    def _make_room(self, model: ModelFolder) -> int | None:
+    def __init__(self, options: PoolOptions) -> None:
+        self._workers = _Workers(options, lambda: self._inbox.put(None))
+        self._inbox: queue.SimpleQueue[EngineRequest | None] = queue.SimpleQueue()
+        self._unplaced: list[tuple[_Key, EngineRequest]] = []
+        self._thread = threading.Thread(target=self._run, name="pool", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def loaded(self) -> list[ModelWorker]:
+        return [worker for worker in list(self._workers.by_key.values()) if worker.is_loaded]
+
+    def submit(self, request: EngineRequest) -> None:
+        self._inbox.put(request)
+
+    def preload(self, model: ModelFolder) -> None:
+        outcome: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self.submit(EngineRequest(model, [], lambda _, event: outcome.put(event)))
+        if isinstance(event := outcome.get(), Failure):
+            raise event
+
+    def _run(self) -> None:
+        while True:
+            self._receive()
+            self._workers.unload_unwanted()
+            self._place()
+
+    def _receive(self) -> None:
+        with suppress(queue.Empty):
+            if request := self._inbox.get(timeout=_IDLE_CHECK_SECONDS):
+                self._unplaced.append(((request.model.path, files_digest(request.model)), request))
+
+    def _place(self) -> None:
+        """A request that waits for memory holds up all later ones, or it might wait for ever."""
+        left, is_blocked = [], False
+        for key, request in self._unplaced:
+            if request.cancelled:
+                continue
+            try:
+                if not (is_blocked or key in self._workers.by_key or self._workers.is_loading):
+                    is_blocked = not self._workers.load(key, request.model)
+            except Exception as error:
+                request.deliver(WHOLE, as_failure(error))
+                continue
+            if not is_blocked and (worker := self._workers.by_key.get(key)):
+                worker.submit(request)
+            else:
+                left.append((key, request))
+        self._unplaced = left
+
+
+class _Workers:
+    """The workers and their memory. The least recently used idle model is unloaded first."""
+
+    def __init__(self, options: PoolOptions, notify: Callable[[], None]) -> None:
+        self.by_key: dict[_Key, ModelWorker] = {}
+        self._options, self._notify = options, notify
+        # Threads are reused, because MLX keeps a stream for each and Metal limits their number.
+        self._threads = ThreadPoolExecutor(_MOST_MODELS, "model")
+        self._runs: dict[_Key, Future[None]] = {}
+
+    @property
+    def is_loading(self) -> bool:
+        return not all(worker.is_loaded for worker in self.by_key.values())
+
+    def load(self, key: _Key, model: ModelFolder) -> bool:
+        """Start to load a model, unless busy models hold the memory that it needs."""
+        require_runnable(model)
         from mlxk.engine import device
 
-        # Planned as if it were alone, so that nothing is unloaded for a model that cannot fit.
+        for older in [other for other in self._idle() if other[0] == model.path]:
+            self._unload(older, "changed")
+        # It is planned as if it were alone, so that nothing is unloaded for one that cannot fit.
         everything = self._room() + self._taken()
         plan = fit(model, footprint(model), everything, cpu=device.on_cpu(), force=False)
-        while self.residents and self._room() < plan.needed_bytes:
+        while self.by_key and (
+            self._room() < plan.needed_bytes or len(self.by_key) == _MOST_MODELS
+        ):
             if not (idle := self._idle()):
-                return None
-            self.unload(min(idle, key=idle.__getitem__), "memory")
-        return plan.needed_bytes
+                return False
+            self._unload(min(idle, key=idle.__getitem__), "memory")
+        generates = traits.kind(model) in GENERATE.kinds
+        batch_size = self._options.batch_size if generates else None
+        options = EngineOptions(batch_size=batch_size, memory_limit=self._room())
+        worker = self.by_key[key] = ModelWorker(model, plan.needed_bytes, self._notify)
+        self._runs[key] = self._threads.submit(worker.run, options)
+        return True
+
+    def unload_unwanted(self) -> None:
+        for key in [key for key, worker in self.by_key.items() if worker.has_failed]:
+            self._unload(key, "error")
+        for key, since in self._idle().items():
+            if 0 < self._options.idle_timeout < time.monotonic() - since:
+                self._unload(key, "idle")
+            elif not os.path.exists(key[0]):
+                self._unload(key, "removed")
+
+    def _unload(self, key: _Key, reason: str) -> None:
+        worker = self.by_key.pop(key)
+        worker.stop()
+        wait([self._runs.pop(key)])
+        if worker.is_loaded:
+            log("unloaded", model=worker.model.name, reason=reason)
+
+    def _idle(self) -> dict[_Key, float]:
+        return {key: worker.last_busy for key, worker in self.by_key.items() if worker.is_idle}
 
     def _taken(self) -> int:
-        return sum(resident.needed_bytes for resident in self.residents.values())
+        return sum(worker.needed_bytes for worker in self.by_key.values())
 
     def _room(self) -> int:
         from mlxk.engine import device
 
-        limit = self._policy.memory_limit
+        limit = self._options.memory_limit
         return device.available_bytes() if limit is None else limit - self._taken()
-
-    def _idle(self) -> dict[Any, float]:
-        return {key: r.last_busy for key, r in self.residents.items() if not r.jobs}
-
-    def unload_idle(self) -> None:
-        for identity, since in self._idle().items():
-            if 0 < self._policy.idle_timeout < time.monotonic() - since:
-                self.unload(identity, "idle")
-
-    def unload(self, identity: Any, reason: str) -> None:
-        from mlxk.engine import device
-
-        name = self.residents.pop(identity).name
-        device.release()
-        self._policy.log("unloaded", model=name, reason=reason)

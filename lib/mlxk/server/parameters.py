@@ -1,8 +1,8 @@
-"""A request's parameters. Each is honoured or refused; none is ignored."""
+"""Reads a request's parameters. One that could change the answer is honoured or refused."""
 
 import codecs
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from fastapi import Request
@@ -14,9 +14,11 @@ from mlxk.server.request_queue import queue_of
 # These label a request for a provider's books, and ask for nothing.
 _LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key")
 
+_Value = TypeVar("_Value")
+
 
 async def json_body(http: Request) -> dict[str, Any]:
-    """Without its nulls, which clients send for what is not set."""
+    """Read the body, without the nulls that clients send for what is not set."""
     queue_of(http).require_room()
     body = json_object((await http.body()).removeprefix(codecs.BOM_UTF8), "the body")
     return {name: value for name, value in body.items() if value is not None}
@@ -34,7 +36,7 @@ def json_object(text: str | bytes, what: str) -> dict[str, Any]:
 
 
 def refuse_others(
-    given: Mapping[str, Any], honoured: Collection[str], neutral: Mapping[str, Any]
+    given: Mapping[str, object], honoured: Collection[str], neutral: Mapping[str, object]
 ) -> None:
     """`neutral` has parameters that are accepted only at the value that changes nothing."""
     for name, value in given.items():
@@ -44,9 +46,9 @@ def refuse_others(
             raise bad(name, "is not supported by this server; leave it out")
 
 
-def one_of(given: Mapping[str, Any], name: str, *values: Any) -> Any:
+def one_of(given: Mapping[str, object], name: str, *values: _Value) -> _Value:
     """The first of `values` is the default."""
     if (value := given.get(name, values[0])) not in values:
         allowed = ", ".join(orjson.dumps(v).decode() for v in values if v is not None)
         raise bad(name, f"must be one of {allowed} on this server")
-    return value
+    return values[values.index(value)]

@@ -4,28 +4,42 @@ import errno
 import ipaddress
 import os
 import socket
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mlxk.cli.parser import Parser, duration, size, whole_number
 from mlxk.cli.runner import Terminated, Tool, run
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
+from mlxk.core.progress import notices
 from mlxk.server.log import log, log_warnings
 
+if TYPE_CHECKING:
+    from mlxk.engine.wire import ServerStatus
+
+_CONTROL_OPTIONS = ("status", "stop", "json", "text", "debug")
 _EXAMPLES = [
     "mlxk-serve --model HuggingFaceTB/SmolLM2-135M-Instruct &",
     "export MLXK_SERVER=http://127.0.0.1:8000; cat notes.txt | mlxk-gen SmolLM2",
+    "export MLXK_SERVER=auto; mlxk-gen SmolLM2 'Say hello'; mlxk-serve --status",
     "MLXK_API_KEY=$(cat key.txt) mlxk-serve --host 0.0.0.0",
 ]
 
 
 def parser() -> Parser:
-    summary = "Keep models loaded for OpenAI clients, and for the tools' --server."
-    parser = Parser("serve", summary, _EXAMPLES, records=False)
+    summary = "Keep models loaded for API clients, and for the tools' --server."
+    parser = Parser("serve", summary, _EXAMPLES)
     add = parser.add_argument_group("models").add_argument
     add("--model", action="append", default=[], help="load this at the start (repeatable)")
+    add(
+        "--alias",
+        action="append",
+        default=[],
+        type=_alias,
+        metavar="NAME=MODEL",
+        help="answer requests for NAME with MODEL (repeatable)",
+    )
     add("--memory-limit", type=size, metavar="SIZE", help="for all loaded models, such as 8G")
     add("--idle-timeout", type=duration, default="30m", metavar="TIME", help="default 30m; 0: none")
     add("--batch-size", type=whole_number(1, 1024), default=32, metavar="N", help="answers at once")
@@ -37,11 +51,15 @@ def parser() -> Parser:
     add("--max-queue", type=whole_number(1), default=128, metavar="N", help="open requests (128)")
     add("--max-body", type=size, default="100M", metavar="SIZE", help="of a request (100M)")
     add("--max-audio", type=size, default="2G", metavar="SIZE", help="of a recording (2G)")
+    group = parser.add_argument_group("the servers of MLXK_SERVER=auto")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--status", action="store_true", help="show them, with their loaded models")
+    add("--stop", action="store_true", help="let them finish their requests and exit")
     return parser
 
 
 def _listen(host: str, port: int, *, has_key: bool) -> tuple[socket.socket, bool]:
-    """The socket, and whether other machines can reach it."""
+    """Open the socket, and say whether other machines can reach it."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
@@ -60,15 +78,23 @@ def _listen(host: str, port: int, *, has_key: bool) -> tuple[socket.socket, bool
         raise Failure("io_error", message) from error
 
 
-def work(args: Namespace) -> Iterator[Any]:
+def _alias(text: str) -> tuple[str, str]:
+    name, _, model = text.partition("=")
+    if not (name and model):
+        raise ArgumentTypeError(f"{text!r} is not NAME=MODEL, such as gpt-4o=SmolLM2")
+    return name, model
+
+
+def _serve(args: Namespace) -> None:
     require_extra("serve")
+    if len(aliases := dict(args.alias)) < len(set(args.alias)):
+        raise Failure("usage", "--alias gives one name to two models; keep one of them")
     key = os.environ.get("MLXK_API_KEY", "").strip() or None
-    # Before the imports and the preloading: from now on a client waits and is not refused.
+    # This comes before the imports and the preloading, so that a client waits and is not refused.
     listener, public = _listen(args.host, args.port, has_key=bool(key))
-    from mlxk.server.app import serve
-    from mlxk.server.engine_loop import EngineLoop
+    from mlxk.server.app import create_app, serve
     from mlxk.server.guard import Access
-    from mlxk.server.model_pool import PoolOptions
+    from mlxk.server.model_pool import ModelPool, PoolOptions
     from mlxk.server.model_registry import ModelRegistry
     from mlxk.server.request_queue import RequestQueue
 
@@ -76,19 +102,34 @@ def work(args: Namespace) -> Iterator[Any]:
     names = ["localhost", args.host, *args.allow_host, *[socket.gethostname()] * public]
     hosts, origins = frozenset(map(str.lower, names)), frozenset(o.rstrip("/") for o in args.cors)
     access = Access(key, public, hosts, origins, args.max_body, args.max_audio)
-    registry = ModelRegistry(args.model)
-    host = EngineLoop(PoolOptions(args.batch_size, args.memory_limit, args.idle_timeout, log))
+    registry = ModelRegistry(args.model, aliases)
+    pool = ModelPool(PoolOptions(args.batch_size, args.memory_limit, args.idle_timeout))
     for model in registry.preloaded:
-        host.preload(model)
+        pool.preload(model)
+    app = create_app(RequestQueue(pool, registry, args.max_queue), access)
     address, port = listener.getsockname()[:2]
     log("listening", url=f"http://{f'[{address}]' if ':' in address else address}:{port}")
-    interruption = serve(listener, RequestQueue(host, registry, args.max_queue), access)
+    interruption = serve(app, listener)
     log("stopped")
     if interruption:
         raise Terminated(interruption)
-    return iter(())
+
+
+def work(args: Namespace) -> Iterator["ServerStatus"]:
+    if not (args.status or args.stop):
+        _serve(args)
+        return
+    from mlxk.engine.remote import control
+
+    for name, default in vars(parser().parse_args([])).items():
+        if name not in _CONTROL_OPTIONS and getattr(args, name) != default:
+            cause = "--status and --stop are about the servers of MLXK_SERVER=auto"
+            raise Failure("usage", f"{cause}; drop --{name.replace('_', '-')}")
+    if not (servers := list(control.statuses())):
+        notices.warning("no server of MLXK_SERVER=auto is running")
+    yield from map(control.stop, servers) if args.stop else servers
 
 
 def main(argv: list[str] | None = None) -> int:
-    # The engines' thread may be inside MLX, which aborts if Python shuts down around it.
+    # A model's thread may be inside MLX, which aborts if Python shuts down around it.
     os._exit(run(Tool("serve", parser, work), argv))

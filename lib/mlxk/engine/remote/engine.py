@@ -15,7 +15,7 @@ from mlxk.core.errors import Failure, as_failure
 from mlxk.engine.base import is_partial
 from mlxk.engine.embedding.request import WINDOW
 from mlxk.engine.remote.client import Client, Events
-from mlxk.engine.speech.transcript import SpeechRequest
+from mlxk.engine.speech.transcript import SpeechOptions, SpeechRequest
 from mlxk.engine.text.request import GenerationRequest, request_fields
 
 Request = TypeVar("Request")
@@ -24,6 +24,14 @@ Result = TypeVar("Result")
 _Job = bytes | SpeechRequest
 _GROUP_BYTES = 8 * 2**20
 _STEP_SECONDS = 0.02
+_FIRST_SPEECH_OPTIONS = (
+    "language",
+    "translate",
+    "prompt",
+    "word_timestamps",
+    "no_context",
+    "temperature",
+)
 
 
 class RemoteEngine(Generic[Request, Result]):
@@ -48,6 +56,8 @@ class RemoteEngine(Generic[Request, Result]):
         return len(self._open) < self._most
 
     def submit(self, key: int, request: Request) -> None:
+        if self._client.protocol < 2 and isinstance(request, SpeechRequest):
+            _require_first_protocol(request.options)
         self._unsent[key] = _job(request)
         self._open.add(key)
 
@@ -110,6 +120,13 @@ class RemoteEngine(Generic[Request, Result]):
         else:
             lines = b"".join(job for job in jobs if isinstance(job, bytes))
             yield from self._client.call(lines, len(jobs))
+
+
+def _require_first_protocol(options: SpeechOptions) -> None:
+    """Refuse the settings that a server of the first protocol would ignore."""
+    for name, default in vars(SpeechOptions()).items():
+        if name not in _FIRST_SPEECH_OPTIONS and getattr(options, name) != default:
+            raise Failure("invalid_input", f"this server is too old to know {name}")
 
 
 def _job(request: object) -> _Job:

@@ -4,7 +4,8 @@ import base64
 from dataclasses import replace
 from typing import Any
 
-from mlxk.engine.text.request import GenerationRequest, ImageFile, checked_messages
+from mlxk.engine.text.messages import checked_messages
+from mlxk.engine.text.request import GenerationRequest, ImageFile
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.server.errors import bad
 from mlxk.server.parameters import one_of, refuse_others

@@ -121,7 +121,7 @@ async def _answer(http: Request, *, chat: bool) -> Response:
     jobs = (chat_request.chat_requests if chat else chat_request.completion_requests)(body)
     stream = one_of(body, "stream", False, True)
     most_calls = None if one_of(body, "parallel_tool_calls", True, False) else 1
-    model = await request_queue.model(http, body.get("model"), GENERATE.kinds)
+    model = await request_queue.model(http, body.get("model"), GENERATE)
     head = {
         "id": ("chatcmpl-" if chat else "cmpl-") + http.state.log["request_id"],
         "object": "chat.completion" + ".chunk" * stream if chat else "text_completion",
@@ -130,7 +130,7 @@ async def _answer(http: Request, *, chat: bool) -> Response:
         "system_fingerprint": model.hash,
     }
     reply = _Reply(head, chat, body.get("n", 1), most_calls, _streams_usage(body))
-    exchange = request_queue.order(http, model, jobs, partials=stream)
+    exchange = request_queue.submit(http, GENERATE, model, jobs, partials=stream)
     if not stream:
         return json_response(reply.whole(await exchange.results()))
     events = exchange.events()

@@ -1,0 +1,60 @@
+"""The server that MLXK_SERVER=auto starts. Its standard input is the socket to listen on."""
+
+import os
+import signal
+import socket
+import sys
+
+from fastapi import APIRouter, Request, Response
+
+from mlxk import __version__
+from mlxk.core.cache.repository import cache_root
+from mlxk.engine.wire import ROUTES, ServerStatus
+from mlxk.server.app import create_app, serve
+from mlxk.server.errors import json_response
+from mlxk.server.guard import Access
+from mlxk.server.log import log_warnings
+from mlxk.server.model_pool import ModelPool, PoolOptions
+from mlxk.server.model_registry import ModelRegistry
+from mlxk.server.request_queue import RequestQueue, queue_of
+
+routes = APIRouter(prefix=ROUTES)
+
+_MOST_REQUESTS = 1024
+
+
+@routes.get("/status")
+async def status(http: Request) -> Response:
+    request_queue, path = queue_of(http), http.app.state.socket
+    log = path.removesuffix(".sock") + ".log"
+    models = [worker.model.name for worker in request_queue.pool.loaded()]
+    cache, requests = str(cache_root()), len(request_queue.open)
+    return json_response(
+        ServerStatus("running", os.getpid(), __version__, path, log, cache, requests, models)
+    )
+
+
+@routes.post("/stop")
+async def stop(http: Request) -> Response:
+    signal.raise_signal(signal.SIGTERM)
+    return await status(http)
+
+
+def main(idle_seconds: int) -> None:
+    """Only its owner can reach this server, so it takes any folder and a request of any size."""
+    listener = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    log_warnings()
+    hosts = frozenset({"localhost"})
+    access = Access(None, False, hosts, frozenset(), sys.maxsize, sys.maxsize, private=True)
+    pool = ModelPool(PoolOptions(None, None, idle_seconds))
+    request_queue = RequestQueue(pool, ModelRegistry([], {}, any_folder=True), _MOST_REQUESTS)
+    app = create_app(request_queue, access)
+    app.state.socket = listener.getsockname()
+    app.include_router(routes)
+    serve(app, listener, exit_when_idle=idle_seconds)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
+    os._exit(0)  # A model's thread may be inside MLX, which aborts if Python shuts down around it.
