@@ -36,10 +36,10 @@ def silence(seconds):
     return np.zeros(round(seconds * RATE), np.int16)
 
 
-def write_wav(path, *parts):
+def write_wav(path, *parts, channels=1):
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb") as file, wave.open(file, "wb") as clip:
-        clip.setparams((1, 2, RATE, 0, "NONE", ""))
+        clip.setparams((channels, 2, RATE, 0, "NONE", ""))
         clip.writeframes(np.concatenate(parts).astype(np.int16).tobytes())
     return path
 
@@ -60,4 +60,29 @@ def encode(path, samples, codec, rate=RATE, layout="mono", *, video=False, delay
             frame.sample_rate, frame.pts = RATE, delay * RATE
             container.mux(sound.encode(frame))
             container.mux(sound.encode(None))
+    return path
+
+
+def encode_tracks(path, tracks, *, video=False):
+    """Write MP2 tracks, each under its language and given as (start in seconds, samples) pairs."""
+    with av.open(str(path), "w") as container:
+        picture = video and container.add_stream("mpeg2video", rate=25, width=16, height=16)
+        packets, seconds = [], 0
+        for language, parts in tracks.items():
+            sound = container.add_stream("mp2", rate=RATE, layout="mono")
+            sound.metadata["language"] = language
+            for start, samples in parts:
+                for offset in range(0, len(samples) - 1152, 1152):
+                    part = samples[None, offset : offset + 1152].copy()
+                    frame = av.AudioFrame.from_ndarray(part, "s16", "mono")
+                    frame.sample_rate, frame.pts = RATE, offset
+                    for packet in sound.encode(frame):
+                        packet.pts = packet.dts = start * RATE + offset
+                        packets.append(packet)
+                seconds = start + len(samples) // RATE
+        for number in range(25 * seconds if picture else 0):
+            frame = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))
+            frame.pts = number
+            packets += picture.encode(frame)
+        container.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
     return path

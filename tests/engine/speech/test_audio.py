@@ -5,9 +5,21 @@ import json
 import numpy as np
 import pytest
 
+from mlxk.core.errors import Failure
+from mlxk.engine.speech.audio_decoder import decode_audio
 from mlxk.engine.speech.recording import Recording
+from mlxk.engine.speech.transcript import SpeechOptions, SpeechRequest
 from mlxk.engine.speech.voice_activity import VoiceActivity
-from support.sound import RATE, encode, silence, speech, write_wav
+from support.sound import (
+    RATE,
+    encode,
+    encode_tracks,
+    engine_for,
+    events,
+    silence,
+    speech,
+    write_wav,
+)
 from support.whisper import scripted_whisper
 
 CONTAINERS = {
@@ -47,19 +59,19 @@ class Pipe:
         return data
 
 
-def decoded(file):
+def decoded(file, **options):
     """All the samples, and the warnings."""
     parts = []
-    with Recording(file) as recording:
+    with Recording(SpeechRequest(file, SpeechOptions(**options))) as recording:
         while len(part := recording.window(sum(map(len, parts)), 30 * RATE)):
             parts.append(part)
     return np.concatenate(parts), recording.decoder.warnings
 
 
-def both_ways(path):
+def both_ways(path, **options):
     with open(path, "rb") as file:
-        samples, warnings = decoded(file)
-    piped, piped_warnings = decoded(Pipe(path))
+        samples, warnings = decoded(file, **options)
+    piped, piped_warnings = decoded(Pipe(path), **options)
     assert np.array_equal(samples, piped)
     assert warnings == piped_warnings
     return samples, warnings
@@ -146,6 +158,68 @@ def test_damage_in_the_middle_is_skipped_and_told(tmp_path):
 def test_sound_that_starts_after_the_picture_keeps_its_time(tmp_path):
     samples, _ = both_ways(encode(tmp_path / "a.mkv", speech(), "flac", video=True, delay=2))
     assert np.array_equal(samples * 32768, np.concatenate([silence(2), speech()]))
+
+
+@pytest.mark.parametrize("signs", [(1, -1), (0, 1), (1, 1, -1, -1), (1, -1, 0, 0, 0, 0)])
+def test_channels_never_cancel_each_other(tmp_path, signs):
+    path = write_wav(tmp_path / "a.wav", np.outer(speech(), signs), channels=len(signs))
+    assert likeness(both_ways(path)[0], speech()) > 0.99
+
+
+def test_two_speakers_on_two_channels_are_both_kept(tmp_path):
+    left, right = speech(), speech()[::-1]
+    samples, _ = both_ways(write_wav(tmp_path / "a.wav", np.stack([left, right], 1), channels=2))
+    assert likeness(samples, left / 2 + right / 2) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "gap", "video", "kept"),
+    [("a.ts", 5, False, 5), ("a.mkv", 5, False, 5), ("a.ts", 40, True, 40), ("a.ts", 40, False, 0)],
+)
+def test_a_dropout_keeps_its_time_and_a_jump_of_the_clock_is_told(tmp_path, name, gap, video, kept):
+    track = [(0, speech(3)), (3 + gap, speech(3)), (8 + gap, speech(3))]
+    samples, warnings = both_ways(encode_tracks(tmp_path / name, {"eng": track}, video=video))
+    assert len(samples) / RATE == pytest.approx(11 + kept, abs=0.3)
+    assert ["clock jumps by 40 s" in warning for warning in warnings] == [True] * (not kept)
+
+
+@pytest.mark.parametrize(("track", "seconds"), [(None, 2), ("1", 2), ("2", 4), ("SPA", 4)])
+def test_a_track_is_chosen_by_number_or_language(tmp_path, track, seconds):
+    path = encode_tracks(tmp_path / "a.mkv", {"eng": [(0, speech(2))], "spa": [(0, speech(4))]})
+    samples, warnings = both_ways(path, audio_track=track)
+    assert (round(len(samples) / RATE), warnings) == (seconds, [])
+    with pytest.raises(Failure, match=r"no audio track 3, only 1 \(eng\), 2 \(spa\)"):
+        both_ways(path, audio_track="3")
+
+
+def test_raw_samples_are_read_at_the_given_rate(tmp_path):
+    (path := tmp_path / "a.raw").write_bytes(speech().tobytes())
+    assert np.array_equal(both_ways(path, raw_rate=RATE)[0] * 32768, speech())
+    assert len(both_ways(path, raw_rate=RATE // 2)[0]) == 2 * len(speech())
+    with pytest.raises(Failure, match="leave out --raw-rate"):
+        both_ways(write_wav(path, speech()), raw_rate=RATE)
+
+
+def test_a_whole_recording_is_decoded_at_any_rate_up_to_a_limit(tmp_path):
+    data = write_wav(tmp_path / "a.wav", speech(2)).read_bytes()
+    samples = decode_audio(data, 24_000)
+    assert (len(samples), samples.dtype) == (48_000, np.float32)
+    with pytest.raises(Failure, match="longer than 1 s"):
+        decode_audio(data, max_seconds=1)
+
+
+def test_quiet_speech_in_noise_is_never_an_empty_success(tmp_path, model):
+    hiss = np.random.default_rng(0).normal(0, 600, 10 * RATE)
+    quiet = np.concatenate([silence(3), speech(4), silence(3)]) * 150 / speech().std()
+    buried = write_wav(tmp_path / "buried.wav", hiss + quiet)
+    *deltas, end = events(engine_for(model), buried)
+    assert "".join(delta.text for delta in deltas)
+    assert "barely rises above the noise" in end.warnings[0]
+    deaf = engine_for(scripted_whisper(tmp_path / "deaf", [0.0]))
+    with pytest.raises(Failure, match=r"no words in the sound from 3\.\d to 6"):
+        events(deaf, buried)
+    assert "no speech was found" in events(deaf, write_wav(buried, hiss))[-1].warnings[0]
+    assert events(deaf, write_wav(buried, silence(3)))[-1].warnings == []
 
 
 def test_joined_files_may_change_their_rate(tmp_path):

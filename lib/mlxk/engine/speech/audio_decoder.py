@@ -1,83 +1,106 @@
-"""Any audio or video as 16 kHz mono samples, a little at a time, through PyAV."""
+"""Decodes any audio or video to mono samples, a little at a time, through PyAV."""
 
 import contextlib
+import io
 from collections.abc import Generator, Iterator
-from typing import IO, Any
+from typing import IO
 
 import av
 import numpy as np
+from av.container import InputContainer
 
 from mlxk.core.errors import Failure
 from mlxk.engine.speech.audio_source import AudioSource
-from mlxk.engine.speech.transcript import RATE
+from mlxk.engine.speech.resampling import Pcm, to_mono
+from mlxk.engine.speech.transcript import RATE, SpeechOptions
+from mlxk.engine.speech.voice_activity import Samples
 
 _SLACK = 0.3
-"""Seconds by which a sound file's own figures may be off."""
-_LONGEST_GAP = 3600
+"""The number of seconds by which the times that a file states may be off."""
+_MAX_GAP = 3600
+_MAX_DROPOUT = 10
+"""In a format whose clock may jump, FFmpeg too takes a longer gap than this for a jump."""
+_NO_PROBING = {"probesize": "32", "analyzeduration": "1"}
+"""Without these options, FFmpeg waits for seconds of a live stream before it decodes any."""
 
 
-def _open(reader: Any, **options: str) -> Any:
+def decode_audio(data: bytes, rate: int = RATE, max_seconds: float = 1800) -> Samples:
+    """Decode a whole recording to mono samples between -1 and 1. Messages call it "it"."""
+    pcm = bytearray()
+    with contextlib.closing(AudioDecoder(io.BytesIO(data), SpeechOptions()).chunks(rate)) as chunks:
+        for chunk in chunks:
+            pcm += chunk.tobytes()
+            if len(pcm) > 2 * rate * max_seconds:
+                message = f"it is longer than {max_seconds:g} s; cut it, or use mlxk-transcribe"
+                raise Failure("invalid_input", message)
+    return as_samples(pcm)
+
+
+def as_samples(pcm: bytes | bytearray) -> Samples:
+    samples: Samples = np.divide(np.frombuffer(pcm, np.int16), 32768, dtype=np.float32)
+    return samples
+
+
+def _open(reader: object, format: str | None = None, **options: str) -> InputContainer:
     # No protocol is called "none", so no playlist or reference in a file can open anything.
     options["protocol_whitelist"] = "none"
-    return av.open(reader, "r", container_options=options, metadata_errors="replace")
+    return av.open(reader, "r", format, container_options=options, metadata_errors="replace")
 
 
 class AudioDecoder:
     """`expected` is the likely length in seconds. `warnings` are complete after the last chunk."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], options: SpeechOptions) -> None:
         self.expected: float | None = None
         self.warnings: list[str] = []
-        self._file = file
-        self._reached = 0.0
+        self._file, self._track, self._raw_rate = file, options.audio_track, options.raw_rate
+        self._reached = self._video_seconds = 0.0
         self._lost = 0
 
-    def chunks(self) -> Generator[Any, None, None]:
-        """Arrays of int16."""
-        source = AudioSource(self._file)
-        if source.is_file:
+    def chunks(self, rate: int = RATE) -> Generator[Pcm, None, None]:
+        source = AudioSource(self._file, is_raw=bool(self._raw_rate))
+        if source.is_file and not source.is_raw:
             with source.rewound() as file, contextlib.suppress(av.FFmpegError), _open(file) as peek:
                 self.expected = peek.duration / av.time_base if peek.duration else None
-        endless = source.has_unknown_length()
-        with source.reader() as reader, self._container(source, reader, endless) as container:
+        with source.reader() as reader, self._container(source, reader) as container:
             length = 0
-            for chunk in _resampled(_on_time(container, self._frames(container))):
+            for chunk in to_mono(self._with_gaps(container), rate):
                 length += len(chunk)
                 yield chunk
-            promised = 0 if endless else (container.duration or 0) / av.time_base
+            stated = 0 if source.has_unknown_length() else (container.duration or 0) / av.time_base
         if not length:
             raise Failure("invalid_input", "it holds no sound that can be decoded")
-        ends = f"it is cut off after {length / RATE:.1f} s"
-        if self._reached < promised - _SLACK:
-            self.warnings.append(f"{ends} of {promised:.1f} s")
+        ends = f"it is cut off after {length / rate:.1f} s"
+        if self._reached < stated - _SLACK:
+            self.warnings.append(f"{ends} of {stated:.1f} s")
         elif source.is_cut_off():
             self.warnings.append(ends)
         if self._lost:
             self.warnings.append(f"it is damaged; unreadable parts were skipped ({self._lost})")
 
-    def _container(self, source: AudioSource, reader: Any, endless: bool) -> Any:
+    def _container(self, source: AudioSource, reader: object) -> InputContainer:
+        if self._raw_rate:
+            return _open(reader, "s16le", sample_rate=str(self._raw_rate), **_NO_PROBING)
+        options = {"ignore_length": "1"} if source.has_unknown_length() else {}
         try:
-            container = _open(reader, **({"ignore_length": "1"} if endless else {}))
+            return _open(reader, **options, **(_NO_PROBING if source.is_pcm_wav() else {}))
         except av.FFmpegError as error:
             cause = "it is no audio or video that FFmpeg knows, or its start is damaged"
             if source.head[4:8] == b"ftyp":
                 cause = "it is MP4 without its index, so it was cut off; get the whole file"
+            elif not source.is_file:
+                cause += "; for samples without a header, say --raw-rate"
             raise Failure("invalid_input", cause) from error
-        if not container.streams.audio:
-            container.close()
-            raise Failure("invalid_input", "it has no audio track")
-        return container
 
-    def _frames(self, container: Any) -> Iterator[Any]:
-        audio = container.streams.best("audio") or container.streams.audio[0]
-        if audio.codec_context is None:
-            raise Failure("invalid_input", "FFmpeg has no decoder for its audio track")
-        failures = 0
+    def _frames(self, container: InputContainer) -> Iterator[av.AudioFrame]:
+        audio, failures = _audio_stream(container, self._track), 0
+        video = next(iter(container.streams.video), None)
         try:
             for packet in container.demux():
                 if packet.pts is not None and packet.stream.type != "data":
-                    end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
-                    self._reached = max(self._reached, end)
+                    length = float((packet.duration or 0) * packet.time_base)
+                    self._reached = max(self._reached, packet.pts * packet.time_base + length)
+                    self._video_seconds += length if packet.stream is video else 0
                 if packet.stream.index != audio.index:
                     continue
                 try:
@@ -85,48 +108,47 @@ class AudioDecoder:
                 except av.FFmpegError:
                     failures += 1
                     continue
-                if frames and packet.size:  # what fails before the end is sound, not a tag
+                if frames and packet.size:  # What fails before the end is sound, and not a tag.
                     self._lost, failures = self._lost + failures, 0
                 yield from frames
         except av.FFmpegError:
             self._lost += 1
 
-
-def _on_time(container: Any, frames: Iterator[Any]) -> Iterator[Any]:
-    """Frames, and a number of seconds for each gap, so that subtitles keep to the picture."""
-    clock = (container.start_time or 0) / av.time_base
-    may_jump = av.format.Flags.ts_discont.value & container.format.flags
-    for number, frame in enumerate(frames):
-        gap = 0 if frame.time is None else frame.time - clock
-        if _SLACK < gap < _LONGEST_GAP and not (may_jump and number):
-            yield gap
-            clock += gap
-        clock += frame.samples / frame.sample_rate
-        yield frame
-
-
-def _resampled(frames: Iterator[Any]) -> Iterator[Any]:
-    resampler, form = av.AudioResampler(), None
-    for frame in frames:
-        if isinstance(frame, float):
-            for start in range(0, length := round(frame * RATE), RATE):
-                yield np.zeros(min(RATE, length - start), np.int16)
-            continue
-        if form != (current := (frame.format.name, frame.layout.name, frame.sample_rate)):
-            yield from _mono(resampler.resample(None))  # joined files and broadcasts change form
-            # FFmpeg knows how to mix down the usual layouts. Other channels count alike.
-            layout = "mono" if frame.layout.nb_channels <= 2 or _is_usual(frame) else None
-            resampler, form = av.AudioResampler("s16", layout, RATE, threads=1), current
-        frame.pts = None
-        yield from _mono(resampler.resample(frame))
-    yield from _mono(resampler.resample(None))
+    def _with_gaps(self, container: InputContainer) -> Iterator[av.AudioFrame | float]:
+        """Yield the frames, and the seconds of each dropout, so that times keep to the picture."""
+        origin, elapsed = (container.start_time or 0) / av.time_base, 0.0
+        may_jump = av.format.Flags.ts_discont.value & container.format.flags
+        jumps = []
+        for number, frame in enumerate(self._frames(container)):
+            gap = 0.0 if frame.time is None else frame.time - origin - elapsed
+            limit: float = _MAX_GAP
+            if may_jump and number:  # If the picture ran on meanwhile, it was a dropout.
+                limit = _MAX_DROPOUT + max(0, self._video_seconds - elapsed)
+            if _SLACK < gap < limit:
+                yield gap
+                elapsed += gap
+            elif gap >= limit or (may_jump and gap < -_SLACK):
+                origin += gap
+                jumps += [f"its clock jumps by {gap:.0f} s after {elapsed:.1f} s"] * (gap > 0)
+            elapsed += frame.samples / frame.sample_rate
+            yield frame
+        if jumps:
+            self.warnings.append(f"{jumps[0]}; times leave out such jumps ({len(jumps)})")
 
 
-def _is_usual(frame: Any) -> bool:
-    return str(frame.layout.name).startswith(("5.", "6.1", "7.1"))
-
-
-def _mono(frames: list[Any]) -> Iterator[Any]:
-    for frame in filter(None, frames):
-        channels = frame.to_ndarray().reshape(frame.samples, -1)
-        yield channels[:, 0] if channels.shape[1] == 1 else channels.mean(axis=1).astype(np.int16)
+def _audio_stream(container: InputContainer, track: str | None) -> av.AudioStream:
+    """Find the track with this number or language tag, or without one the default track."""
+    streams = container.streams.audio
+    if not streams:
+        raise Failure("invalid_input", "it has no audio track")
+    found = container.streams.best("audio") or streams[0]
+    if track is not None:
+        names = [(str(n), (stream.language or "").lower()) for n, stream in enumerate(streams, 1)]
+        matches = [s for s, both in zip(streams, names, strict=True) if track.lower() in both]
+        if not matches:
+            listed = ", ".join(f"{n} ({tag:.20})" if tag else n for n, tag in names)
+            raise Failure("invalid_input", f"it has no audio track {track}, only {listed}")
+        found = matches[0]
+    if found.codec_context is None:
+        raise Failure("invalid_input", "it has an audio track for which FFmpeg has no decoder")
+    return found

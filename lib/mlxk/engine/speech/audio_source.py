@@ -40,8 +40,8 @@ class AudioSource:
     any other, such as MP4 with its index at the end, a pipe is first copied to a temporary file.
     """
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], *, is_raw: bool) -> None:
+        self._file, self.is_raw = file, is_raw
         self._read = getattr(file, "read1", file.read)
         self._tail = b""
         self.is_file = file.seekable() and file.tell() == 0
@@ -52,13 +52,15 @@ class AudioSource:
         self._unread = self.head
         if not self.head:
             raise Failure("invalid_input", "it is empty; check the command that made it")
-        if _TEXT.fullmatch(self.head):
+        if is_raw and re.match(rb"(?:RIFF|RF64)....WAVE|fLaC|OggS|ID3|....ftyp", self.head, re.S):
+            raise Failure("invalid_input", "it has a header of its own; leave out --raw-rate")
+        if not is_raw and _TEXT.fullmatch(self.head):
             message = "it is text, not audio; for file names on stdin, say --input lines"
             raise Failure("invalid_input", message)
 
     @contextlib.contextmanager
     def reader(self) -> Iterator["AudioSource | _Seekable"]:
-        if _STREAMS.match(self.head):
+        if self.is_raw or _STREAMS.match(self.head):
             yield self
         elif self.is_file:
             with self.rewound() as file:
@@ -86,6 +88,10 @@ class AudioSource:
         self._tail = (self._tail + data)[-_CHUNK:]
         self._count, self._ended = self._count + len(data), not data
         return data
+
+    def is_pcm_wav(self) -> bool:
+        """Whether this is plain WAV, as recorders write it, whose header says all there is."""
+        return self.head[8:16] == b"WAVEfmt " and self.head[20:22] in (b"\1\0", b"\3\0")
 
     def has_unknown_length(self) -> bool:
         """Whether this is WAV whose writer could not go back to fill in the length."""

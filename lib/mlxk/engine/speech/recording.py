@@ -2,19 +2,16 @@
 
 import contextlib
 import threading
-from typing import IO, Self
+from typing import Self
 
-import numpy as np
-
-from mlxk.engine.speech.audio_decoder import AudioDecoder
-from mlxk.engine.speech.transcript import RATE
-from mlxk.engine.speech.voice_activity import Samples
+from mlxk.engine.speech.audio_decoder import AudioDecoder, as_samples
+from mlxk.engine.speech.transcript import RATE, SpeechRequest
+from mlxk.engine.speech.voice_activity import Samples, VoiceActivity
 
 _AHEAD = 90 * RATE
-
-
-def as_samples(pcm: bytes | bytearray) -> Samples:
-    return np.divide(np.frombuffer(pcm, np.int16), 32768, dtype=np.float32)
+_POLL_SECONDS = 0.15
+_LIVE_BYTES = 2 * RATE
+"""A source that gives less than this during one poll is taken to be playing in real time."""
 
 
 class Recording:
@@ -24,8 +21,9 @@ class Recording:
     raised while it calls `read`, which would make Ctrl-C look like the end of the audio.
     """
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.decoder = AudioDecoder(file)
+    def __init__(self, request: SpeechRequest) -> None:
+        self.decoder = AudioDecoder(request.audio, request.options)
+        self._live = request.live
         self._held = bytearray()
         self._start = 0
         self._changed = threading.Condition()
@@ -35,15 +33,32 @@ class Recording:
         threading.Thread(target=self._decode, daemon=True).start()
 
     def window(self, start: int, length: int) -> Samples:
-        """Float samples, fewer than `length` only at the end. Those before `start` are dropped."""
+        """Wait for `length` samples from `start`, and drop those before it.
+
+        There are fewer at the end of the recording, and when the speaker of a live one pauses.
+        """
         with self._changed:
             del self._held[: 2 * (start - self._start)]
             self._start, self._wanted = start, 2 * length
             self._changed.notify()
-            self._changed.wait_for(lambda: self._done or len(self._held) >= self._wanted)
+            if pause := self._wait():
+                return as_samples(self._held[: 2 * pause])
             if self._error and len(self._held) < self._wanted:
                 raise self._error
             return as_samples(self._held[: self._wanted])
+
+    def _wait(self) -> int | None:
+        """Wait for a whole window or the end. Return the sample of a pause that comes first."""
+        while True:
+            before = len(self._held)
+            if self._changed.wait_for(
+                lambda: self._done or len(self._held) >= self._wanted,
+                _POLL_SECONDS if self._live else None,
+            ):
+                return None
+            is_slow = len(self._held) - before < _LIVE_BYTES
+            if is_slow and (pause := VoiceActivity(as_samples(self._held)).last_pause()):
+                return pause
 
     def _decode(self) -> None:
         try:

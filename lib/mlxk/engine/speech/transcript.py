@@ -20,13 +20,24 @@ class SpeechOptions:
     word_timestamps: bool = False
     no_context: bool = False
     temperature: float = 0.0
+    audio_track: str | None = None
+    """The number, from 1, or the language tag of the track to transcribe."""
+    raw_rate: int | None = None
+    """The sample rate, if the recording is 16-bit mono samples without a header."""
 
     @classmethod
     def of(cls, fields: Mapping[str, object], defaults: Self | None = None) -> Self:
         """Override `defaults` with the settings among `fields`, ignoring nulls and other keys."""
         given: dict[str, Any] = {n: fields[n] for n in vars(cls()) if fields.get(n) is not None}
         for name, value in given.items():
-            if name in ("language", "prompt"):
+            if name == "audio_track":
+                valid = type(value) in (int, str) and bool(str(value).strip())
+                _require(valid, name, value, "a number from 1 or a language tag")
+                given[name] = str(value).strip()
+            elif name == "raw_rate":
+                valid = type(value) is int and 4000 <= value <= 384_000
+                _require(valid, name, value, "a sample rate from 4000 to 384000")
+            elif name in ("language", "prompt"):
                 _require(isinstance(value, str), name, value, "text")
                 given[name] = value.strip() or None
             elif name == "temperature":
@@ -49,7 +60,7 @@ class Word:
     word: str
     start: float
     end: float
-    probability: float
+    probability: float | None
 
 
 @dataclass(frozen=True)
@@ -100,11 +111,13 @@ class SpeechRequest:
     """A recording to transcribe, which another thread reads.
 
     A pipe must be unbuffered, or closing it waits for its writer. The engine waits for a pipe, so
-    the server only submits whole files.
+    the server only submits whole files. A `live` recording that arrives slowly is transcribed
+    whenever the speaker pauses.
     """
 
     audio: IO[bytes]
     options: SpeechOptions
+    live: bool = False
 
 
 SpeechEvent = TranscriptDelta | TranscriptEnd

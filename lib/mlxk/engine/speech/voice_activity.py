@@ -1,4 +1,4 @@
-"""Where something happens in a window of audio, and where there is only silence, hum or hiss.
+"""Finds where something happens in a window of audio, and where there is only silence or noise.
 
 Speech changes from moment to moment, so this looks for change and not for loudness: a whisper
 counts, and a loud fan does not. It errs towards finding something, since the model then decides.
@@ -10,54 +10,83 @@ from numpy.typing import NDArray
 from mlxk.engine.speech.transcript import RATE
 
 Samples = NDArray[np.float32]
-"""Mono audio at `RATE`, between -1 and 1."""
+"""Mono audio between -1 and 1."""
 
 _FRAME = 400
-_FRAMES_A_BLOCK = 8
-_BLOCK = _FRAME * _FRAMES_A_BLOCK
+_FRAMES_PER_BLOCK = 8
+_BLOCK = _FRAME * _FRAMES_PER_BLOCK
 _BANDS = [3, 13, 23, 35, 50, 70, 100, 140]
-"""First bins of the frequency bands, at 40 Hz a bin."""
+"""The first bin of each frequency band, at 40 Hz a bin."""
+_FAINT = [3.2, 2.3, 2.3, 2.2, 1.9, 1.75, 1.6, 1.55]
+"""A rise in a band's power that steady noise does not reach by chance. Wide bands vary less."""
+_CLEAR = 4.0
+"""A rise in any band that a room's own noise seldom reaches (6 dB)."""
 _FLOOR = 2e-7
-"""A bin's power from noise in the last bit of 16."""
-_RISE = 4.0
-"""A band this many times as strong as it is in quiet moments (6 dB) holds something."""
+"""The power in a bin of noise in the last of 16 bits."""
 _MIN_BLOCKS = 10
-"""With fewer there may be no quiet moment to compare with."""
+"""With fewer blocks there may be no quiet moment to compare with."""
+_PAUSE_BLOCKS = 3
 _MARGIN = 3 * _BLOCK
-_PAUSE = 2 * RATE
-"""Silence up to this long is left to the model."""
+_LONG_SILENCE = 2 * RATE
 
 
 class VoiceActivity:
+    """Compares each block of 0.2 s with the quiet moments of the same window."""
+
     def __init__(self, samples: Samples) -> None:
         self._length = len(samples)
-        self._busy = _busy_blocks(samples) * _BLOCK
+        rises = _rises(samples)
+        self._active = np.flatnonzero((rises > _FAINT).any(axis=1)) * _BLOCK
+        self._clear = np.flatnonzero((rises > _CLEAR).any(axis=1))
+
+    @property
+    def is_faint(self) -> bool:
+        """Whether most of the activity barely rises above the noise."""
+        return 2 * len(self._clear) < len(self._active)
 
     def span(self) -> tuple[int, int]:
-        """The samples worth hearing, without a long silence at either end. Maybe none."""
-        if not len(self._busy):
+        """Return the range of samples without a long silence at either end. It may be empty."""
+        if not len(self._active):
             # Speech that begins in the very last moment is heard whole by the next window.
-            skip = self._length - _MARGIN if self._length > _PAUSE else self._length
+            skip = self._length - _MARGIN if self._length > _LONG_SILENCE else self._length
             return skip, skip
-        start, end = int(self._busy[0]), int(self._busy[-1]) + _BLOCK
+        start, end = self.bounds(self._length)
         return (
-            start - _MARGIN if start > _PAUSE else 0,
-            end + _MARGIN if self._length - end > _PAUSE else self._length,
+            start - _MARGIN if start > _LONG_SILENCE else 0,
+            end + _MARGIN if self._length - end > _LONG_SILENCE else self._length,
         )
 
+    def bounds(self, limit: int) -> tuple[int, int]:
+        """Return where the activity in the first `limit` samples starts and ends."""
+        active = self._active[self._active < limit]
+        return (int(active[0]), min(limit, int(active[-1]) + _BLOCK)) if len(active) else (0, limit)
+
     def near(self, start: float, end: float) -> bool:
-        """Whether anything happens between these seconds. Whisper's times can be a second off."""
+        """Whether anything happens between these seconds. A model's times can be a second off."""
         earliest, latest = (start - 1) * RATE - _BLOCK, (end + 1) * RATE
-        return bool(((self._busy > earliest) & (self._busy < latest)).any())
+        return bool(((self._active > earliest) & (self._active < latest)).any())
+
+    def seconds(self, limit: int) -> float:
+        """Measure the activity in the first `limit` samples. A very short window tells nothing."""
+        if self._length < _MIN_BLOCKS * _BLOCK:
+            return 0
+        return int((self._active < limit).sum()) * _BLOCK / RATE
+
+    def last_pause(self) -> int | None:
+        """Return a sample inside the last pause that follows clear sound, if there is one."""
+        steps = np.diff(self._clear, append=self._length // _BLOCK)
+        before = self._clear[steps > _PAUSE_BLOCKS]
+        return (int(before[-1]) + _PAUSE_BLOCKS) * _BLOCK if len(before) else None
 
 
-def _busy_blocks(samples: Samples) -> NDArray[np.intp]:
+def _rises(samples: Samples) -> NDArray[np.float64]:
+    """Return, for each block and band, its power as a multiple of that in quiet moments."""
     count = len(samples) // _BLOCK
-    if not count:  # less than a syllable
-        return np.empty(0, int)
-    frames = samples[: count * _BLOCK].reshape(count, _FRAMES_A_BLOCK, _FRAME)
+    if not count:  # This is less than a syllable.
+        return np.empty((0, len(_BANDS)))
+    frames = samples[: count * _BLOCK].reshape(count, _FRAMES_PER_BLOCK, _FRAME)
     spectra = np.fft.rfft(frames * np.hanning(_FRAME + 1)[:-1])
     power = (spectra.real**2 + spectra.imag**2).mean(axis=1) + _FLOOR
     bands = np.add.reduceat(power, _BANDS, axis=1) / np.diff([*_BANDS, power.shape[1]])
     quiet = np.percentile(bands, 20, axis=0) if count >= _MIN_BLOCKS else _FLOOR
-    return np.flatnonzero((bands > _RISE * quiet).any(axis=1))
+    return np.asarray(bands / quiet, np.float64)

@@ -1,0 +1,59 @@
+"""Converts decoded frames of any rate and channel layout to mono."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+Pcm = NDArray[np.int16]
+
+_MEMORY_SECONDS = 1.0
+_SURROUND = ("5.", "6.1", "7.1")
+
+
+def to_mono(frames: Iterable[av.AudioFrame | float], rate: int) -> Iterator[Pcm]:
+    """Resample to `rate`. A number among the frames stands for that many seconds of silence."""
+    resampler, mixer, form = av.AudioResampler(), _Mixer(rate), None
+    for frame in frames:
+        if isinstance(frame, float):
+            for start in range(0, length := round(frame * rate), rate):
+                yield np.zeros(min(rate, length - start), np.int16)
+            continue
+        # Joined files and broadcasts change their form as they go.
+        if form != (current := (frame.format.name, frame.layout.name, frame.sample_rate)):
+            yield from mixer.mix(resampler.resample(None))
+            # FFmpeg knows how to weigh surround channels. All other channels count alike.
+            layout = "stereo" if frame.layout.name.startswith(_SURROUND) else None
+            resampler = av.AudioResampler("s16", layout, rate, threads=1)
+            mixer, form = _Mixer(rate), current
+        frame.pts = None
+        yield from mixer.mix(resampler.resample(frame))
+    yield from mixer.mix(resampler.resample(None))
+
+
+class _Mixer:
+    """Averages the channels, unless they cancel each other, as when one is wired in reverse."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._powers = np.zeros(1)
+        """The recent power of each channel, and last that of their average."""
+
+    def mix(self, frames: Iterable[av.AudioFrame | None]) -> Iterator[Pcm]:
+        for frame in frames:
+            if frame and frame.samples:
+                channels = frame.to_ndarray().reshape(frame.samples, -1)
+                yield channels[:, 0] if channels.shape[1] == 1 else self._mixed(channels)
+
+    def _mixed(self, channels: Pcm) -> Pcm:
+        average: NDArray[np.float64] = channels.mean(axis=1)
+        decay = math.exp(-len(channels) / self._rate / _MEMORY_SECONDS)
+        self._powers = decay * self._powers + np.vstack([channels.T, average]).var(axis=1)
+        own, mixed = self._powers[:-1], self._powers[-1]
+        # The average of n unrelated channels has 1/n of their mean power. Far less is cancellation.
+        if mixed < own.mean() / len(own) / 2:
+            # The first loud channel, since the loudest of two equals would change all the time.
+            return channels[:, int(np.argmax(own >= own.max() / 2))]
+        return average.astype(np.int16)
