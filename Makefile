@@ -23,7 +23,7 @@ demo: setup
 	PATH="$(VENV)/bin:$$PATH" bash tests/demo.sh
 
 check: lint | $(BATS)
-	BATS="$(BATS)" "$(VENV)/bin/pytest" -n 2 --dist worksteal --no-downloads $(TESTS)
+	BATS="$(BATS)" "$(VENV)/bin/pytest" -n 2 --dist worksteal --no-downloads -m 'not slow' $(TESTS)
 
 test: setup | $(BATS)
 	BATS="$(BATS)" "$(VENV)/bin/pytest" -n 2 --dist worksteal $(TESTS)

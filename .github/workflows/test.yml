@@ -32,7 +32,9 @@ jobs:
           key: models-${{ runner.os }}-${{ hashFiles('tests/data/models.lock', 'tests/support/real_models.py') }}
       - name: Install the programs that the tests run
         if: runner.os == 'Linux'
-        run: sudo apt-get update -qq && sudo apt-get install -y -qq jq mandoc parallel zsh
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq jq mandoc parallel zsh qemu-user g++-aarch64-linux-gnu
       - name: Install the programs that the tests run
         if: runner.os == 'macOS'
         run: brew install bash jq mandoc parallel
