@@ -73,7 +73,7 @@ mac-wheels: | $(UV)
 clean:
 	rm -rf .venv .tools build dist lib/*.egg-info lib/mlxk/engine/cpu/*.so
 
-.venv/.ready: pyproject.toml constraints.txt $(wildcard lib/mlxk/engine/cpu/*.[ch]) | $(UV)
+.venv/.ready: pyproject.toml constraints.txt setup.py $(wildcard lib/mlxk/engine/cpu/*/*.cpp lib/mlxk/engine/cpu/*/*.h) | $(UV)
 	"$(UV)" venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(INSTALL) --python .venv --reinstall-package mlxk --group dev -e '.[all]'
 	touch $@

@@ -1,35 +1,60 @@
-"""What differs between Metal and the CPU, for every engine."""
-# ruff: noqa: E402
+"""What differs between Metal and the CPU. Import this module before anything that imports MLX."""
 
-import sys
-from collections.abc import Iterator
+import gc
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from functools import cache
 
-from mlxk.engine.cpu.blas import bind
-
-bind()  # OpenBLAS must be in the process before MLX is
-
-# isort: split
-import mlx.core as mx
-import mlx.nn as nn
-from mlx.utils import tree_unflatten
-
+from mlxk.core.errors import Failure
 from mlxk.core.models import memory
-from mlxk.engine.cpu import operators
+from mlxk.engine.cpu import library
 
-_BUFFER_CACHE = 256 * 2**20
+# The dynamic linker binds MLX to a BLAS as it loads MLX, so ours has to be there already.
+if library.is_wanted():
+    library.load()
 
-# MLX keeps freed buffers for reuse, by default up to nearly all memory. Jobs of ever new lengths
-# never reuse them, and a long run would only grow.
-mx.set_cache_limit(_BUFFER_CACHE)
+import mlx.core as mx  # noqa: E402
+import mlx.nn as nn  # noqa: E402
+
+_CPU_BUFFER_CACHE = 64 * 2**20
+_WORKING_SET = "max_recommended_working_set_size"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """MLX's limits in bytes. None leaves a limit as MLX set it."""
+
+    wired: int | None = None
+    buffer_cache: int | None = None
+
+
+def limits(device_info: Mapping[str, str | int]) -> Limits:
+    """The limits for the device that `mx.device_info` describes.
+
+    On Metal the working set is wired, as mlx-lm does it, or a large model would page on every
+    token. Elsewhere MLX's cache of freed buffers is bounded: jobs of ever new lengths do not reuse
+    them, and a long run would only grow.
+    """
+    if working_set := device_info.get(_WORKING_SET):
+        return Limits(wired=int(working_set))
+    return Limits(buffer_cache=_CPU_BUFFER_CACHE)
+
+
+def room(device_info: Mapping[str, str | int], active_bytes: int) -> int:
+    """What is left of Metal's working set, or else the machine's available memory."""
+    if working_set := device_info.get(_WORKING_SET):
+        return int(working_set) - active_bytes
+    return memory.available_bytes()
+
+
+def available_bytes() -> int:
+    """The room for one more model."""
+    return room(mx.device_info(), mx.get_active_memory())
 
 
 def on_cpu() -> bool:
     return bool(mx.default_device() == mx.cpu)
-
-
-_HAS_KERNELS = on_cpu() and operators.install()
 
 
 def name() -> str:
@@ -40,61 +65,58 @@ def peak_bytes() -> int:
     return int(mx.get_peak_memory())
 
 
+def has_kernels() -> bool:
+    """Whether models run on mlxk's CPU kernels."""
+    return on_cpu() and library.is_wanted() and why_untuned() is None
+
+
+@cache
 def why_untuned() -> str | None:
-    if sys.platform != "linux" or not on_cpu() or _HAS_KERNELS:
+    """Why the CPU kernels cannot run, if they are wanted and cannot."""
+    if not (on_cpu() and library.is_wanted()):
         return None
-    else:
-        return bind() or "this version of MLX does not call mlxk's CPU kernels; upgrade mlxk"
+    return library.load() or library.why_incompatible(mx.__version__)
 
 
-def available_bytes() -> int:
-    """Room for one more model: Metal's working set, or else the machine's available memory."""
-    if working_set := mx.device_info().get("max_recommended_working_set_size"):
-        return int(working_set - mx.get_active_memory())
-    return memory.available_bytes()
+@cache
+def _configure() -> None:
+    chosen = limits(mx.device_info())
+    if chosen.wired is not None:
+        mx.set_wired_limit(chosen.wired)
+    if chosen.buffer_cache is not None:
+        mx.set_cache_limit(chosen.buffer_cache)
+    if has_kernels():
+        from mlxk.engine.cpu import _primitives, operators
+
+        variants = _primitives.variants()
+        if library.setting() not in ("", *variants):
+            message = f"MLXK_CPU_KERNELS must be off or, on this processor, {', '.join(variants)}"
+            raise Failure("usage", message)
+        _primitives.use(library.setting() or variants[0])
+        operators.install()
 
 
-def materialize(model: Any, *, upcast: bool = on_cpu()) -> None:
-    """Bring a lazily loaded model into memory, in float32 if `widen`.
-
-    On the CPU only float32 products reach BLAS; 16-bit and quantized ones run scalar code.
-    """
-    with materializing(model, upcast=upcast):
+def materialize(model: nn.Module) -> None:
+    """Read the weights of a lazily loaded model, and make it ready for this device."""
+    with materializing(model):
         pass
 
 
 @contextmanager
-def materializing(model: Any, *, upcast: bool = on_cpu()) -> Iterator[None]:
-    """`settle`, on MLX's own thread while the block runs."""
-    if upcast:
-        model.set_dtype(mx.float32)
-        dense = [(name, layer) for name, m in model.named_modules() if (layer := _dense(m))]
-        if dense:
-            model.update_modules(tree_unflatten(dense))
-    mx.async_eval(model.parameters())
+def materializing(model: nn.Module) -> Iterator[None]:
+    """Do what `materialize` does, with the weights being read while the block runs."""
+    _configure()
+    if has_kernels():
+        from mlxk.engine.cpu import layers
+
+        layers.adopt(model)
+    mx.async_eval(model.parameters())  # type: ignore[no-untyped-call]
     yield
     mx.eval(model.parameters())
     mx.clear_cache()
 
 
-def _dense(module: Any) -> Any:
-    """The plain layer for a quantized one. Others, such as experts, stay packed and still run."""
-    if type(module) not in (nn.QuantizedLinear, nn.QuantizedEmbedding):
-        return None
-    packed = (module.weight, module.scales, module.get("biases"))
-    weight = mx.dequantize(*packed, module.group_size, module.bits, module.mode, dtype=mx.float32)
-    layer: Any = (
-        nn.Linear(1, 1, bias=False) if type(module) is nn.QuantizedLinear else nn.Embedding(1, 1)
-    )
-    layer.weight = weight
-    if "bias" in module:
-        layer.bias = module.bias
-    return layer
-
-
 def release() -> None:
     """Return the memory of models that are no longer referenced."""
-    import gc
-
     gc.collect()
     mx.clear_cache()

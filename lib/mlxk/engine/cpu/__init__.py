@@ -1,9 +1,12 @@
-"""The tuned path for a Linux CPU. None of it is used on Metal or CUDA.
+"""The engines' kernels for a Linux CPU. None of this is used on Metal or CUDA.
 
-MLX's Linux wheel has the reference BLAS and scalar element-wise code, on one thread. The C files
-here are one shared library, loaded with ctypes, that takes that work over:
+MLX's Linux wheel multiplies 16-bit and quantized weights in scalar code on one thread. Two
+libraries, which setup.py compiles at installation, take that work over:
 
-- `products.c` gives MLX's matrix products to OpenBLAS; `blas.py` binds it.
-- `rows.c` has activations, softmax, norms and RoPE in vector code; `operators.py` puts them in.
-- `pool.c` spreads both over the cores.
+- `kernels/` is `_kernels`: products, attention and the row operators for each instruction set, the
+  thread pool, and the forwarder to OpenBLAS. It knows nothing of MLX. `library.py` loads it.
+- `primitives/` is `_primitives`, which wraps each kernel as an MLX primitive.
+
+`layers.py` swaps the layers of a loaded model, and `operators.py` replaces the functions of MLX
+that models call directly. If MLX gains fast CPU kernels, this package can go as a whole.
 """

@@ -1,0 +1,59 @@
+"""Loads the compiled kernels. This must not import MLX, which has to be loaded after them."""
+
+import ctypes
+import math
+import os
+import sys
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+MLX_VERSION = "0.32.5"
+"""The primitives use MLX's C++ interface, which changes with each version."""
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def setting() -> str:
+    """MLXK_CPU_KERNELS: `off`, the name of a variant, or nothing for the fastest."""
+    return os.environ.get("MLXK_CPU_KERNELS", "")
+
+
+def is_wanted() -> bool:
+    return sys.platform == "linux" and setting() != "off"
+
+
+def is_built() -> bool:
+    return all(find_spec(f"{__package__}.{name}") for name in ("_kernels", "_primitives"))
+
+
+@cache
+def load() -> str | None:
+    """Load the library and start its threads. Returns why that failed, if it did."""
+    ours, package = find_spec(f"{__package__}._kernels"), find_spec("scipy_openblas32")
+    if not (is_built() and ours):
+        return "mlxk was installed without a C++ compiler; install g++, then reinstall mlxk"
+    if not package or not package.origin:
+        return "scipy-openblas32 is not installed"
+    openblas = ctypes.CDLL(str(Path(package.origin).parent / "lib" / "libscipy_openblas.so"))
+    library = ctypes.CDLL(ours.origin, mode=ctypes.RTLD_GLOBAL)
+    library.mlxk_bind_blas(openblas.scipy_cblas_sgemm)
+    # OpenBLAS's count honours the process's affinity and OPENBLAS_NUM_THREADS.
+    library.mlxk_start_threads(within_quota(openblas.scipy_openblas_get_num_threads(), _CPU_QUOTA))
+    openblas.scipy_openblas_set_num_threads(1)
+    return None
+
+
+def why_incompatible(mlx_version: str) -> str | None:
+    if mlx_version == MLX_VERSION:
+        return None
+    return f"the CPU kernels need mlx {MLX_VERSION}, not {mlx_version}; install that version"
+
+
+def within_quota(threads: int, quota_file: Path) -> int:
+    """A container sees all of its host's cores, and is stalled if it uses more than its share."""
+    try:
+        quota, period = map(int, quota_file.read_text().split())
+    except (OSError, ValueError):  # there is no such file, or the quota is "max"
+        return threads
+    return min(threads, math.ceil(quota / period))
