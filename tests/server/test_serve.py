@@ -194,9 +194,9 @@ def test_a_server_that_dies_in_mid_answer_is_no_success(mlxk, endless):
 
 
 def test_models_come_and_go_within_the_memory_limit(mlxk, tmp_path):
-    for seed, name in enumerate("abc"):  # each needs 2.5 MB with its KV cache
+    for seed, name in enumerate("abc"):  # each needs 1.4 MB with its KV cache
         tiny.random_model(tmp_path / "workspaces" / name, seed=seed)
-    with Server(mlxk, "--memory-limit", "6M", "--idle-timeout", "4s") as server:
+    with Server(mlxk, "--memory-limit", "3500k", "--idle-timeout", "4s") as server:
         texts = [server.chat(name, "q", max_tokens=9).json()["choices"] for name in "abac"]
         assert texts[0] == texts[2] != texts[1]
         assert [line["model"] for line in server.events("loaded")] == ["a", "b", "c"]

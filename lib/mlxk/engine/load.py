@@ -14,7 +14,7 @@ from mlxk.core.models.compatibility import why_not_runnable, why_refused
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import Engine
 from mlxk.engine.embedding.request import BATCH_SIZE
-from mlxk.engine.memory_plan import LoadOptions, MemoryPlan, plan_load
+from mlxk.engine.memory_plan import MemoryPlan, plan_load
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.startup import warm_up
 
@@ -28,8 +28,7 @@ def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
         from mlxk.engine.text.distributed import rank_count
 
         ranks = rank_count()
-    limits = LoadOptions(memory_limit=options.memory_limit, force=options.force)
-    plan = plan_load(model, limits, ranks)
+    plan = plan_load(model, options, ranks)
     with loading(model):
         if traits.kind(model) != "speech":
             warm_up(model)

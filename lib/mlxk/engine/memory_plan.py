@@ -8,12 +8,11 @@ from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.memory import Footprint, footprint
 from mlxk.core.models.usage import mark_used
 from mlxk.core.progress import notices
+from mlxk.engine.options import EngineOptions
 
 _MOST_FOR_PREFIXES = 2 * 2**30
-
-
-_LEAST_TOKENS = 2048
-"""A model fits when its weights do, with the KV cache of this many tokens (or its context)."""
+_LEAST_TOKENS = 1024
+"""A model fits when its weights do, with the KV cache of this many tokens (or of its context)."""
 
 
 @dataclass(frozen=True)
@@ -26,35 +25,33 @@ class LoadOptions:
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    """`kv_tokens` is how many tokens may be cached at once, over all jobs; None is unbounded."""
-
-    upcast: bool
-    kv_tokens: int | None
     needed_bytes: int
-    prefix_bytes: int = 0
-    """What may be spent on KV caches kept for prompts that start alike."""
+    """The peak of a process that runs one job on this model."""
+    model_bytes: int
+    """The part of that which belongs to the model, and which a second model would not share."""
+    kv_tokens: int | None
+    """How many tokens may be cached at once, over all jobs. None is any number."""
+    prefix_bytes: int
+    """What may be spent on the KV caches that are kept for prompts which start alike."""
 
 
-def plan_load(model: ModelFolder, options: LoadOptions, shares: int = 1) -> MemoryPlan:
-    """Decide how the model goes into memory, and note that it was used. This imports MLX.
-
-    A sharded model has `shares` machines like this one.
-    """
+def plan_load(model: ModelFolder, options: EngineOptions, ranks: int = 1) -> MemoryPlan:
+    """Plan the model's memory on `ranks` machines like this one, and note that it was used."""
     from mlxk.engine import device
 
     room = device.available_bytes() if options.memory_limit is None else options.memory_limit
-    plan = fit(model, footprint(model), room * shares, cpu=device.on_cpu(), force=options.force)
+    plan = fit(model, footprint(model), room * ranks, force=options.force)
     if reason := device.why_untuned():
         notices.warning(f"running many times slower than it could: {reason}")
     mark_used(model)
     return plan
 
 
-def fit(model: ModelFolder, sizes: Footprint, room: int, *, cpu: bool, force: bool) -> MemoryPlan:
-    """Give up the batch's width first, then float32, and only then refuse."""
+def fit(model: ModelFolder, sizes: Footprint, room: int, *, force: bool) -> MemoryPlan:
+    """Narrow the batch to the room that there is, and refuse only if one job does not fit."""
     tokens = min(traits.context_length(model) or _LEAST_TOKENS, _LEAST_TOKENS)
-    upcast = cpu and sizes.needs(tokens, upcast=True) <= room
-    needed = sizes.needs(tokens, upcast=upcast)
+    model_bytes = sizes.stored + sizes.kv_cache.of(tokens)
+    needed = model_bytes + sizes.runtime
     if needed > room and not force:
         message = (
             f"{model.name} needs about {needed / 1e6:,.1f} MB and {room / 1e6:,.1f} MB are "
@@ -63,10 +60,7 @@ def fit(model: ModelFolder, sizes: Footprint, room: int, *, cpu: bool, force: bo
         figures = {"needed_bytes": needed, "available_bytes": room}
         raise Failure("insufficient_memory", message, name=model.name, **figures)
     spare = max(0, room - needed)
-    prefix_bytes = min(spare // 4, _MOST_FOR_PREFIXES)
-    if force or not sizes.kv_values:
-        return MemoryPlan(upcast, None, needed, prefix_bytes)
-    # Half of the spare memory: a batch's cache is copied when a job joins or leaves.
-    return MemoryPlan(
-        upcast, tokens + spare // 2 // sizes.token_bytes(upcast=upcast), needed, prefix_bytes
-    )
+    # Half of the spare memory, since a batch's cache is copied when a job joins or leaves.
+    more = None if force else sizes.kv_cache.tokens_in(spare // 2)
+    kv_tokens = None if more is None else tokens + more
+    return MemoryPlan(needed, model_bytes, kv_tokens, min(spare // 4, _MOST_FOR_PREFIXES))

@@ -53,7 +53,7 @@ def show(wanted: ModelName, resolver: ModelResolver, memory_limit: int | None) -
     model = resolver.find(wanted)
     room = available_bytes() if memory_limit is None else memory_limit
     sizes = _footprint(model)
-    needed = fit(model, sizes, room, cpu=False, force=True).needed_bytes if sizes else None
+    needed = fit(model, sizes, room, force=True).needed_bytes if sizes else None
     return Shown(
         **vars(describe(model)),
         parameters=sizes.parameters if sizes else None,

@@ -114,23 +114,21 @@ class _Workers:
     def load(self, key: _Key, model: ModelFolder) -> bool:
         """Start to load a model, unless busy models hold the memory that it needs."""
         require_runnable(model)
-        from mlxk.engine import device
 
         for older in [other for other in self._idle() if other[0] == model.path]:
             self._unload(older, "changed")
         # It is planned as if it were alone, so that nothing is unloaded for one that cannot fit.
-        everything = self._room() + self._taken()
-        plan = fit(model, footprint(model), everything, cpu=device.on_cpu(), force=False)
-        while self.by_key and (
-            self._room() < plan.needed_bytes or len(self.by_key) == _MOST_MODELS
-        ):
+        # The server's runtime is there already, and is no part of --memory-limit.
+        sizes = footprint(model)
+        plan = fit(model, sizes, self._room() + self._taken() + sizes.runtime, force=False)
+        while self.by_key and (self._room() < plan.model_bytes or len(self.by_key) == _MOST_MODELS):
             if not (idle := self._idle()):
                 return False
             self._unload(min(idle, key=idle.__getitem__), "memory")
         generates = traits.kind(model) in GENERATE.kinds
         batch_size = self._options.batch_size if generates else None
-        options = EngineOptions(batch_size=batch_size, memory_limit=self._room())
-        worker = self.by_key[key] = ModelWorker(model, plan.needed_bytes, self._notify)
+        options = EngineOptions(batch_size=batch_size, memory_limit=self._room() + sizes.runtime)
+        worker = self.by_key[key] = ModelWorker(model, plan.model_bytes, self._notify)
         self._runs[key] = self._threads.submit(worker.run, options)
         return True
 

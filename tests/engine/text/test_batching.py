@@ -94,7 +94,7 @@ class Counted:
 
 
 def counted_engine(folder, **bounds):
-    model, tokenizer = loader.load(folder, adapter=None, trusted=False, upcast=False)
+    model, tokenizer = loader.load(folder, adapter=None, trusted=False)
     bounds = {"width": 8, "kv_tokens": None, "prefix_bytes": 2**30} | bounds
     return TextEngine(open_folder(folder), counted := Counted(model), tokenizer, **bounds), counted
 

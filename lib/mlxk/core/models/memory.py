@@ -1,4 +1,4 @@
-"""What a model needs in memory, and what this machine can give."""
+"""Estimates what a model needs in memory, and finds out what this machine can give."""
 
 import sys
 from dataclasses import dataclass
@@ -6,27 +6,23 @@ from pathlib import Path
 
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.safetensors import read_tensors
+from mlxk.core.models.kv_cache import KVCacheSize, kv_cache_size
+from mlxk.core.models.safetensors import Tensor, read_tensors
 
-_FLOAT32 = 4
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
+_RUNTIME_MB = {"text": 190, "vision": 450, "speech": 260}
+"""Python, the libraries, a tokenizer and one job's activations, as `make bench` measures them."""
+_OTHER_RUNTIME_MB = 200
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """Bytes. `widened` is the weights in float32; `kv_values` counts numbers cached per token."""
+    """A model's sizes in bytes. The weights take as much in memory as they do on disk."""
 
     parameters: int | None
     stored: int
-    upcast_bytes: int
-    kv_values: int
-
-    def needs(self, tokens: int, *, upcast: bool = False) -> int:
-        weights = self.upcast_bytes if upcast else self.stored
-        return weights + tokens * self.token_bytes(upcast=upcast)
-
-    def token_bytes(self, *, upcast: bool) -> int:
-        return self.kv_values * (_FLOAT32 if upcast or self.stored >= self.upcast_bytes else 2)
+    kv_cache: KVCacheSize
+    runtime: int
 
 
 def stored_bytes(model: ModelFolder) -> int:
@@ -34,34 +30,36 @@ def stored_bytes(model: ModelFolder) -> int:
 
 
 def footprint(model: ModelFolder) -> Footprint:
-    """From the weight files' headers. Raises `DamagedFile` if one is broken."""
-    files, stored = traits.weight_files(model), stored_bytes(model)
-    bits = (traits.quantization(model) or {}).get("bits")
+    """Read the sizes from the weight files' headers. Raises `DamagedFile` if one is broken."""
+    files, kind = traits.weight_files(model), traits.kind(model)
+    runtime = _RUNTIME_MB.get(kind, _OTHER_RUNTIME_MB) * 10**6
     if not files or not all(name.endswith(".safetensors") for name in files):
-        # An npz has no cheap header; MLX writes them in 16 bits unless quantized.
-        return Footprint(None, stored, stored * 32 // (bits or 16), 0)
+        return Footprint(None, stored_bytes(model), KVCacheSize(), runtime)  # an npz has no header
     tensors = {key: t for name in files for key, t in read_tensors(model.path / name).items()}
-    parameters = 0
+    generates = kind in ("text", "vision")
+    kv_cache = kv_cache_size(model, _cached_value_bytes(tensors)) if generates else KVCacheSize()
+    return Footprint(_parameters(model, tensors), stored_bytes(model), kv_cache, runtime)
+
+
+def _parameters(model: ModelFolder, tensors: dict[str, Tensor]) -> int:
+    usual_bits = (traits.quantization(model) or {}).get("bits")
+    exceptions = model.config.get("quantization")
+    count = 0
     for key, tensor in tensors.items():
         layer, _, part = key.rpartition(".")
         if f"{layer}.scales" not in tensors or part == "bias":
-            parameters += tensor.count
+            count += tensor.count
         elif part in ("weight", "qweight"):
-            own = (model.config.get("quantization") or {}).get(layer)
-            layer_bits = own.get("bits") if isinstance(own, dict) else None
-            parameters += tensor.size * 8 // (layer_bits or bits or 4)
-    return Footprint(parameters, stored, parameters * _FLOAT32, _kv_values(model))
+            own = exceptions.get(layer) if isinstance(exceptions, dict) else None
+            bits = own.get("bits") if isinstance(own, dict) else None
+            count += tensor.size * 8 // (bits or usual_bits or 4)
+    return count
 
 
-def _kv_values(model: ModelFolder) -> int:
-    """Full attention in every layer: an upper bound for sliding-window and hybrid models."""
-    if traits.kind(model) not in ("text", "vision"):
-        return 0
-    layers = traits.dimension(model, "num_hidden_layers", "n_layer", "num_layers") or 0
-    heads = traits.dimension(model, "num_attention_heads", "n_head") or 1
-    width = traits.dimension(model, "hidden_size", "n_embd", "d_model") or 0
-    kv_heads = traits.dimension(model, "num_key_value_heads") or heads
-    return 2 * layers * kv_heads * (traits.dimension(model, "head_dim") or width // heads)
+def _cached_value_bytes(tensors: dict[str, Tensor]) -> int:
+    """Metal caches in the weights' type. The CPU kernels make 16 bits only of k_proj and v_proj."""
+    candidates = [t for key, t in tensors.items() if sys.platform != "linux" or "k_proj.w" in key]
+    return 2 if any(tensor.dtype != "F32" for tensor in candidates) else 4
 
 
 def available_bytes() -> int:

@@ -33,7 +33,7 @@ class SentenceEncoder:
         self._pooling = sentence_modules.pooling(folder)
         if self._pooling:
             self._model.pooling_config = self._pooling
-        device.materialize(self._model, upcast=device.on_cpu())
+        device.materialize(self._model)
 
     def __call__(self, batch: Batch) -> NDArray[np.float32]:
         arguments = {name: mx.array(values) for name, values in batch.items()}
@@ -55,7 +55,7 @@ class CrossEncoder:
 
     def __init__(self, folder: ModelFolder) -> None:
         self._model = load_sequence_classification_model(folder.path, lazy=True)
-        device.materialize(self._model, upcast=device.on_cpu())
+        device.materialize(self._model)
 
     def __call__(self, batch: Batch) -> NDArray[np.float32]:
         output = self._model(**{name: mx.array(values) for name, values in batch.items()})

@@ -35,16 +35,15 @@ def load_generation_engine(
             load_tokenizer(folder.path, trusted=trusted),
             adapter=options.adapter,
             trusted=trusted,
-            upcast=plan.upcast,
             kv_tokens=plan.kv_tokens,
         )
     kv_tokens, prefix_bytes = plan.kv_tokens, plan.prefix_bytes if options.prefix_cache else 0
     if options.sharded:
-        parts = load_sharded(folder, trusted=trusted, upcast=plan.upcast)
+        parts = load_sharded(folder, trusted=trusted)
         # Every rank has to make the same decisions, whatever memory it has.
         kv_tokens, prefix_bytes = least(kv_tokens or 0) or None, 0
     else:
-        parts = load(folder.path, adapter=options.adapter, trusted=trusted, upcast=plan.upcast)
+        parts = load(folder.path, adapter=options.adapter, trusted=trusted)
     return TextEngine(
         folder, *parts, width=options.batch_size, kv_tokens=kv_tokens, prefix_bytes=prefix_bytes
     )
@@ -55,7 +54,7 @@ def load_tokenizer(path: Path, *, trusted: bool) -> Any:
     return utils.load_tokenizer(path, {"trust_remote_code": trusted})
 
 
-def load(path: Path, *, adapter: str | None, trusted: bool, upcast: bool) -> tuple[Any, Any]:
+def load(path: Path, *, adapter: str | None, trusted: bool) -> tuple[Any, Any]:
     """The model and its tokenizer."""
     model, _ = utils.load_model(path, lazy=True, trust_remote_code=trusted)
     if adapter:
@@ -64,18 +63,18 @@ def load(path: Path, *, adapter: str | None, trusted: bool, upcast: bool) -> tup
         except (OSError, ValueError, RuntimeError, AttributeError, KeyError) as error:
             message = f"the adapter in {adapter} does not load onto this model: {error}"
             raise Failure("invalid_input", message, file=adapter) from error
-    with device.materializing(model, upcast=upcast):
+    with device.materializing(model):
         return model, load_tokenizer(path, trusted=trusted)
 
 
-def load_sharded(folder: ModelFolder, *, trusted: bool, upcast: bool) -> tuple[Any, Any]:
+def load_sharded(folder: ModelFolder, *, trusted: bool) -> tuple[Any, Any]:
     """This rank's share of the model."""
     # With no tokenizer_config, sharded_load would trust the tokenizer's code whatever it is told.
     trust = {"trust_remote_code": trusted}
     model, tokenizer = utils.sharded_load(str(folder.path), tokenizer_config=trust, **trust)
     if hasattr(model, "shard"):  # the others are split by layers
         _require_even_split(folder, mx.distributed.init().size())
-    device.materialize(model, upcast=upcast)
+    device.materialize(model)
     return model, tokenizer
 
 

@@ -41,14 +41,13 @@ class VisionEngine:
         *,
         adapter: str | None,
         trusted: bool,
-        upcast: bool,
         kv_tokens: int | None,
     ) -> None:
         # mlx-vlm trusts a processor's code unless it is told not to.
         self._model, self._processor = mlx_vlm.load(
             str(folder.path), adapter_path=adapter, lazy=True, trust_remote_code=trusted
         )
-        device.materialize(self._model, upcast=upcast)
+        device.materialize(self._model)
         if template := getattr(self._processor, "chat_template", None):
             tokenizer.chat_template = template
         vocabulary = Vocabulary(tokenizer, folder)
