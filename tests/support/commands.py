@@ -27,6 +27,7 @@ def isolated(home):
         "HF_HUB_DISABLE_XET": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "MLXK_WORKSPACE_HOME": str(home / "workspaces"),
+        "XDG_RUNTIME_DIR": str(home),
     }
 
 
