@@ -1,13 +1,17 @@
 """mlxk-chat, on a terminal."""
 
 import contextlib
+import json
 import os
 import pty
 import readline
 import signal
 
 import pytest
+from PIL import Image
 
+from mlxk.operations.chat_session import SessionFile
+from support.real_models import VISION
 from support.server import eventually
 
 
@@ -74,3 +78,40 @@ def test_a_paste_is_one_turn_and_an_unknown_command_none(served, scripted):
     assert b"Ctrl-D" in terminal.type(b"\x1b[200~a\rb\x1b[201~\n")
     assert b"first line" not in terminal.until(b"last line")
     terminal.process.kill()
+
+
+def test_a_session_keeps_turns_files_and_the_model(served, scripted, tmp_path):
+    count = "{{ messages | length if 'noted' in messages[0].content else 0 }}"
+    model = scripted(["1", "first"], ["3", "second"], ["0", "no file"], template=count)
+    (tmp_path / "my notes.txt").write_text("noted")
+    terminal = Terminal(served, model, "--session", "talk.json")
+    terminal.type(b"/fil my notes.txt\n")
+    assert b"Nothing was sent" in terminal.type(b"/file 'my notes.txt'\n")
+    terminal.type(b"//etc is what?\n")
+    assert b"first" in terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
+    terminal = Terminal(served, "--session", "talk.json")
+    assert b"first" in terminal.type(b"and?\n")
+    assert b"second" in terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
+    saved = json.loads((tmp_path / "talk.json").read_text())
+    questions = [turn["question"] for turn in saved["turns"]]
+    assert (saved["version"], questions) == (1, ["[my notes.txt]\nnoted\n\n/etc is what?", "and?"])
+
+
+def test_another_file_is_never_taken_for_a_session(mlxk, tmp_path):
+    (tmp_path / "package.json").write_text('{"version": 1}')
+    ran = mlxk.on_terminal("chat", "m", "--session", "package.json")
+    assert (ran.status, "no session" in ran.text) == (1, True)
+    assert (tmp_path / "package.json").read_text() == '{"version": 1}'
+
+
+def test_an_image_stays_in_a_saved_conversation(real_served, tmp_path):
+    Image.new("RGB", (64, 64), "red").save(tmp_path / "a.png")
+    flags = ["--session", "talk.json", "--max-tokens", 1, "--no-tiling"]
+    terminal = Terminal(real_served, VISION, *flags, "--image", "a.png")
+    terminal.type(b"What color is the image? Answer in one word.\n")
+    assert b"red" in terminal.type(b"/exit\n").lower()
+    assert terminal.process.wait() == 0
+    (turn,) = SessionFile(str(tmp_path / "talk.json")).read().turns
+    assert turn.images[0].content == (tmp_path / "a.png").read_bytes()

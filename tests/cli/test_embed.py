@@ -44,14 +44,14 @@ def test_vectors_agree_with_sentence_transformers_here_and_on_a_server(real, ser
     assert [r | {"embedding": 0} for r in remote.ok] == [r | {"embedding": 0} for r in ran.ok]
 
 
-def test_truncated_is_exact(served):
+def test_truncated_is_exact(real_served):
     texts = ["word " * 254, "word " * 255]  # 256 tokens fit, two markers among them
-    assert [r["truncated"] for r in served("embed", EMBEDDER, *texts).ok] == [False, True]
+    assert [r["truncated"] for r in real_served("embed", EMBEDDER, *texts).ok] == [False, True]
 
 
-def test_results_keep_input_order_and_a_bad_job_fails_alone(served):
+def test_results_keep_input_order_and_a_bad_job_fails_alone(real_served):
     jobs = [{"id": n, "text": "a b " * (n * 7 % 5), "row": n} for n in range(30)]
-    ran = served("embed", EMBEDDER, "--batch", stdin=jobs)
+    ran = real_served("embed", EMBEDDER, "--batch", stdin=jobs)
     assert [(r["data"] or r["error"])["id"] for r in ran.records] == list(range(30))
     assert [error["id"] for error in ran.errors] == list(range(0, 30, 5))
     assert ran.data[0]["input"] == {"row": 1}
@@ -74,10 +74,30 @@ def test_pooling_and_length_come_from_the_models_files(served, variant):
     assert vectors(ran)[0] @ vectors(served("embed", EMBEDDER, "the cat"))[0] < 0.9
 
 
-def test_an_answer_is_a_job_for_embed(served, babbler):
-    ran = served.pipeline(f"mlxk-gen {babbler} q --max-tokens 5 | mlxk-embed {EMBEDDER}")
+def test_an_answer_is_a_job_for_embed(real_served, babbler):
+    ran = real_served.pipeline(f"mlxk-gen {babbler} q --max-tokens 5 | mlxk-embed {EMBEDDER}")
     assert len(ran.one["text"]) == 5
 
 
 def test_a_text_model_is_refused_by_naming_its_tool(real):
     assert "mlxk-gen" in real("embed", CHAT, "a").error["message"]
+
+
+def test_rows_files_templates_and_the_default_model(real_served, tmp_path):
+    (tmp_path / "a.md").write_text("A cat.\n")
+    default = {"MLXK_EMBED_MODEL": EMBEDDER}
+    operands = real_served("embed", "-m", EMBEDDER, "A cat.", "a.md")
+    assert operands.stderr.count("--input files") == 1
+    runs = [
+        real_served("embed", "--input", "files", stdin="a.md\n", env=default),
+        real_served(
+            "embed", "--input", "csv", stdin="id,text,instruct\n07,A cat.,x\n", env=default
+        ),
+        real_served("embed", "--template", "A {a}.", stdin=[{"a": "cat"}], env=default),
+    ]
+    assert [(run.one["id"], run.one["input"]) for run in runs] == [
+        ("a.md", {"file": "a.md"}),
+        ("07", {"instruct": "x"}),
+        (1, {"a": "cat"}),
+    ]
+    assert np.allclose(np.concatenate(list(map(vectors, runs))), vectors(operands)[0], atol=1e-5)

@@ -30,12 +30,13 @@ def test_greedy_answers_equal_those_of_transformers(real, model, kind):
     assert [answer["text"] for answer in answers] == list(EXPECTED[kind].values())
 
 
-def test_the_record(served):
-    ran = served(
+def test_the_record(real_served):
+    ran = real_served(
         "gen", CHAT, stdin=[{"id": "a", "prompt": "What is the capital of France?", "n": 1}]
     )
     answer = ran.one
     assert answer.pop("timing")["seconds"] > 0
+    assert answer.pop("fingerprint")
     assert len(answer.pop("hash")) == 40
     assert answer == {
         "id": "a",
@@ -131,8 +132,13 @@ def test_truncated_weights_are_refused_by_name(mlxk, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [[], ["--input", "text", "Say"], ["--template", "{a}"]])
-def test_empty_input_is_no_jobs(mlxk, flags):
-    assert mlxk("gen", "no/such-model", *flags).ok == []
+def test_empty_input_is_no_jobs(mlxk, babbler, flags):
+    assert mlxk("gen", babbler, *flags).ok == []
+
+
+@pytest.mark.parametrize("command", [["gen"], ["embed"], ["transcribe", "--input", "lines", "-m"]])
+def test_a_model_that_cannot_be_found_is_an_error_even_without_jobs(mlxk, command):
+    assert mlxk(*command, "a question").error["type"] == "model_not_found"
 
 
 def test_text_that_looks_like_records_names_the_flag(served, babbler, text):
@@ -151,6 +157,9 @@ def test_text_that_looks_like_records_names_the_flag(served, babbler, text):
         ["--template", "no fields"],
         ["--adapter", "missing"],
         ["--prompt", "twice"],
+        ["-m", "both-operands-are-prompts"],
+        ["--logprobs", "21"],
+        ["-n", "--join"],
         ["--server", "http://127.0.0.1:1", "--memory-limit", "1G"],
         ["--server", "localhost"],
     ],
@@ -232,3 +241,47 @@ def test_a_progress_bar_on_a_terminal(served, babbler, tmp_path):
 )
 def test_a_likely_mistake_is_warned_of_once(served, babbler, stdin, remedy):
     assert served("gen", babbler, "--choices", "a", stdin=stdin).stderr.count(remedy) == 1
+
+
+def test_the_model_may_come_from_a_flag_or_the_environment(served, babbler, text):
+    flags, default = ["--max-tokens", 24], {"MLXK_GEN_MODEL": babbler}
+    whole = text("q")
+    assert (
+        served("gen", "-m", babbler, "q", *flags, env={"MLXK_GEN_MODEL": "x"}).one["text"] == whole
+    )
+    assert served("gen", "-p", "q", *flags, env=default).one["text"] == whole
+    assert served("gen", "q", env=default).error["type"] == "model_not_found"
+    assert "MLXK_GEN_MODEL" in served("gen", "-p", "q").error["message"]
+
+
+def test_n_with_one_operand_says_that_it_is_the_model(mlxk):
+    assert "'Why?' is taken as the model" in mlxk("gen", "-n", "Why?").error["message"]
+
+
+def test_an_empty_pipe_is_warned_of_and_dev_null_is_not(served, babbler):
+    command = f"mlxk-gen {babbler} q --choice a"
+    piped, cron = served.pipeline(f"true | {command}"), served.pipeline(f"{command} </dev/null")
+    assert (piped.one["text"], "empty" in piped.stderr) == ("a", True)
+    assert (cron.one["text"], cron.stderr) == ("a", "")
+
+
+def test_fields_taken_as_settings_are_named_and_can_be_data(served, babbler, text):
+    job = {"body": "q", "system": "Linux", "temperature": "mild"}
+    ran = served("gen", babbler, "--template", "{body}", stdin=[job] * 2)
+    assert ran.stderr.count("settings: system, temperature; if they are data") == 1
+    assert len(ran.errors) == 2
+    assert text("--template", "{body}", "--no-job-options", stdin=[job]) == text("q")
+
+
+def test_choices_may_hold_commas_and_come_with_probabilities(served, babbler):
+    choices = ["--choice", "Paris, Texas", "--choice", "Rome", "--choices", "x,y"]
+    answer = served("gen", babbler, "q", *choices).one
+    assert answer["probabilities"].keys() == {"Paris, Texas", "Rome", "x", "y"}
+    assert sum(answer["probabilities"].values()) == pytest.approx(1, abs=1e-4)
+    assert answer["probability"] == answer["probabilities"][answer["text"]]
+
+
+def test_logprobs_come_for_each_token(served, babbler):
+    answer = served("gen", babbler, "q", "--max-tokens", 3, "--logprobs", 2).one
+    assert [len(token["top"]) for token in answer["logprobs"]] == [2, 2, 2]
+    assert all(t["logprob"] == t["top"][0]["logprob"] < 0 for t in answer["logprobs"])

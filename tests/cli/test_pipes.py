@@ -153,3 +153,35 @@ def test_fmt_shows_any_object_without_its_control_codes(mlxk):
 def test_a_part_of_a_name_never_wins_over_a_model_folder_of_that_name(show, tmp_path):
     tiny.random_model(tmp_path / "7b")
     assert show("7b").error["matches"] == ["7b-model", "./7b"]
+
+
+def test_lines_may_end_in_a_carriage_return_alone(show):
+    assert names(show('a\r"7b-model"\r\r{"name": "a"}\r')) == ["a", "7b-model", "a"]
+
+
+def test_a_record_with_too_many_values_is_refused_but_a_text_of_commas_is_not(show):
+    many, commas = b"[" + b"{}," * 3_000_000 + b"{}]", b"," * 6_000_000
+    ran = show(many + b'\n{"name": "a", "note": "' + commas + b'"}\n')
+    assert names(ran) == ["a"]
+    assert "5,000,000 values" in ran.error["message"]
+
+
+@pytest.mark.parametrize(
+    "command", ["mlxk-ls >&-", "mlxk-ls --help >/dev/full", "mlxk-ls --version >/dev/full"]
+)
+def test_a_closed_or_full_stdout_is_one_line_and_a_failure(mlxk, command):
+    if "/dev/full" in command and not os.path.exists("/dev/full"):
+        pytest.skip("needs /dev/full")
+    ran = mlxk.pipeline(command)
+    assert (ran.status, ran.stderr.count("\n"), "cannot write" in ran.stderr) == (1, 1, True)
+
+
+def test_a_closed_stderr_never_reaches_the_records(mlxk, show):
+    ran = mlxk.pipeline("mlxk-show missing a 2>&-")
+    assert [record["status"] for record in ran.records] == ["error", "success"]
+
+
+def test_fmt_labels_the_answers_of_a_batch_but_not_a_lone_one(mlxk):
+    answers = [{"id": id, "text": "a\nb", "finish_reason": "stop"} for id in ("x", 2**70)]
+    assert mlxk("fmt", stdin=answers).text == f"x\ta\n\tb\n{2**70}\ta\n\tb\n"
+    assert mlxk("fmt", stdin=answers[:1]).text == "a\nb\n"

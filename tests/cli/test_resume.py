@@ -1,7 +1,13 @@
 """--resume, which the runner gives to every tool that runs a model."""
 
 import json
+import os
+import random
+import shutil
 
+import pytest
+
+from support import tiny
 from support.real_models import EMBEDDER
 from support.server import eventually
 
@@ -32,9 +38,9 @@ def test_a_failed_job_runs_again(served, babbler):
     assert again.one["id"] == 2
 
 
-def test_a_position_is_skipped_only_if_it_holds_the_same_job(served):
-    served("embed", EMBEDDER, "--resume", "out", stdin="one\ntwo\n")
-    again = served("embed", EMBEDDER, "--resume", "out", stdin="one\nother\n")
+def test_a_position_is_skipped_only_if_it_holds_the_same_job(real_served):
+    real_served("embed", EMBEDDER, "--resume", "out", stdin="one\ntwo\n")
+    again = real_served("embed", EMBEDDER, "--resume", "out", stdin="one\nother\n")
     assert again.one["text"] == "other"
 
 
@@ -56,21 +62,156 @@ def test_the_file_of_the_first_release_is_understood(mlxk, tmp_path):
     assert mlxk("gen", "m", "--resume", "out", stdin="a").ok == []
 
 
-def test_jobs_that_share_an_id_each_run_once(served):
+def test_jobs_that_share_an_id_each_run_once(real_served):
     jobs = [{"id": 1, "text": text} for text in ("a", "b", "c")]
-    served("embed", EMBEDDER, "--resume", "out", stdin=jobs[:1])
-    assert [r["text"] for r in served("embed", EMBEDDER, "--resume", "out", stdin=jobs).ok] == [
+    real_served("embed", EMBEDDER, "--resume", "out", stdin=jobs[:1])
+    assert [
+        r["text"] for r in real_served("embed", EMBEDDER, "--resume", "out", stdin=jobs).ok
+    ] == [
         "b",
         "c",
     ]
 
 
-def test_a_result_from_upstream_is_known_by_its_content_and_not_its_position(served, babbler):
+def test_a_result_from_upstream_is_known_by_its_content_and_not_its_position(real_served, babbler):
     def heard(*files):
         about = {"model": "w", "hash": None, "input": {}, "text": "Hello."}
         return [about | {"id": number, "file": file} for number, file in enumerate(files, 1)]
 
     for command in (["embed", EMBEDDER], ["gen", babbler, "--max-tokens", 1]):
-        served(*command, "--resume", command[0], stdin=heard("b.wav"))
-        again = served(*command, "--resume", command[0], stdin=heard("a.wav", "b.wav"))
+        real_served(*command, "--resume", command[0], stdin=heard("b.wav"))
+        again = real_served(*command, "--resume", command[0], stdin=heard("a.wav", "b.wav"))
         assert again.one["input"]["file"] == "a.wav"
+
+
+def answers(path):
+    return [(record["data"]["id"], record["data"]["text"]) for record in saved(path)]
+
+
+def changed(chance, jobs):
+    """Edit, repeat, move and add jobs, and take their ids away."""
+    jobs = [dict(job) for job in jobs]
+    for job in chance.sample(jobs, 3):
+        job["prompt"] = chance.choice("abcdefgh")
+    chance.choice(jobs).pop("id", None)
+    jobs.append(dict(chance.choice(jobs)))
+    jobs.append({"id": chance.choice(jobs).get("id", "r0"), "prompt": chance.choice("abcdefgh")})
+    jobs.append({"prompt": chance.choice("abcdefgh")})
+    chance.shuffle(jobs)
+    return jobs
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_killed_and_resumed_batches_end_with_the_answers_of_a_clean_run(
+    served, babbler, tmp_path, seed
+):
+    chance, out = random.Random(seed), tmp_path / "out"
+    command = ["gen", babbler, "--max-tokens", 3]
+    jobs = [
+        {"id": chance.choice([None, n, f"r{n % 3}"]), "prompt": "ab"[n % 2]} for n in range(1, 7)
+    ]
+    jobs = [{name: value for name, value in job.items() if value} for job in jobs]
+    for _ in range(2):
+        for _ in range(2):
+            jobs = changed(chance, jobs)
+            with served.start(*command, "--resume", out) as process:
+                part = jobs[: chance.randrange(len(jobs))] + [
+                    {"id": "x", "prompt": "x", "seed": ""}
+                ]
+                process.stdin.write("".join(json.dumps(job) + "\n" for job in part).encode())
+                process.stdin.flush()
+                while b"seed must be" not in process.stdout.readline():
+                    assert process.poll() is None
+                process.kill()
+            os.truncate(out, max(0, out.stat().st_size - chance.randrange(1, 600)))
+        jobs.append({"id": "x", "prompt": "x"})
+        assert served(*command, "--resume", out, stdin=jobs).status == 0
+        clean = served(*command, stdin=jobs).ok
+        ids = {str(answer["id"]) for answer in clean}
+        current = [record["data"] for record in saved(out) if str(record["data"]["id"]) in ids]
+        assert [a | {"timing": 0} for a in current] == [a | {"timing": 0} for a in clean]
+    assert served(*command, "--resume", out, stdin=jobs).ok == []
+
+
+def test_another_model_option_or_text_is_another_job(served, workspaces, babbler, tmp_path):
+    model = tiny.random_model(workspaces / "retrained", seed=1)
+
+    def ran(model, *flags, prompt="a"):
+        flags = ["--max-tokens", 4, "--resume", "out", *flags]
+        return served("gen", model, *flags, stdin=[{"id": "j", "prompt": prompt}])
+
+    runs = [ran(babbler), ran(model), ran(model, "Say"), ran(model, "Say", "--raw")]
+    runs.append(ran(model, "Say", "--raw", prompt="b"))
+    assert ran(model, "Say", "--raw", "--batch-size", 2, prompt="b").ok == []
+    shutil.rmtree(model)
+    runs.append(ran(tiny.random_model(model, seed=2), "Say", "--raw", prompt="b"))
+    assert len({run.one["fingerprint"] for run in runs}) == 6
+    assert saved(tmp_path / "out") == runs[-1].records
+    assert saved(tmp_path / "out.old") == [run.records[0] for run in runs[:-1]]
+    assert "out.old" in runs[-1].stderr
+
+
+def test_a_run_that_fails_or_has_other_jobs_takes_nothing_away(served, babbler, tmp_path):
+    flags, out = ["--choice", "a", "--resume", "out"], tmp_path / "out"
+    served("gen", babbler, *flags, stdin=[{"id": "j", "prompt": "q"}])
+    missing = served("gen", "no/such-model", *flags, stdin=[{"id": "j", "prompt": "q"}])
+    assert missing.error["type"] == "model_not_found"
+    assert served("gen", babbler, *flags, stdin=[{"id": "k", "prompt": "q"}]).one["id"] == "k"
+    assert answers(out) == [("j", "a"), ("k", "a")]
+    assert not (tmp_path / "out.old").exists()
+
+
+def test_in_a_chain_equal_texts_are_each_answered(served, babbler, tmp_path):
+    labels = [
+        {"id": n, "model": "m", "hash": None, "text": "yes", "input": {}} for n in (1, 2, "c")
+    ]
+    command = ["gen", babbler, "--choice", "a", "--resume", "out"]
+    served(*command, stdin=labels[:1])
+    assert [answer["id"] for answer in served(*command, stdin=labels[1:]).ok] == [2, "c"]
+    assert [id for id, _ in answers(tmp_path / "out")] == [1, 2, "c"]
+
+
+def test_results_without_a_fingerprint_are_matched_by_all_they_hold(served, babbler, tmp_path):
+    jobs = [{"id": name, "prompt": "q"} for name in ("same", "edited", "other model", "cut off")]
+    jobs[3] |= {"schema": {"const": 1}, "max_tokens": 8}
+    command = ["gen", babbler, "--max-tokens", 2]
+    old = served(*command, stdin=jobs).records
+    for record in old:
+        del record["data"]["fingerprint"]
+    old[2]["data"]["model"] = "other"
+    del old[3]["data"]["json"]
+    (tmp_path / "out").write_text("".join(json.dumps(record) + "\n" for record in old))
+    jobs[1]["prompt"] = "new"
+    again = served(*command, "--resume", "out", stdin=jobs)
+    assert [answer["id"] for answer in again.ok] == ["edited", "other model", "cut off"]
+    assert again.stderr.count("without a fingerprint") == 1
+
+
+def test_reindexing_embeds_only_what_changed_and_leaves_only_what_is_there(real_served, tmp_path):
+    def passages(root, **files):
+        return [
+            {
+                "id": f"{root}/{file}#{n}",
+                "file": f"{root}/{file}",
+                "text": text,
+                "line": n,
+                "root": root,
+            }
+            for file, texts in files.items()
+            for n, text in enumerate(texts.split(), 1)
+        ]
+
+    command, index = ["embed", EMBEDDER, "--resume", "index"], tmp_path / "index"
+    elsewhere = passages("other", a="far")
+    before = passages("notes", a="one two two three", b="four five", gone="six")
+    vectors = {
+        r["text"]: r["embedding"] for r in real_served(*command, stdin=elsewhere + before).ok
+    }
+    index.chmod(0o640)
+    after = passages("notes", a="zero one two two three", b="five")
+    assert real_served(*command, stdin=after).one["text"] == "zero"
+    stored = [record["data"] for record in saved(index)]
+    assert [r["input"] | {"id": r["id"], "text": r["text"]} for r in stored] == elsewhere + after
+    assert all(r["embedding"] == pytest.approx(vectors[r["text"]], abs=1e-5) for r in stored[2:])
+    assert {"four", "six"} <= {text for _, text in answers(tmp_path / "index.old")}
+    assert index.stat().st_mode & 0o777 == 0o640

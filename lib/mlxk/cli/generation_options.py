@@ -1,23 +1,23 @@
-"""Flags that mlxk-gen and mlxk-chat share, and the engine that they ask for."""
+"""The flags that mlxk-gen and mlxk-chat share, and the model that they ask for."""
 
 import os
 from argparse import Namespace
 from dataclasses import replace
 
 from mlxk.cli import options
-from mlxk.cli.input.lines import decode
+from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.engine.tasks import GENERATE
-from mlxk.engine.text.sampling_params import SamplingParams
+from mlxk.engine.text.sampling_params import REASONING_EFFORTS, SamplingParams
 from mlxk.operations.generate import TextModel
 from mlxk.operations.load import open_model
 from mlxk.output.progress import Bar
 
 
 def add_generation(parser: Parser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a text or vision model")
+    options.add_model(parser, "a text or vision model", "MLXK_GEN_MODEL")
     add = parser.add_argument_group("answers").add_argument
     add("--system", type=operand_text, metavar="TEXT", help="the system prompt")
     add("--max-tokens", type=int, metavar="N", help="most new tokens (default: 2048)")
@@ -29,17 +29,12 @@ def add_generation(parser: Parser) -> None:
     add("--seed", type=int, metavar="N", help="make sampling repeatable")
     add("--stop", action="append", metavar="TEXT", help="end before this text (repeatable)")
     add("--no-think", "--no-reasoning", action="store_true", help="answer without reasoning")
-    parser.add_argument("--adapter", metavar="DIR", help="apply the LoRA adapter in DIR")
+    add("--reasoning-effort", choices=REASONING_EFFORTS, help="for models that have the setting")
+    add = parser.add_argument_group("engine").add_argument
+    add("--adapter", metavar="DIR", help="apply the LoRA adapter in DIR")
     options.add_remote_code(parser)
     options.add_server(parser)
     options.add_loading(parser)
-
-
-def operand_text(argument: str) -> str:
-    try:
-        return decode(os.fsencode(argument), "an argument")
-    except Failure as failure:
-        raise Failure("usage", failure.message) from None
 
 
 def settings_of(fields: dict[str, object]) -> SamplingParams:

@@ -1,12 +1,38 @@
-"""Flags that the tools which run a model have in common."""
+"""The flags that the tools which run a model have in common."""
 
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 
+from mlxk.cli.input.lines import decode
 from mlxk.cli.parser import Parser, size
 from mlxk.core.errors import Failure
-from mlxk.engine.memory_plan import LoadOptions
 from mlxk.engine.options import EngineOptions
+
+
+def add_model(parser: Parser, what: str, variable: str) -> None:
+    """Add -m and the first operand. `choose_model` decides between them and the variable."""
+    parser.add_argument("model", nargs="?", metavar="MODEL", help=f"{what} (default: ${variable})")
+    help = "the same, so that no operand is the model"
+    parser.add_argument("-m", "--model", dest="model_flag", metavar="MODEL", help=help)
+
+
+def choose_model(args: Namespace, variable: str, operands: Sequence[str | None]) -> list[str]:
+    """Set `args.model`, and return the operands that are not the model."""
+    if args.model_flag is not None:
+        operands, args.model = [args.model, *operands], args.model_flag
+    elif args.model is None:
+        args.model = os.environ.get(variable) or None
+    if args.model is None:
+        raise Failure("usage", f"name a MODEL, first or with -m, or set {variable}")
+    return [operand for operand in operands if operand is not None]
+
+
+def operand_text(argument: str) -> str:
+    try:
+        return decode(os.fsencode(argument), "an argument")
+    except Failure as failure:
+        raise Failure("usage", failure.message) from None
 
 
 def add_loading(parser: Parser) -> None:
@@ -22,10 +48,14 @@ def add_remote_code(parser: Parser) -> None:
     )
 
 
-def add_jobs(parser: Parser, forms: tuple[str, ...] = ("text", "lines", "records")) -> None:
+def add_jobs(
+    parser: Parser, forms: tuple[str, ...] = ("text", "lines", "records", "csv", "files")
+) -> None:
     add = parser.add_argument_group("input").add_argument
     add("--input", choices=forms, help="what stdin holds (default: records if it starts with {)")
-    add("--resume", metavar="FILE", help="append records to FILE; skip jobs that succeeded there")
+    add(
+        "--resume", metavar="FILE", help="append records to FILE; skip the jobs that are done there"
+    )
 
 
 def add_server(parser: Parser) -> None:
@@ -33,13 +63,8 @@ def add_server(parser: Parser) -> None:
         "--server",
         metavar="URL",
         default=os.environ.get("MLXK_SERVER"),
-        help="run on this mlxk-serve instead of loading the model (default: $MLXK_SERVER)",
+        help="a URL, or auto to keep models loaded between calls (default: $MLXK_SERVER)",
     )
-
-
-def load_options(args: Namespace) -> LoadOptions:
-    trusted = getattr(args, "trust_remote_code", False)
-    return LoadOptions(args.offline, trusted, args.memory_limit, args.force)
 
 
 def engine_options(args: Namespace) -> EngineOptions:
@@ -51,6 +76,8 @@ def engine_options(args: Namespace) -> EngineOptions:
 def refuse_with_server(args: Namespace, *flags: str) -> None:
     """The server loads the model its own way, so flags about loading could have no effect."""
     for flag in (*flags, "--memory-limit", "--force", "--trust-remote-code"):
-        if args.server and getattr(args, flag[2:].replace("-", "_"), None):
+        if args.server not in (None, "", "auto") and getattr(
+            args, flag[2:].replace("-", "_"), None
+        ):
             message = f"{flag} has no effect on a server; drop it, or load here with --server ''"
             raise Failure("usage", message)

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from mlxk import __version__
 from mlxk.core.errors import Failure
+from mlxk.output.streams import OutputStream
 
 _HELP_WIDTH = 78  # to find the terminal's, argparse imports shutil and three compressors
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -42,12 +43,16 @@ class Parser(argparse.ArgumentParser):
     def arguments(self) -> list[argparse.Action]:
         return self._actions  # argparse has no public way to list them
 
+    def _print_message(self, message: str, file: object = None) -> None:
+        """Write --help and --version. argparse's own method passes over a failure to write."""
+        OutputStream().write(message.encode())
+
     def error(self, message: str) -> NoReturn:
         raise Failure("usage", f"{message}; see {self.prog} --help")
 
 
 def size(text: str) -> int:
-    """Bytes from 200G (decimal) or 200GiB (binary)."""
+    """Parse 200G (decimal) or 200GiB (binary) into bytes."""
     if not (match := _SIZE.fullmatch(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is no size; write 500M, 200G or 16GiB")
     power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
@@ -55,7 +60,7 @@ def size(text: str) -> int:
 
 
 def duration(text: str) -> float:
-    """Seconds from 90, 90s, 15m, 12h, 30d, 2w or 1y."""
+    """Parse 90, 90s, 15m, 12h, 30d, 2w or 1y into seconds."""
     if not (match := _DURATION.fullmatch(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is no duration; write 90s, 15m, 12h, 30d or 2w")
     return float(match[1]) * _SECONDS[match[2]]

@@ -2,17 +2,19 @@
 
 import queue
 import threading
-from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
+from mlxk.cli.fingerprint import fingerprint
 from mlxk.cli.input.jobs import Job, JobInput
+from mlxk.cli.job_handler import JobHandler
+from mlxk.cli.resume import ResumeFile, Reuse
 from mlxk.cli.sink import Outcome, Relayed
-from mlxk.core.errors import Failure, as_failure
-from mlxk.engine.base import LoadedModel, is_partial
+from mlxk.core.errors import Failure
+from mlxk.engine.base import LoadedModel, ModelIdentity, is_partial
 from mlxk.engine.scheduler import Scheduler
 from mlxk.output.progress import Bar
 
@@ -22,31 +24,6 @@ Event = TypeVar("Event")
 _READ_AHEAD = 512
 _WINDOW = 2048
 """The number of results that may wait for an earlier, slower job."""
-
-
-class JobHandler(ABC, Generic[Request, Event]):
-    """What one tool does with a job, before and after the engine. An exception fails the job."""
-
-    @abstractmethod
-    def load(self) -> LoadedModel[Request, Event]:
-        """Load the model. This is called once, for the first good job, and may fail the run."""
-
-    @abstractmethod
-    def request(self, job: Job) -> Request:
-        """Build the engine's request for a job."""
-
-    @abstractmethod
-    def outcomes(
-        self, job: Job, model: LoadedModel[Request, Event], request: Request, event: Event
-    ) -> Iterable[Outcome]:
-        """Turn an event, partial or final, into what is written. Calls come in input order."""
-
-    def failure(self, job: Job, error: Exception) -> Failure:
-        """Describe why a job failed."""
-        return job.blame(error)
-
-    def release(self, request: Request) -> None:
-        """Free what a request holds, such as an open file, when its job has ended."""
 
 
 @dataclass(eq=False)
@@ -65,6 +42,7 @@ class _Arrivals:
 
     def __init__(self, jobs: Iterable[JobInput]) -> None:
         self.ended = False
+        self.error: Exception | None = None
         self._queue: queue.Queue[JobInput | None] = queue.Queue(_READ_AHEAD)
         threading.Thread(target=self._read, args=(jobs,), daemon=True).start()
 
@@ -73,7 +51,7 @@ class _Arrivals:
             for job in jobs:
                 self._queue.put(job)
         except Exception as error:
-            self._queue.put(as_failure(error))
+            self.error = error
         self._queue.put(None)
 
     def take(self, *, wait: bool) -> JobInput | None:
@@ -86,29 +64,55 @@ class _Arrivals:
 
 
 class _Pipeline(Generic[Request, Event]):
-    def __init__(self, jobs: Iterable[JobInput], handler: JobHandler[Request, Event]) -> None:
-        self.arrivals = _Arrivals(jobs)
-        self.order: deque[_Slot[Request, Event] | Failure | Relayed] = deque()
-        self._handler = handler
+    def __init__(self, handler: JobHandler[Request, Event], resume_file: ResumeFile | None) -> None:
+        self.order: deque[_Slot[Request, Event] | Reuse | Failure | Relayed] = deque()
+        self._handler, self._resume_file = handler, resume_file
         self._scheduler: Scheduler[_Slot[Request, Event], Request, Event] | None = None
 
     @cached_property
     def _model(self) -> LoadedModel[Request, Event]:
         return self._handler.load()
 
-    def fill(self) -> None:
+    @cached_property
+    def _identity(self) -> ModelIdentity:
+        """A run that finds all its jobs done never loads the model."""
+        try:
+            known = self._handler.identify() if self._resume_file else None
+            return known or ModelIdentity(self._model.name, self._model.hash, self._model.stamp)
+        except Failure as failure:
+            name = failure.details.get("name") if failure.type == "model_not_found" else None
+            if not (name and self._resume_file and self._resume_file.has_unfingerprinted(name)):
+                raise
+            return ModelIdentity(name, None, "")  # Such results need only the model's name.
+
+    def fill(self, arrivals: _Arrivals) -> None:
         while len(self.order) < _WINDOW and (not self._scheduler or self._scheduler.has_room):
             if self.order and not (self._scheduler and self._scheduler.unfinished):
                 return  # Nothing is running. Write what waits before a load can fail or take long.
-            if (job := self.arrivals.take(wait=not self.order)) is None:
+            if (job := arrivals.take(wait=not self.order)) is None:
                 return
-            self.order.append(self._submit(job) if isinstance(job, Job) else job)
+            self.order.append(self._start(job) if isinstance(job, Job) else job)
 
-    def _submit(self, job: Job) -> _Slot[Request, Event] | Failure:
+    def _start(self, job: Job) -> _Slot[Request, Event] | Reuse | Failure:
+        handler, resume_file = self._handler, self._resume_file
+        if resume_file:
+            resume_file.note(job)
         try:
-            request = self._handler.request(job)
+            request = handler.request(job)
         except Exception as error:
-            return self._handler.failure(job, error)
+            return handler.failure(job, error)
+        model = self._identity
+        try:
+            recipe = handler.recipe(request)
+            job = replace(job, fingerprint=fingerprint(job, recipe, model.name, model.stamp))
+            accepts = partial(handler.accepts, job, request)
+            if resume_file and (reuse := resume_file.find(job, model.name, model.hash, accepts)):
+                handler.release(request)
+                return reuse
+            handler.admit(job, request)
+        except Exception as error:
+            handler.release(request)
+            return handler.failure(job, error)
         self._scheduler = self._scheduler or Scheduler(self._model.engine)
         slot = _Slot(job, request, self._model, self._scheduler)
         for refused, failure in self._scheduler.add(slot, request):
@@ -138,19 +142,33 @@ class _Pipeline(Generic[Request, Event]):
 
 
 def run_jobs(
-    jobs: Iterable[JobInput], handler: JobHandler[Request, Event], *, show_progress: bool
+    jobs: Iterable[JobInput],
+    handler: JobHandler[Request, Event],
+    *,
+    resume_file: ResumeFile | None,
+    show_progress: bool,
 ) -> Iterator[Outcome]:
     """Yield the outcomes of each job in input order, those of the oldest job as they come."""
-    pipeline = _Pipeline(jobs, handler)
-    order = pipeline.order
+    arrivals, pipeline = _Arrivals(jobs), _Pipeline(handler, resume_file)
+    order, count = pipeline.order, 0
     with Bar("done", " jobs", wanted=show_progress) as bar:
-        while order or not pipeline.arrivals.ended:
-            pipeline.fill()
+        while order or not arrivals.ended:
+            pipeline.fill(arrivals)
             pipeline.advance()
             while order:
-                if not isinstance(oldest := order[0], _Slot):
+                if isinstance(oldest := order[0], _Slot):
+                    if not (yield from pipeline.drain(oldest)):
+                        break
+                elif not isinstance(oldest, Reuse):
                     yield oldest
-                elif not (yield from pipeline.drain(oldest)):
-                    break
+                elif resume_file and (record := resume_file.keep(oldest)):
+                    yield Relayed(record)
                 order.popleft()
+                count += 1
                 bar.advance(1)
+    if arrivals.error:
+        raise arrivals.error
+    if not count:
+        handler.check_model()
+    elif resume_file:
+        resume_file.finish()

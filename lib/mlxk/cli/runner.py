@@ -1,4 +1,4 @@
-"""The pipe contract: arguments, signals, clean stdout, error records and the exit status."""
+"""Runs a tool by the pipe contract: signals, a clean stdout, error records and the exit status."""
 
 import gc
 import os
@@ -59,11 +59,20 @@ def _terminate(number: int, _frame: object) -> None:
 
 def _run(tool: Tool, argv: list[str]) -> int:
     parser = tool.parser()
+    if not _is_open(1):
+        complain(parser.prog, "cannot write the results: stdout is closed")
+        return 1
+    for descriptor in (0, 2):  # Otherwise the next file that is opened would take their place.
+        if not _is_open(descriptor):
+            os.open(os.devnull, os.O_WRONLY)
     try:
         args = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
     except Failure as failure:
         form = _form("--json" in argv, "--text" in argv and "--json" not in argv)
         return _write([failure], Sink(parser.prog, tool.command, OutputStream(), form))
+    except OSError as error:  # This comes from --help or --version.
+        complain(parser.prog, f"cannot write the results: {as_failure(error).message}")
+        return 1
     form = _form(getattr(args, "json", False), getattr(args, "text", False))
     args.form = "raw" if tool.raw(args) else form
     args.stdout = claim_stdout(quiet=not args.debug)
@@ -74,6 +83,14 @@ def _run(tool: Tool, argv: list[str]) -> int:
         return _write(outcomes, sink)
     finally:
         outcomes.close()
+
+
+def _is_open(descriptor: int) -> bool:
+    try:
+        os.fstat(descriptor)
+    except OSError:
+        return False
+    return True
 
 
 def _form(json: bool, text: bool) -> Form:

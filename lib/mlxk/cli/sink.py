@@ -1,6 +1,7 @@
-"""Where outcomes go: stdout in one of its forms, stderr, the resume file and the exit status."""
+"""Writes outcomes to stdout, stderr and the resume file, and keeps the exit status."""
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mlxk.core.errors import Failure
@@ -8,7 +9,7 @@ from mlxk.output import envelope
 from mlxk.output.envelope import Record, Result
 from mlxk.output.streams import OutputStream, complain
 
-if TYPE_CHECKING:  # what most runs do not need is imported late: imports are most of mlxk-ls
+if TYPE_CHECKING:  # These are imported late, since imports are most of the time of mlxk-ls.
     from mlxk.cli.resume import ResumeFile
     from mlxk.output.human import HumanView
 
@@ -27,7 +28,7 @@ class Streamed(NamedTuple):
     text: str
 
 
-Outcome = Result | Failure | Relayed | Streamed
+Outcome = Result | Mapping[str, object] | Failure | Relayed | Streamed
 """What a tool yields."""
 
 
@@ -44,14 +45,14 @@ class Sink:
         if form == "human":
             from mlxk.output import human
 
-            self._view = human.HumanView(stream)
+            self._view = human.HumanView(stream, with_ids=command == "fmt")
 
     def open_resume_file(self, path: str) -> "ResumeFile":
         from mlxk.cli.resume import ResumeFile
 
         self._resume_file = ResumeFile(path, self._command)
         if os.path.samestat(os.stat(path), os.fstat(self._stream.descriptor)):
-            self._form, self._view = "raw", None  # `--resume f >> f` must not write twice
+            self._form, self._view = "raw", None  # `--resume f >> f` must not write twice.
         return self._resume_file
 
     def put(self, outcome: Outcome) -> None:
@@ -85,7 +86,7 @@ class Sink:
             self._stream.write(envelope.encode(record))
         if record["status"] == "error":
             if self._view:
-                self._view.end_line()
+                self._view.note_error()
             if tell:
                 complain(self.program, _error_line(record.get("error")))
         elif self._view:

@@ -10,10 +10,11 @@ from typing import Any
 from mlxk.cli import options
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.input.recordings import Recordings
-from mlxk.cli.pipeline import JobHandler
+from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.sink import Outcome, Streamed
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
+from mlxk.core.fs.hashing import sha256_file
 from mlxk.core.progress import notices
 from mlxk.engine.base import LoadedModel
 from mlxk.engine.speech.transcript import (
@@ -27,6 +28,7 @@ from mlxk.engine.speech.transcript import (
 from mlxk.engine.tasks import TRANSCRIBE
 from mlxk.operations.load import open_model
 from mlxk.operations.transcribe import TranscriptFiles, cues, default_model, plain_text
+from mlxk.output.envelope import Record
 from mlxk.output.progress import Bar
 from mlxk.output.subtitles import Subtitles
 from mlxk.output.wording import printable
@@ -43,6 +45,7 @@ class _Result:
     input: dict[str, object]
     file: str | None
     language: str | None
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -94,18 +97,36 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
             raise Failure("usage", message)
         file = self._recordings.name(job)
         own = self._options if job.is_result else SpeechOptions.of(job.fields, self._options)
-        if self._files:
-            self._files.check(file)
         request = SpeechRequest(self._recordings.open(file), own)
         self._has_recording = True
         return request
+
+    def check_model(self) -> None:
+        if self._args.model:
+            super().check_model()
+
+    def recipe(self, request: SpeechRequest) -> object:
+        if not self._recordings.is_file(request.audio):
+            return request.options
+        content = sha256_file(request.audio.name)
+        return [request.options, content, self._args.output_dir, self._args.format]
+
+    def accepts(self, job: Job, request: SpeechRequest, data: Record) -> bool:
+        if self._files:
+            self._files.claim(self._recordings.name(job))
+        return True
+
+    def admit(self, job: Job, request: SpeechRequest) -> None:
+        if self._files:
+            self._files.check(self._recordings.name(job))
 
     def outcomes(
         self, job: Job, model: Model, request: SpeechRequest, event: SpeechEvent
     ) -> Iterator[Outcome]:
         file = self._recordings.name(job)
-        about = {"id": job.id, "model": model.name, "hash": model.hash, "file": file}
+        about: Record = {"id": job.id, "model": model.name, "hash": model.hash, "file": file}
         about |= {"input": job.remaining("file"), "language": event.language}
+        about["fingerprint"] = job.fingerprint
         if isinstance(event, TranscriptDelta):
             yield from self._partial(about, self._progress(file, request, event), event)
             return

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from mlxk.engine.base import LoadedModel
+from mlxk.operations.generate import TextModel
 
 
 def launched_rank() -> int | None:
@@ -15,21 +15,21 @@ def launched_rank() -> int | None:
         return None
     if hosts:
         with open(hosts, "rb") as file:
-            if not file.read().strip():  # a ring of one
+            if not file.read().strip():  # The ring has one rank.
                 return None
     return int(rank)
 
 
 @contextmanager
-def leading(model: LoadedModel) -> Iterator[LoadedModel]:
+def leading(model: TextModel) -> Iterator[TextModel]:
     from mlxk.engine.text.distributed import Leader
 
     leader = Leader(model.engine)
     yield replace(model, engine=leader)
-    leader.dismiss()  # after an error or a signal, mlx.launch stops the others
+    leader.dismiss()  # After an error or a signal, mlx.launch stops the others.
 
 
-def follow(model: LoadedModel) -> None:
+def follow(model: TextModel) -> None:
     from mlxk.engine.text import distributed
 
     distributed.follow(model.engine)

@@ -1,39 +1,60 @@
-"""Generate text: the one engine behind mlxk-gen, mlxk-chat, mlxk-bench and the server."""
+"""The result of one job of mlxk-gen."""
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from mlxk.engine.base import LoadedModel
-from mlxk.engine.text.request import Completion, Delta, GenerationRequest
+from mlxk.engine.text.messages import ToolCall
+from mlxk.engine.text.request import (
+    Completion,
+    Delta,
+    FinishReason,
+    GenerationRequest,
+    ImageInfo,
+    Timing,
+    TokenLogprob,
+    require_whole,
+)
 
 TextModel = LoadedModel[GenerationRequest, Delta | Completion]
 
 
+class Usage(TypedDict):
+    prompt_tokens: int
+    completion_tokens: int
+
+
 @dataclass(frozen=True)
 class Generated:
-    id: Any
+    id: object
     model: str
     hash: str | None
     text: str
-    input: dict[str, Any]
-    finish_reason: str
-    usage: dict[str, int]
-    timing: dict[str, float | None]
+    input: dict[str, object]
+    finish_reason: FinishReason
+    usage: Usage
+    timing: Timing
+    fingerprint: str
     reasoning: str | None = None
-    json: Any = None
-    tool_calls: list[dict[str, Any]] | None = None
-    images: list[dict[str, Any]] | None = None
+    json: object = None
+    tool_calls: list[ToolCall] | None = None
+    images: list[ImageInfo] | None = None
+    probability: float | None = None
+    probabilities: dict[str, float] | None = None
+    logprobs: list[TokenLogprob] | None = None
 
 
 def generated(
-    id: Any,
-    fields: dict[str, Any],
+    id: object,
+    fields: dict[str, object],
+    fingerprint: str,
     model: TextModel,
     request: GenerationRequest,
     answer: Completion,
 ) -> Generated:
-    whole_json = request.settings.schema is not None and answer.finish_reason == "stop"
+    """Make the record of an answer. One that is of no use when cut off raises `Failure`."""
+    require_whole(request.settings, answer)
     return Generated(
         id,
         model.name,
@@ -43,13 +64,12 @@ def generated(
         answer.finish_reason,
         {"prompt_tokens": answer.prompt_tokens, "completion_tokens": answer.completion_tokens},
         answer.timing,
-        answer.reasoning or None,
-        json.loads(answer.text, parse_int=_integer) if whole_json else None,
-        answer.tool_calls or None,
-        answer.images or None,
+        fingerprint,
+        reasoning=answer.reasoning or None,
+        json=None if request.settings.schema is None else json.loads(answer.text),
+        tool_calls=answer.tool_calls or None,
+        images=answer.images or None,
+        probability=(answer.probabilities or {}).get(answer.text),
+        probabilities=answer.probabilities,
+        logprobs=answer.logprobs,
     )
-
-
-def _integer(digits: str) -> int | float:
-    """A schema's `integer` has no bound, but a record's has 64 bits."""
-    return int(digits) if len(digits) < 19 else float(digits)

@@ -1,9 +1,10 @@
-"""The four keys around every record."""
+"""The envelope of four keys around every record, and its JSON."""
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeGuard
 
 import orjson
 
@@ -20,15 +21,15 @@ class Result(Protocol):
 _OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
-def success(command: str, result: Any) -> Record:
+def success(command: str, result: object) -> Record:
     return {"status": "success", "command": command, "data": fields_of(result), "error": None}
 
 
-def error(command: str, fields: dict[str, Any]) -> Record:
+def error(command: str, fields: Record) -> Record:
     return {"status": "error", "command": command, "data": None, "error": fields}
 
 
-def is_envelope(value: Any) -> bool:
+def is_envelope(value: object) -> TypeGuard[Record]:
     return (
         isinstance(value, dict)
         and value.get("status") in ("success", "error")
@@ -37,7 +38,7 @@ def is_envelope(value: Any) -> bool:
     )
 
 
-def is_result(data: dict[str, Any]) -> bool:
+def is_result(data: Mapping[str, object]) -> bool:
     """Whether this is what a tool that runs a model wrote for a job."""
     return data.keys() >= {"model", "hash", "text", "input"}
 
@@ -51,7 +52,7 @@ def is_bad_news(record: Record) -> bool:
     return failed or data.get("health") == "unhealthy"
 
 
-def fields_of(result: Any) -> Any:
+def fields_of(result: object) -> object:
     """A dataclass as a record's data. A field that holds its default is left out."""
     if not dataclasses.is_dataclass(result):
         return result
@@ -63,20 +64,38 @@ def fields_of(result: Any) -> Any:
 
 
 @cache
-def _defaults(kind: Any) -> list[tuple[str, Any]]:
+def _defaults(kind: type) -> list[tuple[str, object]]:
     return [(field.name, field.default) for field in dataclasses.fields(kind)]
 
 
-def encode(value: Any) -> bytes:
-    """One line of JSON. NaN and Infinity become null."""
+def parse_json(text: bytes | str) -> Any:
+    """Parse JSON. Integers stay exact, though orjson reads those above 64 bits as floats."""
+    value = orjson.loads(text)
+    if _has_huge_float(value):
+        import json
+
+        return json.loads(text)
+    return value
+
+
+def _has_huge_float(value: object) -> bool:
+    if type(value) is dict:  # Looking through a vector would take longer than parsing it.
+        return any(_has_huge_float(item) for key, item in value.items() if key != "embedding")
+    if type(value) is list:
+        return any(map(_has_huge_float, value))
+    return type(value) is float and abs(value) >= 2**63
+
+
+def encode(value: object, *, sort_keys: bool = False) -> bytes:
+    """Write one line of JSON. NaN and Infinity become null."""
+    options = _OPTIONS | orjson.OPT_SORT_KEYS * sort_keys
     try:
-        return orjson.dumps(value, default=_plain, option=_OPTIONS)
+        return orjson.dumps(value, default=_plain, option=options)
     except orjson.JSONEncodeError:
-        # File names and operands need not be UTF-8; JSON must be.
-        return orjson.dumps(_valid_unicode(value), default=_plain, option=_OPTIONS)
+        return orjson.dumps(_encodable(value), default=_plain, option=options)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if dataclasses.is_dataclass(value):
@@ -86,12 +105,15 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-def _valid_unicode(value: Any) -> Any:
+def _encodable(value: object) -> object:
+    """Mend what orjson refuses: file names that are not UTF-8, and integers above 64 bits."""
     value = fields_of(value)
     if isinstance(value, str | os.PathLike):
         return os.fsencode(value).decode("utf-8", "replace")
+    if type(value) is int:
+        return orjson.Fragment(str(value))
     if isinstance(value, dict):
-        return {_valid_unicode(key): _valid_unicode(item) for key, item in value.items()}
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_valid_unicode(item) for item in value]
+        return [_encodable(item) for item in value]
     return value

@@ -2,19 +2,24 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import orjson
 
 from mlxk.output import table
-from mlxk.output.envelope import Record, encode
+from mlxk.output.envelope import Record, encode, parse_json
 from mlxk.output.streams import OutputStream
 from mlxk.output.table import Column
 from mlxk.output.views import actions, answers, models, reports
 from mlxk.output.wording import printable
 
-View = Sequence[Column] | Callable[[dict[str, Any]], str]
-"""Columns of a table, which waits for its last row, or a function whose text is shown at once."""
+View = Sequence[Column] | Callable[[Record], str]
+"""A view is the columns of a table, which waits for its last row, or a function that gives text."""
+
+_SERVE = [
+    Column("PID", lambda data: data.get("pid"), right=True),
+    Column("STATE", lambda data: data["state"]),
+    Column("REQUESTS", lambda data: data.get("requests"), right=True),
+    Column("MODELS", lambda data: ", ".join(data.get("models") or ()) or None),
+    Column("CACHE", lambda data: data.get("cache"), spare=True),
+]
 
 _VIEWS: dict[str, View] = {
     "list": models.LIST,
@@ -32,16 +37,21 @@ _VIEWS: dict[str, View] = {
     "transcribe": answers.text,
     "embed": answers.vector,
     "bench": reports.BENCH,
+    "serve": _SERVE,
     "search": reports.SEARCH,
 }
 
 
 class HumanView:
-    def __init__(self, stream: OutputStream) -> None:
-        self._stream = stream
+    """With `with_ids`, the answers of a batch are labelled. A lone answer is always bare."""
+
+    def __init__(self, stream: OutputStream, *, with_ids: bool = False) -> None:
+        self._stream, self._with_ids = stream, with_ids
         self._columns: Sequence[Column] = ()
         self._rows: list[list[str]] = []
         self._streamed = ""
+        self._is_batch = False
+        self._first: tuple[str, str] | None = None
 
     def stream(self, text: str) -> None:
         """Show the next part of the text of the record to come."""
@@ -49,14 +59,25 @@ class HumanView:
         self._print(text)
 
     def show(self, record: Record) -> None:
-        data = orjson.loads(encode(record.get("data")))
+        data = parse_json(encode(record.get("data")))
         try:
-            self._show(_VIEWS[record["command"]], data)
+            view = _VIEWS[record["command"]]
+            if self._with_ids and view is answers.text and (label := answers.label(data)):
+                self._show_answer(label, answers.text(data))
+            else:
+                self._show(view, data)
         except (KeyError, TypeError, ValueError, AttributeError):
             # jq reshaped this record, or it is not ours.
             self._show(answers.plain_view(data), data)
 
-    def _show(self, view: View, data: Any) -> None:
+    def _show_answer(self, label: str, text: str) -> None:
+        self._is_batch |= self._first is not None
+        self.flush()
+        self._first = label, text  # It waits until it is known whether it is alone.
+        if self._is_batch:
+            self.flush()
+
+    def _show(self, view: View, data: Record) -> None:
         if callable(view):
             text = view(data)
             rest, self._streamed = text.removeprefix(self._streamed), ""
@@ -69,14 +90,23 @@ class HumanView:
         self._columns = view
         self._rows.append(row)
 
-    def end_line(self) -> None:
-        """Close streamed text whose record will not come."""
+    def note_error(self) -> None:
+        self._is_batch = True
+        self._end_answer()
+
+    def _end_answer(self) -> None:
+        """Close streamed text whose record will not come, and show an answer that waits."""
         if self._streamed:
             self._streamed = ""
             self._print("\n")
+        if self._first:
+            (label, text), self._first = self._first, None
+            text = text.removesuffix("\n")
+            text = label + "\t" + text.replace("\n", "\n\t") if self._is_batch else text
+            self._print(text + "\n")
 
     def flush(self) -> None:
-        self.end_line()
+        self._end_answer()
         rows, self._rows = self._rows, []
         if rows:
             terminal = self._stream.isatty()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 
 class Bar:
-    """Satisfies `Progress`. Nothing is imported or drawn until there is something to count."""
+    """It satisfies `Progress`. Nothing is imported or drawn until there is something to count."""
 
     _drawn: ClassVar[set["Bar"]] = set()
 

@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from mlxk.output.envelope import Record
 from mlxk.output.wording import one_line
 
 _GAP = 2
@@ -17,12 +17,12 @@ class Column:
     """`spare` columns are dropped, last first, when the terminal is too narrow."""
 
     title: str
-    cell: Callable[[dict[str, Any]], Any]
+    cell: Callable[[Record], object]
     right: bool = False
     spare: bool = False
 
 
-def cells(columns: Sequence[Column], data: dict[str, Any]) -> list[str]:
+def cells(columns: Sequence[Column], data: Record) -> list[str]:
     values = (column.cell(data) for column in columns)
     return ["-" if value is None else one_line(str(value)) for value in values]
 

@@ -1,15 +1,14 @@
-"""Values as people read them."""
+"""Writes values as people read them."""
 
 import re
 from datetime import UTC, datetime
-from typing import Any
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _AGES = (("year", 31_536_000), ("month", 2_592_000), ("day", 86_400), ("hour", 3600), ("min", 60))
 
 
 def printable(text: str) -> str:
-    """Text that cannot steer a terminal. Tabs and line feeds stay."""
+    """Replace what could steer a terminal. Tabs and line feeds stay."""
     return _CONTROL.sub("\ufffd", text.replace("\r", ""))
 
 
@@ -17,8 +16,8 @@ def one_line(text: str) -> str:
     return re.sub(r"\s*[\n\t]\s*", " ", printable(text)).strip()
 
 
-def size(count: Any) -> str:
-    """Decimal units, as the hub shows them."""
+def size(count: object) -> str:
+    """Use decimal units, as the hub does."""
     if not isinstance(count, int | float):
         return "-"
     for unit in ("B", "kB", "MB", "GB"):
@@ -28,7 +27,7 @@ def size(count: Any) -> str:
     return f"{count:.1f} TB"
 
 
-def age(time: Any) -> str:
+def age(time: object) -> str:
     if not isinstance(time, str):
         return "-"
     seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
@@ -38,5 +37,5 @@ def age(time: Any) -> str:
     return "just now"
 
 
-def short_hash(commit: Any) -> str:
+def short_hash(commit: object) -> str:
     return str(commit)[:8] if commit else "-"

@@ -1,4 +1,4 @@
-"""Operands or stdin to items, and the loop in which each item fails alone."""
+"""Reads operands or stdin as items, and handles them so that each item fails alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ class Item:
     line: int | None = None
     command: str | None = None
     plain: bool = False
+    is_row: bool = False
 
     def model(self) -> ModelName:
         return ModelName.of(self.value)
@@ -43,7 +44,7 @@ def read_items(lines: Iterable[Line]) -> Iterator[Input]:
             yield from _unwrap(value.content, value.line)
 
 
-def _unwrap(value: Any, line: int, command: str | None = None) -> Iterator[Input]:
+def _unwrap(value: object, line: int, command: str | None = None) -> Iterator[Input]:
     if isinstance(value, list):
         for element in value:
             yield from _unwrap(element, line, command)
@@ -59,14 +60,14 @@ def _unwrap(value: Any, line: int, command: str | None = None) -> Iterator[Input
 
 
 def model_items(operands: Sequence[str]) -> Iterable[Input]:
-    """Operands win; without them, stdin as it arrives."""
+    """Take the operands, or without any, stdin as it arrives."""
     if operands:
         return [Item(operand) for operand in operands]
     return read_items(numbered_lines(open_stdin("name a model, or pipe in names or mlxk-ls")))
 
 
 def file_items(path: str) -> list[Input]:
-    """The items in a file that a flag names."""
+    """Read the items in a file that a flag names."""
     with open(path, "rb") as file:
         return list(read_items(numbered_lines(file)))
 

@@ -1,10 +1,10 @@
-"""Bytes to numbered lines and text, within the size limit."""
+"""Turns bytes into numbered lines and into text, within the size limit."""
 
 import codecs
 import os
 from collections.abc import Iterator
 from io import BufferedReader
-from typing import Any
+from itertools import chain
 
 from mlxk.core.errors import Failure
 
@@ -14,45 +14,49 @@ Line = tuple[int, bytes]
 
 
 def open_stdin(hint: str) -> BufferedReader:
-    """Piped input. A terminal would look like a hang, so it is a usage error with `hint`."""
+    """Open piped input. A terminal would look like a hang, so it is a usage error with `hint`."""
     if os.isatty(0):
         raise Failure("usage", f"nothing to read; {hint}")
     return open(0, "rb", closefd=False)
 
 
 def numbered_lines(stream: BufferedReader, head: bytes = b"") -> Iterator[Line]:
-    """Lines as they arrive, split on LF alone. `head` is what was already read from `stream`.
+    """Yield lines as they arrive. `head` is what was already read from `stream`.
 
-    A line over the limit is cut just beyond it, for its reader to refuse.
+    A line ends in LF, CRLF or CR. One that is over the limit is cut just beyond it, for its reader
+    to refuse.
     """
+    return enumerate(chain.from_iterable(map(_bare, _up_to_line_feeds(stream, head))), 1)
+
+
+def _up_to_line_feeds(stream: BufferedReader, head: bytes) -> Iterator[bytes]:
     *ready, partial = head.split(b"\n")
-    for number, line in enumerate(ready, 1):
-        yield number, _bare(line)
-    number = len(ready)
+    yield from ready
     while line := partial + stream.readline(MAX_BYTES + 8):
-        number, partial = number + 1, b""
-        yield number, _bare(line)
+        partial = b""
+        yield line
         while len(line) > MAX_BYTES and not line.endswith(b"\n"):
             line = stream.readline(MAX_BYTES + 8)
 
 
-def _bare(line: bytes) -> bytes:
+def _bare(line: bytes) -> list[bytes]:
     # Concatenated files bring a byte order mark each, so any line may start with one.
-    return line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+    line = line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+    return line.split(b"\r") if b"\r" in line and len(line) <= MAX_BYTES else [line]
 
 
-def too_large(what: str, **details: Any) -> Failure:
+def too_large(what: str, **details: object) -> Failure:
     return Failure("invalid_input", f"{what} is larger than 64 MiB; split it", **details)
 
 
-def decode(data: bytes, what: str, **details: Any) -> str:
-    """UTF-8 text, or a failure that names `what` was not."""
+def decode(data: bytes, what: str, **details: object) -> str:
+    """Decode UTF-8 text. A failure calls the data `what`."""
     if len(data) > MAX_BYTES:
         raise too_large(what, **details)
     try:
         text = data.decode("utf-8-sig")
         if "\0" not in text:
-            return text.replace("\r\n", "\n")
+            return text.replace("\r\n", "\n").replace("\r", "\n")
         cause = "it holds NUL bytes, as UTF-16 and binary files do"
     except UnicodeDecodeError as error:
         cause = f"byte {error.start + 1} is 0x{error.object[error.start]:02x}"

@@ -50,12 +50,12 @@ class Recordings:
         if "-" in args.files:
             self._keep(open_stdin(_HINT), b"")
         items = [Item({"file": None if file == "-" else file}) for file in args.files]
-        return as_jobs(items, "file", None)
+        return as_jobs(items, "file")
 
     def _piped(self, args: Namespace) -> Iterable[JobInput]:
         stdin = read_stdin(args.input, default="audio", hint=_HINT)
         if stdin.form not in ("audio", "text"):
-            return as_jobs(replace(stdin, guessed=False).items(), "file", None)
+            return as_jobs(replace(stdin, guessed=False).items(), "file")
         self._keep(stdin.stream, stdin.head)
         return [Job(1, {"file": None})]
 
@@ -83,6 +83,9 @@ class Recordings:
             message = f"{file} is a URL, and only local files are read; pipe it in with curl"
             raise Failure("invalid_input", message, file=file)
         return open(file, "rb", buffering=0)
+
+    def is_file(self, audio: IO[bytes]) -> bool:
+        return audio is not self._stdin and audio.seekable()
 
     def close(self, audio: IO[bytes]) -> None:
         if audio is not self._stdin:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import select
 import stat
 from argparse import Namespace
@@ -9,10 +10,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import BufferedReader
 
-from mlxk.cli.input.items import Input, Item
-from mlxk.cli.input.jobs import sniff, stream_items
-from mlxk.cli.input.lines import open_stdin
+from mlxk.cli.input.items import Input, Item, read_items
+from mlxk.cli.input.lines import MAX_BYTES, decode, numbered_lines, open_stdin
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
+
+# This matches an array of objects, or JSON Lines under one line of something else.
+_NEARLY_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|[#`/].*\n\{")')
+_BY_PATH = "pipe in its path with --input files, or cut it into passages with mlxk-split"
+_NOT_TEXT = {
+    rb"%PDF-\d": f"a PDF file; {_BY_PATH}",
+    rb"PK\x03\x04": f"a DOCX, XLSX or ZIP file; save a sheet as CSV, and for DOCX {_BY_PATH}",
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|\0...ftyp(?:hei|mif|avif)": (
+        "an image; show it to a vision model with mlxk-gen --image FILE"
+    ),
+    rb"RIFF....WAVE|ID3[\2-\4]|OggS\0|fLaC[\0\x80]|\0...ftyp|\x1aE\xdf\xa3|\xff[\xf2\xf3\xfb]": (
+        "a recording; turn it into text with mlxk-transcribe"
+    ),
+    rb"\x1f\x8b": "compressed; unpack it with gzip -dc",
+    rb"\xff\xfe|\xfe\xff": "UTF-16, not UTF-8; convert it with iconv -f UTF-16 -t UTF-8",
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +48,73 @@ class Stdin:
 
     def items(self) -> Iterator[Input]:
         """Read the items as they arrive."""
-        return stream_items(self.stream, self.head, self.form, self.guessed)
+        if self.form == "csv":
+            yield from self._rows()
+            return
+        start = self.head or self.stream.peek()
+        for pattern, what in _NOT_TEXT.items():
+            if re.match(pattern, start, re.DOTALL):
+                raise Failure("invalid_input", f"stdin is not text but {what}")
+        if self.guessed and self.form != "records" and _NEARLY_RECORDS.match(start):
+            notices.warning(
+                f"stdin looks like JSON but is read as {self.form}; for jobs say --input records"
+            )
+        readers = {"text": self._text, "lines": self._lines, "files": self._files}
+        yield from readers.get(self.form, self._records)()
+
+    def _text(self) -> Iterator[Input]:
+        rest = self.stream.read(max(0, MAX_BYTES + 1 - len(self.head)))
+        try:
+            if (text := decode(self.head + rest, "stdin")).strip():
+                yield Item(text.strip("\n"))
+        except Failure as failure:
+            yield failure
+
+    def _lines(self) -> Iterator[Input]:
+        for number, line in numbered_lines(self.stream, self.head):
+            try:
+                if (text := decode(line, f"line {number}", line=number)).strip():
+                    yield Item(text, number)
+            except Failure as failure:
+                yield failure
+
+    def _records(self) -> Iterator[Input]:
+        hint = "; if stdin is not JSON records, say --input text or --input lines" * self.guessed
+        for item in read_items(numbered_lines(self.stream, self.head)):
+            if isinstance(item, Item) and item.plain:
+                message = f"line {item.line} is not JSON: it opens no object or string{hint}"
+                yield Failure("invalid_input", message, line=item.line)
+            elif isinstance(item, Failure):
+                yield Failure(item.type, item.message + hint, **item.details)
+            else:
+                yield item
+
+    def _rows(self) -> Iterator[Input]:
+        from mlxk.cli.input.tables import read_rows
+
+        for row in read_rows(self.stream):
+            yield row if isinstance(row, Failure) else Item(row.cells, row.line, is_row=True)
+
+    def _files(self) -> Iterator[Input]:
+        head = b""
+        while not re.search(rb"[\0\n]", head) and (more := self.stream.read1()):
+            head += more
+        paths = numbered_lines(self.stream, head)
+        if b"\0" in head:
+            paths = enumerate(_up_to_nul(self.stream, head), 1)
+        for number, path in paths:
+            if path.strip():
+                yield Item(dict.fromkeys(("id", "file"), os.fsdecode(path)), number)
+
+
+def _up_to_nul(stream: BufferedReader, data: bytes) -> Iterator[bytes]:
+    while True:
+        *paths, data = data.split(b"\0")
+        yield from paths
+        if not (more := stream.read1()):
+            yield data
+            return
+        data += more
 
 
 def read_stdin(form: str | None, *, default: str, hint: str) -> Stdin:
@@ -42,16 +125,24 @@ def read_stdin(form: str | None, *, default: str, hint: str) -> Stdin:
     stream = open_stdin(hint)
     if form:
         return Stdin(form, stream)
-    head, is_records = sniff(stream)
-    return Stdin("records" if is_records else default, stream, head, guessed=True)
+    head = start = b""
+    while len(head) <= MAX_BYTES and (more := stream.read1()):
+        head += more
+        start = head.removeprefix(codecs.BOM_UTF8).lstrip()
+        if start and not codecs.BOM_UTF8.startswith(head):
+            break
+    return Stdin("records" if start.startswith(b"{") else default, stream, head, guessed=True)
 
 
 def prompt_items(args: Namespace, *, sharded: bool) -> Iterable[Input]:
-    """The input of mlxk-gen. A prompt that runs alone is one item without fields."""
-    wants_jobs = args.input or args.template
-    runs_alone = (args.prompt or args.image) and not wants_jobs
+    """Read the input of mlxk-gen. A prompt that runs alone is one item without fields."""
+    wants_jobs = args.input or args.template or args.join
+    runs_alone = (args.prompt or args.image or args.audio) and not wants_jobs
+    if args.no_stdin and wants_jobs:
+        raise Failure("usage", "-n reads no stdin, so leave out --input, --template and --join")
     if args.no_stdin and not runs_alone:
-        raise Failure("usage", "-n needs a PROMPT or --image, and no --input or --template")
+        cause = f"{args.model!r:.80} is taken as the model, and -n finds nothing to ask it"
+        raise Failure("usage", f"{cause}; write mlxk-gen -n MODEL PROMPT, or -p PROMPT")
     if args.no_stdin or (runs_alone and os.isatty(0) and not sharded):
         return [Item({})]
     if sharded and not stat.S_ISREG(os.fstat(0).st_mode):
@@ -63,4 +154,8 @@ def prompt_items(args: Namespace, *, sharded: bool) -> Iterable[Input]:
         raise Failure("usage", message)
     hint = "give a PROMPT, pipe in text or jobs, or talk with mlxk-chat"
     stdin = read_stdin(args.input, default="text", hint=hint)
-    return [Item({})] if runs_alone and stdin.is_blank else stdin.items()
+    if not (runs_alone and stdin.is_blank):
+        return stdin.items()
+    if stat.S_ISFIFO(os.fstat(0).st_mode):
+        notices.warning("the pipe on stdin was empty, so the prompt runs alone; -n says so")
+    return [Item({})]

@@ -1,17 +1,20 @@
-"""Lines to values: whatever jq makes of our output, compact or pretty, and plain lines."""
+"""Parses lines into values: JSON as jq writes it, compact or pretty, and plain lines."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import orjson
 
 from mlxk.cli.input.lines import MAX_BYTES, Line, decode, too_large
 from mlxk.core.errors import Failure
+from mlxk.output.envelope import parse_json
 
 MAX_DEPTH = 128
+MAX_VALUES = 5_000_000
+"""Parsed, a value takes up to 100 bytes however short it is written."""
 
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}"]')
 # What no printer puts inside a value: an unindented bracket, whole string or plain word.
 _OPENS_VALUE = re.compile(rb'[\[{]|"(?:[^"\\]++|\\.)*+"\s*$|[^\s"\[\]{},][^"\[\]{},]*$')
@@ -22,7 +25,7 @@ _SCALAR = re.compile(rb"(?:null|true|false|-?[\d.]+(?:[eE][+-]?\d+)?)\s*$")
 class Value:
     """`plain` marks a line that was not JSON."""
 
-    content: Any
+    content: object
     line: int
     plain: bool = False
 
@@ -63,9 +66,11 @@ class _Unfinished:
         return not (in_array and self.parts[-1].rstrip().endswith((b"[", b",")))
 
     def parse(self) -> Value:
-        text = decode(b"\n".join(self.parts), f"line {self.line}", line=self.line)
+        data = b"\n".join(self.parts)
+        _require_few_values(data, self.line)
+        text = decode(data, f"line {self.line}", line=self.line)
         try:
-            return Value(orjson.loads(text), self.line)
+            return Value(parse_json(text), self.line)
         except orjson.JSONDecodeError as error:
             raise _not_json(self.line + error.lineno - 1, error.msg) from None
 
@@ -95,6 +100,7 @@ class _Decoder:
     def _values(self, number: int, text: bytes) -> Iterator[Value]:
         if len(text) > MAX_BYTES:
             raise too_large(f"line {number}", line=number)
+        _require_few_values(text, number)
         if not self.open and (whole := _whole_line(number, text)):
             yield whole
             return
@@ -118,9 +124,22 @@ def _whole_line(number: int, text: bytes) -> Value | None:
     if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
         return None
     try:
-        return Value(orjson.loads(text), number)
+        return Value(parse_json(text), number)
     except orjson.JSONDecodeError:
         return None
+
+
+def _require_few_values(text: bytes, line: int) -> None:
+    def count(data: bytes) -> int:
+        return sum(map(data.count, (b",", b"[", b"{")))
+
+    if (
+        len(text) > MAX_VALUES
+        and count(text) > MAX_VALUES
+        and count(_STRING.sub(b"", text)) > MAX_VALUES
+    ):
+        message = f"the record at line {line} holds more than {MAX_VALUES:,} values; split it"
+        raise Failure("invalid_input", message, line=line)
 
 
 def _not_json(line: int, cause: str) -> Failure:

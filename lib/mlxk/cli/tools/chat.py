@@ -1,33 +1,45 @@
-"""mlxk-chat: a conversation on a terminal."""
+"""mlxk-chat holds a conversation on a terminal."""
 
 import os
 import re
+import shlex
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable
+from contextlib import closing, suppress
 
-from mlxk.cli import generation_options
+from mlxk.cli import generation_options, options
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.core.errors import Failure
+from mlxk.cli.sink import Outcome
+from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
 from mlxk.engine.text.request import Completion
-from mlxk.operations.chat import Conversation
+from mlxk.operations.chat import Attachments, Conversation
+from mlxk.operations.chat_session import SessionFile
 from mlxk.output.streams import complain
 from mlxk.output.wording import printable
 
 _LEAVE = ("/exit", "/quit", "exit", "quit")
+_COMMAND = re.compile(r"(/[\w?-]*)(?:\s+(.*))?", re.DOTALL)
+_KEYS = "Ctrl-C stops an answer, /file PATH attaches, /clear forgets, Ctrl-D leaves."
 
 
 def parser() -> Parser:
     examples = [
         "mlxk-chat HuggingFaceTB/SmolLM2-135M-Instruct",
         "mlxk-chat SmolLM2 --system 'Answer in one sentence.' --temperature 0.7",
+        "mlxk-chat SmolLM2 --file report.pdf --session report.json",
     ]
     parser = Parser("chat", "Talk with a model on a terminal.", examples, records=False)
     generation_options.add_generation(parser)
+    add = parser.add_argument_group("conversation").add_argument
+    add("--session", metavar="FILE", help="continue the conversation in FILE, and save it there")
+    help = "attach a document, image or recording to the first question (repeatable)"
+    add("--file", "--image", action="append", metavar="FILE", help=help)
+    add("--max-image-size", type=int, metavar="PIXELS", help="bound the longer side, and the tiles")
+    add("--no-tiling", action="store_true", help="read each image as one tile; much faster")
     return parser
 
 
@@ -43,6 +55,10 @@ def _read_line(args: Namespace) -> str:
         sys.stdout, sys.stderr = quiet
 
 
+def _say(args: Namespace, text: str) -> None:
+    args.stdout.write(f"{printable(text)}\n".encode(errors="replace"))
+
+
 def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
     """Ctrl-C takes effect between two steps, where the engine's state is whole."""
     pressed: list[int] = []
@@ -50,12 +66,13 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
     dim = "{}" if os.environ.get("NO_COLOR") else "\x1b[2m{}\x1b[0m"
     last = None
     try:
-        for last in conversation.ask(question):
-            if pressed:
-                break
-            if not isinstance(last, Completion):
-                thought = last.reasoning and dim.format(printable(last.reasoning))
-                args.stdout.write((thought + printable(last.text)).encode())
+        with closing(conversation.ask(question)) as events:
+            for last in events:
+                if pressed:
+                    break
+                if not isinstance(last, Completion):
+                    thought = last.reasoning and dim.format(printable(last.reasoning))
+                    args.stdout.write((thought + printable(last.text)).encode())
     finally:
         signal.signal(signal.SIGINT, usual)
         args.stdout.write(b"\n" if last else b"")
@@ -63,37 +80,83 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
         notices.warning("the answer was cut off by --max-tokens or the model's context")
 
 
-def work(args: Namespace) -> Iterator[Any]:
-    if not (os.isatty(0) and args.stdout.isatty()):
-        raise Failure("usage", "mlxk-chat needs a terminal; in a pipe, use mlxk-gen")
-    import readline  # gives `input` its editing and history
+def _path(typed: str) -> str:
+    """A file that is dragged onto a terminal arrives quoted as for a shell."""
+    if not os.path.lexists(os.path.expanduser(typed)):
+        with suppress(ValueError):
+            (typed,) = shlex.split(typed)
+    return os.path.expanduser(typed)
 
-    if "libedit" not in str(readline.__doc__):  # macOS's has no such setting
-        readline.parse_and_bind("set enable-bracketed-paste on")  # pasted lines are one turn
+
+def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
+    if not (command := _COMMAND.fullmatch(line)):
+        _answer(args, conversation, re.sub(r"^/(?=/\w)", "", line))
+    elif line == "/clear":
+        conversation.clear()
+    elif command[1] in ("/file", "/image") and command[2]:
+        conversation.attachments.add(path := _path(command[2]))
+        _say(args, f"{path} goes with the next question.")
+    elif command[1] in ("/help", "/?", "/", "/file", "/image"):
+        _say(args, _KEYS)
+    else:
+        _say(args, f"Nothing was sent; to send {command[1]}, begin with /{command[1]}. {_KEYS}")
+
+
+def _open(args: Namespace, session: SessionFile | None) -> Conversation:
+    saved = session and session.read()
+    if saved and args.model is None and args.model_flag is None:
+        args.model = saved.model
+    if options.choose_model(args, "MLXK_GEN_MODEL", []):
+        raise Failure("usage", "name the model once, as MODEL or with -m")
     generation_options.check_engine_flags(args)
     settings = generation_options.settings_of(vars(args))
+    attachments = Attachments()
+    for path in args.file or ():
+        attachments.add(path)
     model = generation_options.start(args, batch_size=1)
-    conversation = Conversation(model.engine, settings, args.system)
-    keys = "Ctrl-C stops an answer, /clear forgets, Ctrl-D leaves."
-    args.stdout.write(f"{printable(model.name)}. {keys}\n".encode(errors="replace"))
+    system = saved.system if saved and args.system is None else args.system
+    conversation = Conversation(model.engine, settings, system)
+    conversation.attachments = attachments
+    args.model = model.name
+    _say(args, f"{model.name}. {_KEYS}")
+    if saved and saved.turns:
+        conversation.turns = saved.turns
+        _say(args, f"The conversation so far ends with:\n{saved.turns[-1].answer}")
+    return conversation
+
+
+def work(args: Namespace) -> Iterable[Outcome]:
+    if not (os.isatty(0) and args.stdout.isatty()):
+        raise Failure("usage", "mlxk-chat needs a terminal; in a pipe, use mlxk-gen")
+    import readline  # This gives `input` its editing and history.
+
+    if "libedit" not in str(readline.__doc__):  # The one of macOS has no such setting.
+        readline.parse_and_bind("set enable-bracketed-paste on")  # Pasted lines are one turn.
+    session = None if args.session is None else SessionFile(args.session)
+    conversation = _open(args, session)
     while True:
         try:
-            if (question := _read_line(args)) in _LEAVE:
-                return iter(())
-            if question == "/clear":
-                conversation.clear()
-            elif re.fullmatch(r"/\w+", question):
-                args.stdout.write(f"{keys}\n".encode())
-            elif question:
-                _answer(args, conversation, question)
-        except Failure as failure:
+            if session:
+                session.write(args.model, conversation)
+        except (Failure, OSError) as error:
+            complain("mlxk-chat", f"the session is not saved: {as_failure(error).message}")
+        try:
+            if (line := _read_line(args)) in _LEAVE:
+                break
+            if line:
+                _obey(args, conversation, line)
+        except (Failure, OSError) as error:
+            failure = as_failure(error)
             hint = "; /clear starts over" if failure.type == "context_overflow" else ""
             complain("mlxk-chat", failure.message + hint)
         except KeyboardInterrupt:
-            args.stdout.write(b"\n")
+            _say(args, "")
         except EOFError:
-            args.stdout.write(b"\n")
-            return iter(())
+            _say(args, "")
+            break
+    if session:
+        session.write(args.model, conversation)  # What is still not saved fails the run.
+    return ()
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -1,36 +1,45 @@
-"""mlxk-embed: a vector for each text."""
+"""mlxk-embed writes a vector for each text."""
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from mlxk.cli import options
-from mlxk.cli.generation_options import operand_text
 from mlxk.cli.input.items import Input, Item
-from mlxk.cli.input.jobs import Job, as_jobs
+from mlxk.cli.input.jobs import Job, names_files
 from mlxk.cli.input.stdin import read_stdin
+from mlxk.cli.input.texts import check_template, plain_text, text_jobs
+from mlxk.cli.job_handler import JobHandler
+from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser, whole_number
-from mlxk.cli.pipeline import JobHandler, run_jobs
+from mlxk.cli.pipeline import run_jobs
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
+from mlxk.engine.base import LoadedModel, ModelIdentity
 from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
 from mlxk.engine.tasks import EMBED
-from mlxk.operations.embed import Embedded, EmbeddingModel
-from mlxk.operations.load import open_model
+from mlxk.operations.load import identify_model, open_model
+from mlxk.output.envelope import Record
 from mlxk.output.progress import Bar
+
+EmbeddingModel = LoadedModel[EmbeddingRequest, Embedding]
 
 _EXAMPLES = [
     "mlxk-embed sentence-transformers/all-MiniLM-L6-v2 < lines.txt > vectors.jsonl",
-    "mlxk-embed MiniLM --query 'how do I reset it?' | jq -c .data.embedding",
+    "mlxk-split ~/papers | mlxk-embed all-MiniLM --resume index.jsonl > /dev/null",
+    "mlxk-embed all-MiniLM --query 'how do I reset it?' | jq -c .data.embedding",
 ]
 
 
 def parser() -> Parser:
     parser = Parser("embed", "Write a unit vector for each text, line or job.", _EXAMPLES)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an embedding model")
-    add("texts", nargs="*", type=operand_text, metavar="TEXT", help="without any, stdin is read")
+    options.add_model(parser, "an embedding model", "MLXK_EMBED_MODEL")
+    add("texts", nargs="*", metavar="TEXT", help="without any, stdin is read")
+    add("--template", type=operand_text, help="build each text from its job's {fields}")
+    add("--no-job-options", action="store_true", help="take every field as data, not a setting")
     add("--query", action="store_true", help="embed as a search query, with the model's prompt")
     add("--instruct", type=operand_text, metavar="TASK", help="embed as a query for this task")
     add("--batch-size", type=whole_number(1, 1024), metavar="N", help="most at once (default: 64)")
@@ -43,42 +52,75 @@ def parser() -> Parser:
 
 
 def _items(args: Namespace) -> Iterable[Input]:
-    if args.texts in ([], ["-"]):
+    texts = options.choose_model(args, "MLXK_EMBED_MODEL", args.texts)
+    if texts in ([], ["-"]):
         hint = "give a TEXT, or pipe in lines or jobs"
         return read_stdin(args.input, default="lines", hint=hint).items()
     if args.input:
         raise Failure("usage", "--input describes stdin, which is not read when a TEXT is given")
-    return [Item(text) for text in args.texts]
+    return [Item(operand_text(text)) for text in texts]
+
+
+@dataclass(frozen=True)
+class Embedded:
+    id: object
+    model: str
+    hash: str | None
+    text: str
+    input: dict[str, object]
+    embedding: object
+    truncated: bool
+    fingerprint: str
 
 
 class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
     def __init__(self, args: Namespace) -> None:
-        self._args = args
+        self._args, self._options = args, options.engine_options(args)
+        self._has_warned = False
 
     def load(self) -> EmbeddingModel:
-        args, chosen = self._args, options.engine_options(self._args)
+        args = self._args
         with Bar("downloading") as bar:
-            return open_model(EMBED, args.model, chosen, server=args.server, progress=bar)
+            return open_model(EMBED, args.model, self._options, server=args.server, progress=bar)
+
+    def identify(self) -> ModelIdentity | None:
+        return identify_model(EMBED, self._args.model, self._options, server=self._args.server)
 
     def request(self, job: Job) -> EmbeddingRequest:
-        own = {"text": job.fields["text"]} if job.is_result else job.fields
-        query = own["query"] if isinstance(own.get("query"), bool) else self._args.query
-        return EmbeddingRequest.of({"instruct": self._args.instruct} | own | {"query": query})
+        args, text = self._args, job.fields.get("text")
+        if not self._has_warned and not job.is_result and names_files(text):
+            self._has_warned = True
+            remedy = "for the content use mlxk-split FILE… | mlxk-embed, or --input files"
+            notices.warning(f"job {job.id}: only the name of a file is embedded; {remedy}")
+        if args.template or text is None or (job.is_row and "prompt" in job.fields):
+            text = plain_text(job, args)
+        own = {} if job.is_result or job.is_row or args.no_job_options else job.fields
+        query = own["query"] if isinstance(own.get("query"), bool) else args.query
+        instruct = own.get("instruct", args.instruct)
+        return EmbeddingRequest.of({"text": text, "query": query, "instruct": instruct})
+
+    def recipe(self, request: EmbeddingRequest) -> object:
+        return [request.text, request.query, request.instruct]
+
+    def accepts(self, job: Job, request: EmbeddingRequest, data: Record) -> bool:
+        return data.get("text") == request.text
 
     def outcomes(
         self, job: Job, model: EmbeddingModel, request: EmbeddingRequest, event: Embedding
     ) -> Iterator[Embedded]:
-        rest = job.remaining("text")
-        yield Embedded(
-            job.id, model.name, model.hash, request.text, rest, event.values, event.truncated
-        )
+        rest = job.remaining("text") if job.fields.get("text") == request.text else job.fields
+        about = job.id, model.name, model.hash, request.text, rest
+        yield Embedded(*about, event.values, event.truncated, job.fingerprint)
 
 
 def work(args: Namespace) -> Iterator[Outcome]:
     options.refuse_with_server(args, "--batch-size")
-    truncated = 0
-    jobs = as_jobs(_items(args), "text", args.resume_file)
-    for outcome in run_jobs(jobs, _Embedding(args), show_progress=not args.stdout.isatty()):
+    check_template(args)
+    jobs, handler = text_jobs(_items(args), args.template), _Embedding(args)
+    truncated, show_progress = 0, not args.stdout.isatty()
+    for outcome in run_jobs(
+        jobs, handler, resume_file=args.resume_file, show_progress=show_progress
+    ):
         truncated += isinstance(outcome, Embedded) and outcome.truncated
         yield outcome
     if truncated:

@@ -1,32 +1,34 @@
-"""mlxk-gen: answers for text or jobs."""
+"""mlxk-gen answers a prompt, a text on stdin, or a stream of jobs."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import orjson
-
 from mlxk.cli import generation_options, options
-from mlxk.cli.generation_options import operand_text
-from mlxk.cli.input.jobs import Job, JobInput, as_jobs
+from mlxk.cli.generation_jobs import Generation
+from mlxk.cli.input.jobs import JobInput
 from mlxk.cli.input.lines import decode
 from mlxk.cli.input.stdin import prompt_items
+from mlxk.cli.input.texts import check_template, joined, text_jobs
+from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser, whole_number
-from mlxk.cli.pipeline import JobHandler, run_jobs
+from mlxk.cli.pipeline import run_jobs
 from mlxk.cli.runner import Tool, run
-from mlxk.cli.sink import Outcome, Streamed
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
-from mlxk.engine.text.request import Completion, Delta, GenerationRequest
 from mlxk.operations import distributed
-from mlxk.operations.compose import MISSPELLED, RequestBuilder, read_image, template_fields
-from mlxk.operations.generate import Generated, TextModel, generated
+from mlxk.operations.attachments import read_audio, read_image
+from mlxk.operations.compose import RequestBuilder
+from mlxk.operations.generate import Generated, TextModel
+from mlxk.output.envelope import parse_json
 
 _EXAMPLES = [
     "cat notes.txt | mlxk-gen HuggingFaceTB/SmolLM2-135M-Instruct 'Summarise' --text",
-    "mlxk-gen SmolLM2 --template 'Sentiment of: {text}' --choices positive,negative < rows.jsonl",
+    "mlxk-gen SmolLM2 --input csv --template 'Topic: {body}' --choices bug,other < tickets.csv",
+    "mlxk-split report.pdf | mlxk-gen SmolLM2 Summarise | mlxk-gen SmolLM2 --join 'Merge these'",
     "mlxk-gen SmolLM2 'Extract the people' --schema people.json < rows.jsonl | jq .data.json",
-    "mlxk-gen HuggingFaceTB/SmolVLM-256M-Instruct 'Describe this' --image photo.jpg",
+    "find . -name '*.jpg' | mlxk-gen HuggingFaceTB/SmolVLM-256M-Instruct Caption --input files",
 ]
 
 
@@ -34,10 +36,12 @@ def parser() -> Parser:
     parser = Parser("gen", "Answer a prompt, a text on stdin, or a stream of jobs.", _EXAMPLES)
     generation_options.add_generation(parser)
     add = parser.add_argument
-    add("operand", nargs="?", type=operand_text, metavar="PROMPT", help="alone, or for each input")
-    add("--prompt", type=operand_text, metavar="TEXT", help="the same as PROMPT")
+    add("operand", nargs="?", metavar="PROMPT", help="alone, or for each input")
+    add("-p", "--prompt", type=operand_text, metavar="TEXT", help="the same as PROMPT")
     add("-n", "--no-stdin", action="store_true", help="run PROMPT alone; never read stdin")
     add("--template", type=operand_text, help="build each prompt from its job's {fields}")
+    add("--no-job-options", action="store_true", help="take every field as data, not a setting")
+    add("--join", action="store_true", help="make one job of all records, each under its id")
     add("--raw", "--no-chat-template", action="store_true", help="continue the text as it is")
     add("--batch-size", type=whole_number(1, 1024), default=32, metavar="N", help="jobs at once")
     add("--no-prefix-cache", action="store_true", help="compute shared prefixes for every job")
@@ -45,7 +49,10 @@ def parser() -> Parser:
     add = parser.add_argument_group("structure").add_argument
     add("--schema", metavar="FILE", help="answer in JSON that fits this JSON Schema")
     add("--choices", type=operand_text, metavar="A,B", help="answer with exactly one of these")
-    add = parser.add_argument_group("images").add_argument
+    add("--choice", action="append", type=operand_text, metavar="TEXT", help="add one choice")
+    add("--logprobs", type=int, metavar="N", help="score each token and the N likeliest")
+    add = parser.add_argument_group("images and audio").add_argument
+    add("--audio", action="append", metavar="FILE", help="play every job this (repeatable)")
     add("--image", action="append", metavar="FILE", help="show every job this image (repeatable)")
     add("--max-image-size", type=int, metavar="PIXELS", help="bound the longer side, and the tiles")
     add("--no-tiling", action="store_true", help="read each image as one tile; much faster")
@@ -56,59 +63,44 @@ def parser() -> Parser:
 
 def _schema(path: str) -> object:
     try:
-        return orjson.loads(decode(Path(path).read_bytes(), path))
-    except orjson.JSONDecodeError as error:
+        return parse_json(decode(Path(path).read_bytes(), path))
+    except ValueError as error:
         raise Failure("usage", f"--schema: {path} is not JSON: {error}", file=path) from None
     except (OSError, Failure) as error:
         raise Failure("usage", f"--schema: {as_failure(error).message}", file=path) from None
 
 
+def _choose_prompt(args: Namespace) -> None:
+    operands = options.choose_model(args, "MLXK_GEN_MODEL", [args.operand])
+    if len(operands) + (args.prompt is not None) > 1:
+        raise Failure("usage", "give the prompt once, in quotes, as PROMPT or as --prompt")
+    if operands and operands != ["-"]:
+        args.prompt = operand_text(operands[0])
+
+
 def _request_builder(args: Namespace) -> RequestBuilder:
-    if args.operand is not None and args.prompt is not None:
-        raise Failure("usage", "give the prompt once, as PROMPT or as --prompt")
-    args.prompt = args.prompt or (None if args.operand == "-" else args.operand)
-    if args.template is not None and not template_fields(args.template):
-        raise Failure("usage", "--template names no {field}; for one fixed instruction use PROMPT")
+    check_template(args)
+    listed = [] if args.choices is None else [c.strip() for c in args.choices.split(",")]
     structure = {
         "schema": None if args.schema is None else _schema(args.schema),
-        "choices": None if args.choices is None else [c.strip() for c in args.choices.split(",")],
+        "choices": listed + (args.choice or []) or None,
     }
-    settings = generation_options.settings_of(vars(args) | structure)
-    images = tuple(map(read_image, args.image or ()))
-    return RequestBuilder(settings, args.prompt, args.system, args.template, images)
+    return RequestBuilder(
+        generation_options.settings_of(vars(args) | structure),
+        args.prompt,
+        args.system,
+        None if args.join else args.template,  # --join fills it for each of its records.
+        tuple(map(read_image, args.image or ())),
+        tuple(map(read_audio, args.audio or ())),
+    )
 
 
-class _Generation(JobHandler[GenerationRequest, Delta | Completion]):
-    def __init__(
-        self, args: Namespace, builder: RequestBuilder, load: Callable[[], TextModel]
-    ) -> None:
-        self._builder, self._load = builder, load
-        self._streams = args.form == "human" and not args.no_stream
-        self._data = template_fields(args.template or "")
-        self._unwarned = MISSPELLED.keys() - self._data
-
-    def load(self) -> TextModel:
-        return self._load()
-
-    def request(self, job: Job) -> GenerationRequest:
-        for name in self._unwarned & job.fields.keys():
-            self._unwarned.remove(name)
-            notices.warning(f'job {job.id}: "{name}" is no setting; that is "{MISSPELLED[name]}"')
-        known = {"id": job.id} if "id" in self._data else {}
-        return self._builder.request(known | job.fields, text_only=job.is_result)
-
-    def outcomes(
-        self, job: Job, model: TextModel, request: GenerationRequest, event: Delta | Completion
-    ) -> Iterator[Outcome]:
-        if isinstance(event, Completion):
-            yield generated(job.id, job.fields, model, request, event)
-        elif self._streams and event.text:
-            yield Streamed(event.text)
-
-
-def _answers(args: Namespace, jobs: Iterable[JobInput], handler: _Generation) -> Iterator[Outcome]:
+def _answers(args: Namespace, jobs: Iterable[JobInput], handler: Generation) -> Iterator[Outcome]:
+    show_progress = not args.stdout.isatty()
     cut_off = 0
-    for outcome in run_jobs(jobs, handler, show_progress=not args.stdout.isatty()):
+    for outcome in run_jobs(
+        jobs, handler, resume_file=args.resume_file, show_progress=show_progress
+    ):
         yield outcome
         if isinstance(outcome, Generated) and outcome.finish_reason == "length":
             cut_off += 1
@@ -122,6 +114,9 @@ def _answers(args: Namespace, jobs: Iterable[JobInput], handler: _Generation) ->
 def work(args: Namespace) -> Iterator[Outcome]:
     rank = distributed.launched_rank()
     sharded = rank is not None
+    if sharded and args.server == "auto":
+        args.server = None
+    _choose_prompt(args)
     generation_options.check_engine_flags(args)
     if sharded and (args.server or args.adapter):
         raise Failure("usage", "--server and --adapter do not work under mlx.launch")
@@ -133,12 +128,14 @@ def work(args: Namespace) -> Iterator[Outcome]:
         distributed.follow(start())
         return
     builder = _request_builder(args)
-    jobs = as_jobs(prompt_items(args, sharded=sharded), "text", args.resume_file)
-    if sharded:  # the other ranks are loading, so this one must, even for no jobs
+    jobs = text_jobs(prompt_items(args, sharded=sharded), args.template)
+    if args.join:
+        jobs = joined(jobs, args)
+    if sharded:  # The other ranks are loading, so this one must, even for no jobs.
         with distributed.leading(start()) as model:
-            yield from _answers(args, jobs, _Generation(args, builder, lambda: model))
+            yield from _answers(args, jobs, Generation(args, builder, lambda: model))
     else:
-        yield from _answers(args, jobs, _Generation(args, builder, start))
+        yield from _answers(args, jobs, Generation(args, builder, start))
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from mlxk.cli import options
-from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.input.recordings import Recordings
 from mlxk.cli.parser import Parser
 from mlxk.cli.pipeline import run_jobs
@@ -68,28 +67,6 @@ def _refuse_conflicts(args: Namespace) -> None:
         raise Failure("usage", "--overwrite needs --output-dir")
 
 
-def _is_done(job: Job, args: Namespace) -> bool:
-    # A name that is not UTF-8 is not in the records exactly, so it could be mistaken for another.
-    file = job.fields.get("file")
-    if (
-        not args.resume_file
-        or not isinstance(file, str)
-        or file.encode(errors="replace").decode() != file
-    ):
-        return False
-    return bool(args.resume_file.has(job.id, job.fields, named=job.named))
-
-
-def _unfinished(
-    recordings: Recordings, args: Namespace, files: TranscriptFiles | None
-) -> Iterator[JobInput]:
-    for job in recordings.jobs:
-        if not isinstance(job, Job) or not _is_done(job, args):
-            yield job
-        elif files:
-            files.claim(job.fields["file"])
-
-
 def work(args: Namespace) -> Iterator[Outcome]:
     _refuse_conflicts(args)
     options.refuse_with_server(args)
@@ -100,7 +77,7 @@ def work(args: Namespace) -> Iterator[Outcome]:
         task = Transcription(args, recordings, files)
     except Failure as failure:
         raise as_usage(failure) from failure
-    return run_jobs(_unfinished(recordings, args, files), task, show_progress=False)
+    return run_jobs(recordings.jobs, task, resume_file=args.resume_file, show_progress=False)
 
 
 def main(argv: list[str] | None = None) -> int:

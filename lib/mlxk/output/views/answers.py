@@ -1,40 +1,46 @@
-"""What engines produce, and data that is no record of ours."""
+"""The views of answers and vectors, and of data that is no record of ours."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import orjson
-
+from mlxk.output.envelope import Record, encode
 from mlxk.output.table import Column
 from mlxk.output.wording import age, one_line, short_hash, size
 
-_READABLE: dict[str, Callable[[Any], str]] = {
+_READABLE: dict[str, Callable[[object], str]] = {
     "hash": short_hash,
     "last_modified": age,
     "last_used": age,
 }
 
 
-def text(data: dict[str, Any]) -> str:
-    calls = [orjson.dumps(call).decode() for call in data.get("tool_calls") or ()]
+def text(data: Record) -> str:
+    calls = [_scalar(call) for call in data.get("tool_calls") or ()]
     return "\n".join(filter(None, [data["text"], *calls]))
 
 
-def vector(data: dict[str, Any]) -> str:
+def label(data: Record) -> str | None:
+    """Name an answer by its id, or a transcript by its file. A segment has no name of its own."""
+    id = data.get("id")
+    if id is None or "start" in data:
+        return None
+    return one_line(_scalar(data["file"] if type(id) is int and data.get("file") else id))
+
+
+def vector(data: Record) -> str:
     values = data["embedding"]
     start = " ".join(f"{value:+.4f}" for value in values[:4])
     return f"[{start} …] ({len(values)})  {one_line(data['text'])[:32]}"
 
 
-def plain_view(data: Any) -> list[Column] | Callable[[Any], str]:
+def plain_view(data: object) -> list[Column] | Callable[[Record], str]:
     """An object becomes a row under its keys; anything else, a line."""
     if isinstance(data, dict) and data:
         return [Column(one_line(key).upper(), partial(_cell, key)) for key in data]
     return _scalar
 
 
-def _cell(key: str, data: dict[str, Any]) -> str | None:
+def _cell(key: str, data: Record) -> str | None:
     value = data[key]
     if value is None:
         return None
@@ -44,5 +50,5 @@ def _cell(key: str, data: dict[str, Any]) -> str | None:
         return _scalar(value)
 
 
-def _scalar(value: Any) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+def _scalar(value: object) -> str:
+    return value if isinstance(value, str) else encode(value).decode().rstrip()

@@ -1,0 +1,77 @@
+"""What makes two jobs the same, as digests: their content, their place and their subject."""
+
+import os
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import NamedTuple
+
+from mlxk.cli.input.jobs import Job
+from mlxk.output.envelope import encode, is_result
+
+_PLACE = ("line", "page", "root")
+
+
+class Passage(NamedTuple):
+    """Where a passage of mlxk-split, or a result for one, came from. The paths are absolute."""
+
+    file: str
+    root: str | None
+    is_derived: bool
+
+
+def digest(*values: object) -> str:
+    return blake2b(encode(values, sort_keys=True), digest_size=16).hexdigest()
+
+
+def passage_of(job: Job) -> Passage | None:
+    """Recognise a passage by its id, which is its file's name, # and a number."""
+    if not isinstance(job.id, str) or "#" not in job.id:
+        return None
+    fields = job.fields
+    while is_result(fields) and isinstance(inner := fields["input"], dict):
+        fields = inner
+    file, _, number = job.id.rpartition("#")
+    if fields.get("file") != file or not number.isdecimal():
+        return None
+    root = fields.get("root")
+    root = os.path.abspath(root) if isinstance(root, str) else None
+    return Passage(os.path.abspath(file), root, job.is_result)
+
+
+def has_positional_id(job: Job) -> bool:
+    """Whether the id may only count the jobs, here or in a tool upstream, and so may shift."""
+    return not job.named or (job.is_result and type(job.id) is int) or bool(passage_of(job))
+
+
+def content(job: Job) -> object:
+    """The job's fields, without those that change when other jobs are added or removed."""
+    return _stable(job.fields, _PLACE if passage_of(job) else ())
+
+
+def place(job: Job, carried: str) -> str:
+    """Digest the id and the `input` that the job's result has. `carried` is not in `input`."""
+    return digest(job.id, _stable(job.fields, (carried,)))
+
+
+def subject(job: Job, carried: str) -> str:
+    """Digest what a newer result replaces an older one by: the id, or a recording's name.
+
+    `find` lists files in any order, so a recording's position says nothing.
+    """
+    file = job.fields.get("file")
+    is_recording = type(job.id) is int and file and (carried == "file" or job.is_result)
+    return digest("file", file) if is_recording else digest(job.id)
+
+
+def fingerprint(job: Job, recipe: object, model: str, stamp: str | None) -> str:
+    """Digest a job, all else that shapes its answer, and the name and version of the model."""
+    own_id = None if has_positional_id(job) else job.id
+    return digest(own_id, content(job), recipe, model, stamp)
+
+
+def _stable(fields: Mapping[str, object], ignored: tuple[str, ...]) -> dict[str, object]:
+    """Of a result from upstream, keep what stays the same when that tool runs again."""
+    if is_result(fields) and isinstance(inner := fields["input"], dict):
+        kept = {name: fields.get(name) for name in ("text", "file", "start")}
+        return kept | {"input": _stable(inner, ignored)}
+    return {name: value for name, value in fields.items() if name not in ignored}

@@ -1,0 +1,109 @@
+"""What mlxk-gen does with each job."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from hashlib import sha256
+
+from mlxk.cli.input.jobs import Job, names_files
+from mlxk.cli.input.texts import job_fields
+from mlxk.cli.job_handler import JobHandler
+from mlxk.cli.options import engine_options
+from mlxk.cli.sink import Outcome, Streamed
+from mlxk.core.fs.hashing import sha256_file
+from mlxk.core.progress import notices
+from mlxk.engine.base import ModelIdentity
+from mlxk.engine.tasks import GENERATE
+from mlxk.engine.text.request import Completion, Delta, GenerationRequest
+from mlxk.operations.compose import MISSPELLED, SETTINGS, RequestBuilder
+from mlxk.operations.generate import TextModel, generated
+from mlxk.operations.load import identify_model
+from mlxk.output.envelope import Record
+
+_ADAPTER_FILES = ("adapter_config.json", "adapters.safetensors")
+
+
+class Generation(JobHandler[GenerationRequest, Delta | Completion]):
+    def __init__(
+        self, args: Namespace, builder: RequestBuilder, load: Callable[[], TextModel]
+    ) -> None:
+        self._args, self._builder, self._load = args, builder, load
+        self._warned: set[str] = set()
+
+    def load(self) -> TextModel:
+        return self._load()
+
+    def identify(self) -> ModelIdentity | None:
+        args = self._args
+        return identify_model(GENERATE, args.model, engine_options(args), server=args.server)
+
+    def request(self, job: Job) -> GenerationRequest:
+        args, only = self._args, None
+        fields = job_fields(job, args)
+        if job.is_result:
+            only = ["text"]
+        elif job.is_row:
+            only = ["prompt", "text"]
+        elif args.no_job_options and args.input != "files":
+            only = ["prompt", "text", "messages"]
+        elif args.input != "files":
+            self._warn_of_settings(job, self._builder.untemplated(fields))
+        text = job.fields.get("text", job.fields.get("prompt")) if job.fields else args.prompt
+        if "files" not in self._warned and not job.is_result and names_files(text):
+            remedy = "pipe in the names with --input files, or one file's content with <FILE"
+            self._warn("files", f"job {job.id}: the model gets a file's name only; {remedy}")
+        return self._builder.request(fields, only)
+
+    def _warn_of_settings(self, job: Job, fields: Mapping[str, object]) -> None:
+        for name in MISSPELLED.keys() & fields.keys():
+            self._warn(name, f'job {job.id}: "{name}" is no setting; that is "{MISSPELLED[name]}"')
+        taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
+        if "audio" in taken and not isinstance(fields["audio"], list):
+            taken.remove("audio")
+            self._warn("unheard", f'job {job.id}: the model hears "audio" only if it is a list')
+        if self._args.template and (new := sorted(taken - self._warned)):
+            self._warned.update(new)
+            notices.warning(
+                f"job {job.id}: these fields are taken as settings: {', '.join(new)}; "
+                "if they are data, say --no-job-options"
+            )
+
+    def _warn(self, about: str, message: str) -> None:
+        if about not in self._warned:
+            self._warned.add(about)
+            notices.warning(message)
+
+    def recipe(self, request: GenerationRequest) -> object:
+        files = [sha256(file.content).hexdigest() for file in request.images + request.audio]
+        settings = request.settings.changed()
+        # The order of a schema's properties is that of the answer's, so it must not be sorted away.
+        return [request.messages, repr(sorted(settings.items())), files, self._engine_recipe]
+
+    @cached_property
+    def _engine_recipe(self) -> dict[str, object]:
+        args = self._args
+        recipe = {name: getattr(args, name, None) for name in ("kv_bits", "max_kv_size")}
+        for name in _ADAPTER_FILES if args.adapter else ():
+            if os.path.isfile(path := os.path.join(args.adapter, name)):
+                recipe[name] = sha256_file(path)
+        return {name: value for name, value in recipe.items() if value is not None}
+
+    def accepts(self, job: Job, request: GenerationRequest, data: Record) -> bool:
+        """A result without a fingerprint may still show that other options made it."""
+        settings, count = request.settings, (data.get("usage") or {}).get("completion_tokens", 0)
+        if "fingerprint" in data:
+            return True
+        if settings.schema is not None and "json" not in data:
+            return False
+        if settings.choices and data.get("text") not in settings.choices:
+            return False
+        return settings.logprobs is None and bool(count <= settings.max_tokens)
+
+    def outcomes(
+        self, job: Job, model: TextModel, request: GenerationRequest, event: Delta | Completion
+    ) -> Iterator[Outcome]:
+        if isinstance(event, Completion):
+            yield generated(job.id, job.fields, job.fingerprint, model, request, event)
+        elif event.text and self._args.form == "human" and not self._args.no_stream:
+            yield Streamed(event.text)

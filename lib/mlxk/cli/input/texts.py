@@ -1,0 +1,103 @@
+"""Finds the text of the jobs of mlxk-gen and mlxk-embed in rows, files and joined records."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+from mlxk.cli.input.items import Input
+from mlxk.cli.input.jobs import Job, JobInput, as_jobs
+from mlxk.cli.input.lines import MAX_BYTES, too_large
+from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
+from mlxk.operations.attachments import file_fields
+from mlxk.operations.compose import job_text
+from mlxk.operations.template import fill_template, template_fields
+
+
+def check_template(args: Namespace) -> None:
+    """A table's columns can have any names, so its template is checked against its header."""
+    if args.template is not None and args.input != "csv" and not template_fields(args.template):
+        raise Failure("usage", "--template names no {field}; every job would get the same text")
+
+
+def text_jobs(items: Iterable[Input], template: str | None) -> Iterator[JobInput]:
+    """Number the items. A table that lacks the column for the text fails once, not in each row."""
+    is_checked = False
+    for job in as_jobs(items, "text"):
+        if isinstance(job, Job) and job.is_row and not is_checked:
+            _check_columns(list(job.fields), template)
+            is_checked = True
+        yield job
+
+
+def _check_columns(columns: list[str], template: str | None) -> None:
+    if template is None:
+        if {"prompt", "text"} & set(columns):
+            return
+        cause = "the table has no column prompt or text"
+    else:
+        names = template_fields(template, columns)
+        missing = sorted(names - {"id", *columns})
+        if names and not missing:
+            return
+        cause = f"the table has no column {missing[0]}" if missing else "--template names no column"
+    example = f"--template '{{{columns[-1] if columns else 'id'}}}'"
+    message = f"{cause}; its columns are: {', '.join(columns)}; name some as in {example}"
+    raise Failure("invalid_input", message)
+
+
+def job_fields(job: Job, args: Namespace) -> dict[str, object]:
+    """The job's fields, with what its file holds, and with its id if the template names that."""
+    if job.joined is not None:
+        return {"text": job.joined}
+    fields = job.fields
+    if args.input == "files":
+        fields = fields | file_fields(str(fields["file"]))
+    if args.template and "id" in template_fields(args.template):
+        fields = {"id": job.id} | fields
+    return fields
+
+
+def plain_text(job: Job, args: Namespace) -> str:
+    """The filled template, or else the job's prompt and text, for a use that takes only text."""
+    fields = job_fields(job, args)
+    if args.input == "files" and "text" not in fields:
+        raise Failure("invalid_input", "it is an image or a recording, and only text will do here")
+    text = fill_template(args.template, fields) if args.template else job_text(fields)
+    if text is None:
+        remedy = "for other fields use --template, and for one JSON document --input text"
+        raise Failure("invalid_input", f'a job needs a "text"; {remedy}')
+    return text
+
+
+def joined(jobs: Iterable[JobInput], args: Namespace) -> Iterator[JobInput]:
+    """Make one job of all the texts. If any is missing, an answer would be a false success."""
+    ids: list[object] = []
+    parts: list[str] = []
+    size = failed = 0
+    for job in jobs:
+        part = _labelled(job, args) if isinstance(job, Job) else job
+        if not isinstance(part, str):
+            failed += 1
+            yield part
+        elif isinstance(job, Job):
+            ids.append(job.id)
+            parts.append(part)
+            if (size := size + len(part)) > MAX_BYTES:
+                raise too_large("the joined text")
+    if failed:
+        message = f"--join gives no answer, since {failed} of {failed + len(ids)} inputs failed"
+        raise Failure("invalid_input", message)
+    if ids:
+        yield Job(1, {"ids": ids}, joined="\n\n".join(parts))
+    else:
+        notices.warning("--join got no records, so there is no answer")
+
+
+def _labelled(job: Job, args: Namespace) -> str | Failure:
+    label, file = str(job.id), job.fields.get("file")
+    if isinstance(file, str) and file not in label:
+        label = f"{label}: {file}"
+    try:
+        return f"[{label}]\n{plain_text(job, args)}"
+    except Exception as error:
+        return job.blame(error)

@@ -1,0 +1,95 @@
+"""Tables, files and joined records as jobs, and input that is not what it is taken for."""
+
+import json
+
+import pytest
+
+
+@pytest.fixture
+def gen(served, babbler):
+    return lambda *args, stdin=b"": served("gen", babbler, "--max-tokens", 12, *args, stdin=stdin)
+
+
+def texts(ran):
+    return [answer["text"] for answer in ran.data]
+
+
+def test_a_row_is_a_job_whose_cells_are_never_settings(gen):
+    table = 'id;Why not?;temperature\r\n007;"a\r\nb";mild\r\n;c;\r\nx;;hot\r\n'
+    ran = gen("--input", "csv", "--template", "{Why not?}", "--resume", "out", stdin=table)
+    assert texts(ran) == texts(gen(stdin=[{"prompt": "a\nb"}, {"prompt": "c"}]))
+    assert [answer["id"] for answer in ran.data] == ["007", 2]
+    assert ran.data[0]["input"] == {"Why not?": "a\nb", "temperature": "mild"}
+    assert (ran.error["id"], ran.error["input"]["temperature"]) == ("x", "hot")
+    again = gen("--input", "csv", "--template", "{Why not?}", "--resume", "out", stdin=table)
+    assert (again.data, again.error["id"]) == ([], "x")
+
+
+@pytest.mark.parametrize("flags", [["Say"], ["--template", "{Body}"]])
+def test_a_table_without_the_column_fails_once_and_lists_its_columns(gen, flags):
+    ran = gen("--input", "csv", *flags, stdin="subject,body\na,b\nc,d\n")
+    assert "subject, body" in ran.error["message"]
+
+
+def test_a_file_is_a_job_and_runs_again_when_it_changes(gen, tmp_path):
+    (tmp_path / "a b.txt").write_bytes(b"\xef\xbb\xbfone\r\n")
+    (tmp_path / "c\nd").write_text("two")
+    (tmp_path / "e.JPG").write_bytes(b"\xff\xd8\xff")
+    flags = ["Say", "--input", "files", "--resume", "out"]
+    ran = gen(*flags, stdin="a b.txt\0c\nd\0missing\0e.JPG\0")
+    assert texts(ran) == texts(gen("Say", "--input", "lines", stdin="one\rtwo\r"))
+    assert [answer["id"] for answer in ran.data] == ["a b.txt", "c\nd"]
+    assert [error["id"] for error in ran.errors] == ["missing", "e.JPG"]
+    assert "cannot see images" in ran.errors[1]["message"]
+    assert gen(*flags, stdin="a b.txt\r\n").ok == []
+    (tmp_path / "a b.txt").write_text("two")
+    assert gen(*flags, stdin="a b.txt").one["text"] == ran.data[1]["text"]
+
+
+def test_names_of_files_are_warned_of_once(gen, tmp_path):
+    (tmp_path / "a.jpg").touch()
+    ran = gen("Caption", "--input", "lines", stdin="a.jpg\na.jpg\n")
+    assert (len(ran.ok), ran.stderr.count("--input files")) == (2, 1)
+
+
+def test_join_makes_one_job_of_labelled_texts(gen):
+    records = [{"id": "a.md#1", "text": "one"}, {"text": "two", "file": "b.wav"}]
+    answer = gen("--join", "Merge", "--resume", "out", stdin=records).one
+    written = gen("Merge\n\n[a.md#1]\none\n\n[2: b.wav]\ntwo").one
+    assert (answer["text"], answer["usage"]) == (written["text"], written["usage"])
+    assert answer["input"] == {"ids": ["a.md#1", 2]}
+    assert gen("--join", "Merge", "--resume", "out", stdin=records).ok == []
+    records[0]["text"] = "new"
+    assert len(gen("--join", "Merge", "--resume", "out", stdin=records).ok) == 1
+
+
+def test_join_gives_no_answer_after_an_error_or_for_nothing(gen):
+    upstream = {"status": "error", "command": "split", "data": None, "error": {"type": "io_error"}}
+    ran = gen("--join", "Merge", stdin=[{"text": "a"}, upstream, {"no": "text"}])
+    assert (ran.status, ran.data, ran.records[0]) == (1, [], upstream)
+    assert "2 of 3" in ran.errors[-1]["message"]
+    assert gen("--join", "Merge").ok == []
+
+
+def test_integers_above_64_bits_stay_exact(gen):
+    jobs = [{"id": 2**64 + n, "order": {"number": -(2**70) - 1}} for n in (1, 2)]
+    flags = ["--template", "{order}", "--resume", "out"]
+    answer = gen(*flags, stdin=json.dumps(jobs[0], indent=1)).one
+    assert (answer["id"], answer["input"]["order"]) == (2**64 + 1, jobs[0]["order"])
+    assert gen(*flags, stdin=jobs).one["id"] == 2**64 + 2
+
+
+@pytest.mark.parametrize("tool", ["gen", "embed"])
+@pytest.mark.parametrize(
+    ("stdin", "remedy"),
+    [
+        (b"%PDF-1.4\n1 0 obj\n\xe2\xe3", "mlxk-split"),
+        (b"\xff\xd8\xff\xe0\0\x10JFIF", "--image"),
+        ("text\nmore".encode("utf-16"), "iconv"),
+        (b'{\n  "name": "package"\n}\n', "--input text"),
+    ],
+)
+def test_what_is_no_job_names_its_own_remedy(mlxk, tool, stdin, remedy):
+    message = mlxk(tool, "m", stdin=stdin).error["message"]
+    assert remedy in message
+    assert ("iconv" in message) == (remedy == "iconv")
