@@ -1,16 +1,14 @@
-"""Every route of mlxk-serve, through the official client."""
+"""The chat and completion routes of mlxk-serve, through the official client."""
 
 import base64
 import io
 
-import numpy as np
 import openai
 import pytest
 from PIL import Image, ImageDraw
 
 from support import tiny
-from support.commands import SPEECH
-from support.real_models import BASE, CHAT, EMBEDDER, VISION, WHISPER
+from support.real_models import BASE, CHAT, EMBEDDER, VISION
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # two routes are, at OpenAI
 
@@ -119,47 +117,6 @@ def test_completions(client):
     for chunk in client.completions.create(**ask, stream=True):
         texts[chunk.choices[0].index] += chunk.choices[0].text
     assert texts == [" not the", " three,"]
-
-
-def test_embeddings(client, served):
-    texts = ["a cat", "the quick brown fox"]
-    expected = [result["embedding"] for result in served("embed", EMBEDDER, *texts).ok]
-    for options in ({}, {"encoding_format": "float", "dimensions": 384}):  # base64 by default
-        reply = client.embeddings.create(model=EMBEDDER, input=texts, **options)
-        assert np.allclose([entry.embedding for entry in reply.data], expected, atol=1e-6)
-        assert reply.usage.prompt_tokens == 4 + 6
-    with pytest.raises(openai.BadRequestError, match="384"):
-        client.embeddings.create(model=EMBEDDER, input="a", dimensions=385)
-
-
-@pytest.mark.parametrize(
-    ("format", "mark"), [("text", "park.\n"), ("srt", "1\n00:00:00,"), ("vtt", "WEBVTT\n")]
-)
-def test_transcription_documents(client, format, mark):
-    text = client.audio.transcriptions.create(model=WHISPER, file=SPEECH, response_format=format)
-    assert mark in text
-    assert "park" in text
-
-
-def test_transcription_in_detail(client):
-    detail = {"response_format": "verbose_json", "timestamp_granularities": ["word", "segment"]}
-    reply = client.audio.transcriptions.create(model=WHISPER, file=SPEECH, **detail)
-    assert (reply.language, round(reply.duration)) == ("en", 4)
-    assert [word.word for word in reply.words] == reply.text.split()
-    assert "".join(segment.text for segment in reply.segments).strip() == reply.text
-
-
-def test_translation(client):
-    spanish = SPEECH.with_name("spanish.opus")
-    heard = client.audio.transcriptions.create(model=WHISPER, file=spanish).text
-    assert client.audio.translations.create(model=WHISPER, file=spanish).text not in ("", heard)
-    with pytest.raises(openai.BadRequestError):
-        client.audio.translations.create(model=WHISPER, file=b"no audio")
-
-
-def test_models(client):
-    assert {CHAT, EMBEDDER, WHISPER, "babbler"} <= {model.id for model in client.models.list()}
-    assert client.models.retrieve(CHAT).context_length == 8192
 
 
 @pytest.mark.parametrize(
