@@ -185,3 +185,7 @@ def test_fmt_labels_the_answers_of_a_batch_but_not_a_lone_one(mlxk):
     answers = [{"id": id, "text": "a\nb", "finish_reason": "stop"} for id in ("x", 2**70)]
     assert mlxk("fmt", stdin=answers).text == f"x\ta\n\tb\n{2**70}\ta\n\tb\n"
     assert mlxk("fmt", stdin=answers[:1]).text == "a\nb\n"
+
+
+def test_a_pdf_is_refused_whole(show):
+    assert "a PDF file" in show(b"%PDF-1.4\na\n\xe2\xe3\n").error["message"]

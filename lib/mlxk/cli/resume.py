@@ -88,6 +88,8 @@ class _Index:
         entry.subject = fingerprint.subject(job, self._carried)
         entry.passage = fingerprint.passage_of(job)
         if not isinstance(key := data.get("fingerprint"), str):
+            if "\ufffd" in str(data.get("file")):
+                return  # A name that is not UTF-8 was not stored exactly, and may be another's.
             self.old_models.add(str(data.get("model")))
             key = digest(fingerprint.content(job), data.get("model"))
         self._by_key[key].append(entry)

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from io import BufferedReader
 from itertools import chain
@@ -12,12 +13,35 @@ MAX_BYTES = 64 * 2**20
 
 Line = tuple[int, bytes]
 
+_BY_PATH = "pipe in its path with --input files, or cut it into passages with mlxk-split"
+_NOT_TEXT = {
+    rb"%PDF-\d": f"a PDF file; {_BY_PATH}",
+    rb"PK\x03\x04": f"a DOCX, XLSX or ZIP file; save a sheet as CSV, and for DOCX {_BY_PATH}",
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|\0...ftyp(?:hei|mif|avif)": (
+        "an image; show it to a vision model with mlxk-gen --image FILE"
+    ),
+    rb"RIFF....WAVE|ID3[\2-\4]|OggS\0|fLaC[\0\x80]|\0...ftyp|\x1aE\xdf\xa3|\xff[\xf2\xf3\xfb]": (
+        "a recording; turn it into text with mlxk-transcribe"
+    ),
+    rb"\x1f\x8b": "compressed; unpack it with gzip -dc",
+    rb"\xff\xfe|\xfe\xff": "UTF-16, not UTF-8; convert it with iconv -f UTF-16 -t UTF-8",
+}
+
 
 def open_stdin(hint: str) -> BufferedReader:
     """Open piped input. A terminal would look like a hang, so it is a usage error with `hint`."""
     if os.isatty(0):
         raise Failure("usage", f"nothing to read; {hint}")
     return open(0, "rb", closefd=False)
+
+
+def require_text(start: bytes) -> None:
+    """Refuse a well-known kind of file as a whole, before some of its lines pass for text."""
+    if start.startswith(b"{"):
+        return  # Records are the usual input, and compiling the patterns takes a millisecond.
+    for pattern, what in _NOT_TEXT.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise Failure("invalid_input", f"the input is {what}")
 
 
 def numbered_lines(stream: BufferedReader, head: bytes = b"") -> Iterator[Line]:
@@ -30,6 +54,7 @@ def numbered_lines(stream: BufferedReader, head: bytes = b"") -> Iterator[Line]:
 
 
 def _up_to_line_feeds(stream: BufferedReader, head: bytes) -> Iterator[bytes]:
+    require_text(head or stream.peek())
     *ready, partial = head.split(b"\n")
     yield from ready
     while line := partial + stream.readline(MAX_BYTES + 8):
@@ -60,5 +85,5 @@ def decode(data: bytes, what: str, **details: object) -> str:
         cause = "it holds NUL bytes, as UTF-16 and binary files do"
     except UnicodeDecodeError as error:
         cause = f"byte {error.start + 1} is 0x{error.object[error.start]:02x}"
-    message = f"{what} is not UTF-8 text ({cause}); convert it, for example with iconv -t UTF-8"
+    message = f"{what} is not UTF-8 text ({cause}); if it is text, convert it with iconv -t UTF-8"
     raise Failure("invalid_input", message, **details)

@@ -11,25 +11,12 @@ from dataclasses import dataclass
 from io import BufferedReader
 
 from mlxk.cli.input.items import Input, Item, read_items
-from mlxk.cli.input.lines import MAX_BYTES, decode, numbered_lines, open_stdin
+from mlxk.cli.input.lines import MAX_BYTES, decode, numbered_lines, open_stdin, require_text
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 
 # This matches an array of objects, or JSON Lines under one line of something else.
 _NEARLY_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|[#`/].*\n\{")')
-_BY_PATH = "pipe in its path with --input files, or cut it into passages with mlxk-split"
-_NOT_TEXT = {
-    rb"%PDF-\d": f"a PDF file; {_BY_PATH}",
-    rb"PK\x03\x04": f"a DOCX, XLSX or ZIP file; save a sheet as CSV, and for DOCX {_BY_PATH}",
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|\0...ftyp(?:hei|mif|avif)": (
-        "an image; show it to a vision model with mlxk-gen --image FILE"
-    ),
-    rb"RIFF....WAVE|ID3[\2-\4]|OggS\0|fLaC[\0\x80]|\0...ftyp|\x1aE\xdf\xa3|\xff[\xf2\xf3\xfb]": (
-        "a recording; turn it into text with mlxk-transcribe"
-    ),
-    rb"\x1f\x8b": "compressed; unpack it with gzip -dc",
-    rb"\xff\xfe|\xfe\xff": "UTF-16, not UTF-8; convert it with iconv -f UTF-16 -t UTF-8",
-}
 
 
 @dataclass(frozen=True)
@@ -51,11 +38,7 @@ class Stdin:
         if self.form == "csv":
             yield from self._rows()
             return
-        start = self.head or self.stream.peek()
-        for pattern, what in _NOT_TEXT.items():
-            if re.match(pattern, start, re.DOTALL):
-                raise Failure("invalid_input", f"stdin is not text but {what}")
-        if self.guessed and self.form != "records" and _NEARLY_RECORDS.match(start):
+        if self.guessed and self.form != "records" and _NEARLY_RECORDS.match(self.head):
             notices.warning(
                 f"stdin looks like JSON but is read as {self.form}; for jobs say --input records"
             )
@@ -63,9 +46,10 @@ class Stdin:
         yield from readers.get(self.form, self._records)()
 
     def _text(self) -> Iterator[Input]:
-        rest = self.stream.read(max(0, MAX_BYTES + 1 - len(self.head)))
+        data = self.head + self.stream.read(max(0, MAX_BYTES + 1 - len(self.head)))
+        require_text(data)
         try:
-            if (text := decode(self.head + rest, "stdin")).strip():
+            if (text := decode(data, "stdin")).strip():
                 yield Item(text.strip("\n"))
         except Failure as failure:
             yield failure
@@ -99,6 +83,7 @@ class Stdin:
         head = b""
         while not re.search(rb"[\0\n]", head) and (more := self.stream.read1()):
             head += more
+        require_text(head)
         paths = numbered_lines(self.stream, head)
         if b"\0" in head:
             paths = enumerate(_up_to_nul(self.stream, head), 1)
