@@ -17,6 +17,7 @@ from mlxk.core.progress import notices
 _DELIMITERS = "\t;,"
 _ONE_COLUMN = "\x1f"
 _SAMPLE_LINES = 50
+_MOST = 2 / 3
 _PLAIN_HEADER = re.compile(r"\w+([\t;,])\w+(?:\1\w+)*\s*")
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
 _SAVE_AS = 'save the table as "CSV UTF-8"'
@@ -32,11 +33,19 @@ class Row:
 
 @dataclass(frozen=True)
 class _Layout:
-    """`header` counts rows from 0, and `fit` counts the sampled rows that are as wide as it."""
+    """`header` counts rows from 0, and `fit` is the share of sampled rows that are as wide.
+
+    A header is `clean` if no name holds a quote or another delimiter.
+    """
 
     delimiter: str
     header: int
-    fit: int = 0
+    fit: float = 0
+    clean: bool = True
+
+    @property
+    def merit(self) -> tuple[bool, bool, float, int]:
+        return self.fit > _MOST, self.clean, self.fit, -self.header
 
 
 def read_rows(stream: BinaryIO) -> Iterator[Row | Failure]:
@@ -70,7 +79,7 @@ def _layout(sample: list[str]) -> _Layout:
     if not sample or sample[first].strip(' \n"') in ("text", "prompt"):
         return single
     layouts = filter(None, (_try_delimiter(sample, delimiter) for delimiter in _DELIMITERS))
-    return max(layouts, key=lambda layout: (layout.fit, -layout.header), default=single)
+    return max(layouts, key=lambda layout: layout.merit, default=single)
 
 
 def _try_delimiter(sample: list[str], delimiter: str) -> _Layout | None:
@@ -85,10 +94,10 @@ def _try_delimiter(sample: list[str], delimiter: str) -> _Layout | None:
         if not any(row) or len(row) < 2 or _is_title(row, below, used):
             continue
         table = [other for other in rows[index:] if any(other)]
-        fit = sum(len(other) == len(row) for other in table)
+        fit = sum(len(other) == len(row) for other in table) / len(table)
         # Under a title the rows must bear the header out, or it may be one column of prose.
-        if row is filled[0] or (fit > 1 and fit > len(table) * 2 / 3):
-            return _Layout(delimiter, index, fit)
+        if row is filled[0] or (len(table) > 1 and fit > _MOST):
+            return _Layout(delimiter, index, fit, set("".join(row)).isdisjoint(_DELIMITERS + '"'))
         return None
     return None
 

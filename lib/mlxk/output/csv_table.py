@@ -1,0 +1,92 @@
+"""Writes records as a CSV table that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from typing import IO
+
+import orjson
+
+from mlxk.output.envelope import Record, encode, is_result
+from mlxk.output.wording import printable
+
+# The parts of the table, in the order of their columns.
+_ID, _INPUT, _RESULT, _JSON, _ERROR = "01234"
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|\t")
+_NUMBER = re.compile(r"[-+]\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?|-")
+_BOOKKEEPING = ("id", "input", "fingerprint")
+
+
+class CsvTable:
+    """Keeps its rows in `spool`, since the last record may add a column to the header."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool = spool
+        # A key is a part and a name, so that an answer's column never replaces an input's.
+        self._keys: dict[str, None] = {}
+
+    def add(self, record: Record) -> None:
+        cells = {
+            part + name: _cell(value)
+            for part, fields in _parts(record).items()
+            for name, value in fields.items()
+        }
+        self._keys.update(dict.fromkeys(cells))
+        self._spool.write(orjson.dumps(cells, option=orjson.OPT_APPEND_NEWLINE))
+
+    def render(self) -> Iterator[bytes]:
+        """Yield the table in pieces. Without records there is not even a header."""
+        if not self._keys:
+            return
+        keys = sorted(self._keys | {_ERROR + "error": None}, key=lambda key: key[0])
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(map(_cell, _titles([key[1:] for key in keys])))
+        self._spool.seek(0)
+        for cells in map(orjson.loads, self._spool):
+            writer.writerow([cells.get(key, "") for key in keys])
+            if text.tell() > 2**16:
+                yield text.getvalue().encode()
+                text.seek(0)
+                text.truncate()
+        yield text.getvalue().encode()
+
+
+def _parts(record: Record) -> dict[str, Mapping[str, object]]:
+    failed = record["status"] == "error"
+    data = record.get("error" if failed else "data")
+    if not isinstance(data, dict):
+        return {_ERROR: {"error": data}} if failed else {_RESULT: {"text": data}}
+    parts: dict[str, Mapping[str, object]] = {_ID: {"id": data["id"]} if "id" in data else {}}
+    if isinstance(data.get("input"), dict):
+        parts[_INPUT] = data["input"]
+    if failed:
+        return parts | {_ERROR: {"error": data.get("message") or "failed"}}
+    if record["command"] in ("gen", "transcribe", "fmt") and is_result(data):
+        own = {name: data[name] for name in ("file", "start", "end") if name in data}
+        own["answer"] = data["text"]
+        own |= {name: data[name] for name in ("probability", "tool_calls") if name in data}
+        value = data.get("json", {})
+        return parts | {_RESULT: own, _JSON: value if isinstance(value, dict) else {}}
+    hidden = _BOOKKEEPING if _INPUT in parts else ("id",)
+    return parts | {_RESULT: {name: data[name] for name in data if name not in hidden}}
+
+
+def _titles(names: list[str]) -> list[str]:
+    """Number the later columns of a repeated name: answer, answer_2."""
+    titles: list[str] = []
+    for name in names:
+        title, number = name, 1
+        while title in titles or (number > 1 and title in names):
+            title = f"{name}_{(number := number + 1)}"
+        titles.append(title)
+    return titles
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else printable(encode(value).decode().rstrip())
+    text = printable(value)
+    # Spreadsheets show a cell that starts with an apostrophe as text.
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -1,0 +1,180 @@
+"""Tables as spreadsheets save them, and mlxk-fmt's CSV and subtitles."""
+
+import csv
+import io
+import os
+import random
+
+import pytest
+
+from mlxk.cli.input.tables import Row, read_rows
+
+TABLE = [
+    ["id", "body", "amount"],
+    ["007", 'She said "no"; twice,\nand left', "1,50"],
+    ["8", "Grüße, 東京", ""],
+    ["9", "plain", "2,00"],
+]
+CELLS = [dict(zip(TABLE[0], row, strict=True)) for row in TABLE[1:]]
+
+
+def saved(rows, delimiter=",", end="\n", **options):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n", **options).writerows(rows)
+    return text.getvalue().replace("\n", end).encode()
+
+
+def read(data):
+    rows = read_rows(io.BytesIO(data))
+    return [row.cells if isinstance(row, Row) else row.message for row in rows]
+
+
+LAYOUTS = {
+    "clean": TABLE,
+    "title": [["Tickets, March; all"], *TABLE],
+    "padded title": [["Tickets", "", ""], ["Exported", "2026-01-31", ""], [""] * 3, *TABLE],
+    "empty rows": [[], TABLE[0], [], TABLE[1], [""] * 3, *TABLE[2:], [""] * 3],
+    "empty columns": [["", *row, "", ""] for row in TABLE],
+    "spaced header": [[f" {name} " for name in TABLE[0]], *TABLE[1:]],
+    "short row": [*TABLE[:2], TABLE[2][:2], TABLE[3]],
+    "repeated header": [*TABLE[:2], TABLE[0], *TABLE[2:]],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_way_to_save_a_table_gives_the_same_cells(layout):
+    for delimiter in ",;\t":
+        for end, start in (("\n", b""), ("\r\n", b"\xef\xbb\xbf"), ("\r", b"")):
+            for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL):
+                data = start + saved(LAYOUTS[layout], delimiter, end, quoting=quoting)
+                assert read(data) == CELLS, data
+
+
+def test_random_tables_come_back_cell_for_cell():
+    chance = random.Random(14)
+    for _ in range(400):
+        names = [f"col {n}" for n in range(chance.randint(2, 5))]
+        rows = [
+            [
+                str(n),
+                *("".join(chance.choices('ab ,;\t"\n', k=chance.randrange(8))) for _ in names[1:]),
+            ]
+            for n in range(chance.choice([1, 2, 5, 80]))
+        ]
+        data = saved([names, *rows], chance.choice(",;\t"))
+        assert read(data) == [dict(zip(names, row, strict=True)) for row in rows], data
+
+
+@pytest.mark.parametrize(
+    ("data", "cells"),
+    [
+        (b"text\nhi, you\nno, thanks\n", [{"text": "hi, you"}, {"text": "no, thanks"}]),
+        (b'body\n"a, b"\nc\n', [{"body": "a, b"}, {"body": "c"}]),
+        (b",text\n0,a\n", [{"column_1": "0", "text": "a"}]),
+        (b"sep=;\na;b\n1;2\n", [{"a": "1", "b": "2"}]),
+        (b"a,b\n", []),
+        (b"\n\n", []),
+        (b"", []),
+    ],
+)
+def test_small_tables(data, cells):
+    assert read(data) == cells
+
+
+@pytest.mark.parametrize(
+    ("data", "cause", "good"),
+    [
+        ("a,b\n1,2\n".encode("utf-16"), "UTF-16", 0),
+        (b"PK\3\4\0\0", "workbook", 0),
+        (b"a,a\n1,2\n", "2 columns named 'a'", 0),
+        ("a,b\n1,café\n2,tea\n".encode("cp1252"), "line 2 is not UTF-8", 1),
+        (b"a,b\n1,x, y\n2,z\n", "line 2 has 3 cells", 1),
+        (b'a,b\n1,x\n2,"open\n3,z\n', "lines 3-4", 1),
+    ],
+)
+def test_a_bad_table_names_the_cause_and_keeps_its_good_rows(data, cause, good):
+    (message,) = [row for row in read(data) if isinstance(row, str)]
+    assert cause in message
+    assert len(read(data)) == good + 1
+
+
+def test_a_row_is_read_while_the_writer_still_runs():
+    ours, theirs = os.pipe()
+    os.write(theirs, b"id,body\n1,a\n")
+    with open(ours, "rb") as pipe:
+        assert next(read_rows(pipe)) == Row({"id": "1", "body": "a"}, 2)
+    os.close(theirs)
+
+
+def record(command="gen", **data):
+    return {"status": "success", "command": command, "data": data, "error": None}
+
+
+def answer(id, text, input, **more):
+    return record(id=id, model="m", hash=None, text=text, input=input, finish_reason="stop", **more)
+
+
+def table(ran):
+    return list(csv.reader(io.StringIO(ran.text)))
+
+
+def test_csv_has_the_inputs_columns_then_the_answers_and_keeps_a_failed_row(mlxk):
+    error = {"type": "invalid_input", "message": "too long", "id": 1, "input": {"b": "x", "a": "y"}}
+    records = [
+        {"status": "error", "command": "gen", "data": None, "error": error},
+        answer("007", "bug", {"b": 'one,\n"two"', "a": "ü"}, probability=0.5),
+        answer(3, "{}", {"b": "", "a": "", "answer": "mine"}, json={"a": [1], "error": True}),
+    ]
+    ran = mlxk("fmt", "--csv", stdin=records)
+    assert table(ran) == [
+        ["id", "b", "a", "answer", "answer_2", "probability", "a_2", "error", "error_2"],
+        ["1", "x", "y", "", "", "", "", "", "too long"],
+        ["007", 'one,\n"two"', "ü", "", "bug", "0.5", "", "", ""],
+        ["3", "", "", "mine", "{}", "", "[1]", "true", ""],
+    ]
+    assert ran.status == 1
+    assert "too long" in ran.stderr
+
+
+def test_csv_leaves_no_formula_and_no_control_code(mlxk):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
+    texts = [*formulas, "-5", "+1.5", "a=b", "\r=1", "\x1b[2J"]
+    ran = mlxk("fmt", "--csv", stdin=[answer(1, text, {"=name": text}) for text in texts])
+    header, *rows = table(ran)
+    safe = [f"'{text}" for text in formulas] + ["-5", "+1.5", "a=b", "'=1", "\ufffd[2J"]
+    assert header[1] == "'=name"
+    assert [row[1:3] for row in rows] == [[text, text] for text in safe]
+
+
+def test_csv_of_nothing_is_nothing(mlxk):
+    ran = mlxk("fmt", "--csv")
+    assert (ran.status, ran.stdout) == (0, b"")
+
+
+def test_a_batch_of_answers_is_shown_with_its_ids(mlxk):
+    shown = mlxk("fmt", stdin=[answer("first", "yes", {}), answer("second", "no", {})]).text
+    assert sorted(["no", "second", "yes", "first"], key=shown.index) == [
+        "first",
+        "yes",
+        "second",
+        "no",
+    ]
+
+
+def test_subtitles_are_the_same_from_a_transcript_and_from_its_segments(mlxk):
+    words = [{"word": "Good", "start": 3.5, "end": 4}, {"word": "bye.", "start": 4, "end": 5}]
+    segments = [
+        {"start": 0, "end": 1.5, "text": "a < b"},
+        {"start": 3, "end": 6, "text": "Good bye.", "words": words},
+    ]
+    whole = record("transcribe", id=1, file="a.wav", segments=segments)
+    parts = [record("transcribe", id=1, file="a.wav", **segment) for segment in segments]
+    srt = (
+        "1\n00:00:00,000 --> 00:00:01,500\na < b\n\n2\n00:00:03,500 --> 00:00:05,000\nGood bye.\n\n"
+    )
+    assert mlxk("fmt", "--srt", stdin=parts).text == srt
+    twice = mlxk("fmt", "--srt", stdin=[whole, whole])
+    assert (twice.text, twice.status) == (srt, 1)
+    assert "one recording" in twice.stderr
+    assert mlxk("fmt", "--vtt", stdin=parts).text.startswith("WEBVTT\n\n00:00:00.000 --> ")
+    assert "mlxk-transcribe" in mlxk("fmt", "--vtt", stdin=[answer(1, "a", {})]).stderr
