@@ -1,5 +1,6 @@
 """Extracts the text of documents: plain text, Markdown, code, HTML, PDF and DOCX."""
 
+import codecs
 import io
 import os
 import re
@@ -121,16 +122,17 @@ def _docx(file: BinaryIO) -> Iterator[Block]:
 
     no_pictures = mammoth.images.img_element(lambda image: {})
     html = mammoth.convert_to_html(_seekable(file), convert_image=no_pictures).value
-    yield from _html(html, mark_lines=False)
+    yield from _html(codecs.BOM_UTF8 + html.encode(), mark_lines=False)
 
 
-def _html(source: bytes | str, *, mark_lines: bool) -> Iterator[Block]:
+def _html(source: bytes, *, mark_lines: bool) -> Iterator[Block]:
     """Convert HTML to Markdown, which keeps the headings, lists and tables."""
-    from bs4 import BeautifulSoup
+    from bs4 import BeautifulSoup, UnicodeDammit
     from bs4.element import NavigableString
     from markdownify import MarkdownConverter
 
-    soup = BeautifulSoup(source, "html.parser")
+    markup = UnicodeDammit(source, is_html=True).unicode_markup or ""
+    soup = BeautifulSoup(re.sub("\r\n?", "\n", markup), "html.parser")
     for tag in soup.find_all(["script", "style", "template"]):
         tag.decompose()
     for tag in soup.find_all("img"):
@@ -148,7 +150,7 @@ def _html(source: bytes | str, *, mark_lines: bool) -> Iterator[Block]:
     converter = MarkdownConverter(
         heading_style="atx", strip=["a"], escape_asterisks=False, escape_underscores=False
     )
-    lines = converter.convert_soup(soup).replace("\r", "").strip("\n").split("\n")
+    lines = re.sub("\n{3,}", "\n\n", converter.convert_soup(soup)).strip("\n").split("\n")
     numbers, line = [], 1
     for text in reversed(lines) if mark_lines else ():  # A line without a mark takes the next.
         numbers.append(line := int(mark[1]) if (mark := _LINE_MARK.search(text)) else line)

@@ -7,7 +7,7 @@ from mlxk.output import table
 from mlxk.output.envelope import Record, encode, parse_json
 from mlxk.output.streams import OutputStream
 from mlxk.output.table import Column
-from mlxk.output.views import actions, answers, models, reports
+from mlxk.output.views import actions, answers, models, passages, reports
 from mlxk.output.wording import printable
 
 View = Sequence[Column] | Callable[[Record], str]
@@ -36,6 +36,8 @@ _VIEWS: dict[str, View] = {
     "gen": answers.text,
     "transcribe": answers.text,
     "embed": answers.vector,
+    "split": passages.passage,
+    "rank": passages.ranked,
     "bench": reports.BENCH,
     "serve": _SERVE,
     "search": reports.SEARCH,

@@ -1,0 +1,135 @@
+"""The three ways in which mlxk-rank gets a score: stored vectors, embedding and reranking."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from mlxk.cli import options
+from mlxk.cli.input.jobs import Job, JobInput
+from mlxk.cli.input.texts import plain_text
+from mlxk.cli.job_handler import JobHandler
+from mlxk.cli.pipeline import run_jobs
+from mlxk.cli.sink import Outcome
+from mlxk.core.errors import Failure
+from mlxk.core.models import traits
+from mlxk.engine.base import LoadedModel
+from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, RerankRequest
+from mlxk.engine.scheduler import stream
+from mlxk.engine.tasks import EMBED, RERANK, Task
+from mlxk.operations.load import find_or_pull, identify_model, open_model
+from mlxk.operations.rank import Vector, VectorSpace, unit_vector
+from mlxk.output.progress import Bar
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+Embedder = LoadedModel[EmbeddingRequest, Embedding]
+
+
+@dataclass(slots=True)
+class Scored:
+    job: Job
+    score: float
+    truncated: bool = False
+
+
+@dataclass(slots=True)
+class Located:
+    """A job with its unit vector."""
+
+    job: Job
+    vector: Vector
+    truncated: bool = False
+
+
+def load(task: Task[Request, Result], name: str, args: Namespace) -> LoadedModel[Request, Result]:
+    with Bar("downloading") as bar:
+        chosen = options.engine_options(args)
+        return open_model(task, name, chosen, server=args.server, progress=bar)
+
+
+def is_reranker(name: str, args: Namespace) -> bool:
+    """Tell a cross-encoder from an embedding model, and refuse any other model."""
+    chosen = options.engine_options(args)
+    try:
+        if identify_model(EMBED, name, chosen, server=args.server) is None:
+            with Bar("downloading") as bar:
+                return traits.kind(find_or_pull(name, chosen, bar)) == "reranker"
+    except Failure as refusal:
+        try:
+            return identify_model(RERANK, name, chosen, server=args.server) is not None
+        except Failure:
+            raise refusal from None
+    return False
+
+
+def embed_query(model: Embedder, args: Namespace) -> Vector:
+    request = EmbeddingRequest(args.query, query=True, instruct=args.instruct)
+    return np.asarray(next(stream(model.engine, request)).values, np.float32)
+
+
+def stored_vectors(jobs: Iterable[JobInput], space: VectorSpace) -> Iterator[Located | Outcome]:
+    """Yield each record's own vector. A vector of another model ends the run."""
+    known = space.model, space.hash, space.width
+    for job in jobs:
+        if not isinstance(job, Job):
+            yield job
+            continue
+        try:
+            vector = unit_vector(job.fields.get("embedding"))
+        except Failure as failure:
+            yield job.blame(failure)
+            continue
+        if (found := (job.fields.get("model"), job.fields.get("hash"), len(vector))) != known:
+            try:
+                space.require_same(VectorSpace(*found))
+            except Failure as failure:
+                raise job.blame(failure) from None
+        yield Located(job, vector)
+
+
+@dataclass
+class _Scoring(JobHandler[Request, Result]):
+    """Runs jobs on a model that is open already."""
+
+    model: LoadedModel[Request, Result]
+    build: Callable[[Job], Request]
+    read: Callable[[Job, Result], Located | Scored]
+
+    def load(self) -> LoadedModel[Request, Result]:
+        return self.model
+
+    def request(self, job: Job) -> Request:
+        return self.build(job)
+
+    def recipe(self, request: Request) -> None:
+        """A ranking is never resumed, so its fingerprints go unused."""
+
+    def outcomes(
+        self, job: Job, model: LoadedModel[Request, Result], request: Request, event: Result
+    ) -> list[Located | Scored]:
+        return [self.read(job, event)]
+
+
+def embedded(jobs: Iterable[JobInput], model: Embedder, args: Namespace) -> Iterator[Outcome]:
+    """Yield a `Located` for each job's text, or its error."""
+    handler = _Scoring(
+        model,
+        lambda job: EmbeddingRequest.of({"text": plain_text(job, args)}),
+        lambda job, found: Located(job, np.asarray(found.values, np.float32), found.truncated),
+    )
+    return run_jobs(jobs, handler, resume_file=None, show_progress=True)
+
+
+def reranked(jobs: Iterable[JobInput], name: str, args: Namespace) -> Iterator[Outcome]:
+    """Yield a `Scored` for each job's text, or its error."""
+    if args.instruct:
+        raise Failure("usage", f"--instruct is for embedding models, and {name} is a cross-encoder")
+    handler = _Scoring(
+        load(RERANK, name, args),
+        lambda job: RerankRequest.of({"query": args.query, "text": plain_text(job, args)}),
+        lambda job, found: Scored(job, found.score, found.truncated),
+    )
+    return run_jobs(jobs, handler, resume_file=None, show_progress=True)

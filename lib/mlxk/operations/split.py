@@ -1,0 +1,102 @@
+"""Turns files and folders into passages that know where they come from."""
+
+import mimetypes
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from mlxk.core.errors import Failure, as_failure
+from mlxk.core.progress import notices
+from mlxk.operations.documents import Block, read_blocks
+from mlxk.operations.passages import Splitter
+
+# These are hidden files, and the lock files that Word keeps beside an open document.
+_ALWAYS_EXCLUDED = (".*", "~$*", "__pycache__/")
+_MEDIA = ("image/", "audio/", "video/", "font/")
+_RECORD_START = b'{"status":"'
+
+
+@dataclass(frozen=True)
+class Passage:
+    """`root` is the folder in which the file was found, if one was named."""
+
+    id: str
+    file: str
+    text: str
+    line: int | None = None
+    page: int | None = None
+    root: str | None = None
+
+
+def split_document(
+    splitter: Splitter, blocks: Iterable[Block], file: str, root: str | None = None
+) -> Iterator[Passage | Failure]:
+    """Yield a document's passages, and last its failure if it cannot be read to the end."""
+    try:
+        for number, chunk in enumerate(splitter.split(blocks), 1):
+            yield Passage(f"{file}#{number}", file, chunk.text, chunk.line, chunk.page, root)
+    except Exception as error:
+        yield as_failure(error).about(file=file)
+
+
+def split_path(
+    splitter: Splitter, path: str, exclude: Sequence[str]
+) -> Iterator[Passage | Failure]:
+    """Yield the passages of a file, or of the documents under a folder in order of their names."""
+    path = _tidy(path)
+    if not os.path.isdir(path):
+        yield from split_document(splitter, _file_blocks(path), path)
+        return
+    from pathspec import GitIgnoreSpec
+
+    excluded = GitIgnoreSpec.from_lines([*_ALWAYS_EXCLUDED, *exclude])
+    skipped: list[str] = []
+    for file in _walk(path, "", excluded.match_file, skipped):
+        if isinstance(file, Failure):
+            yield file
+            continue
+        for outcome in split_document(splitter, _file_blocks(file, found=True), file, path):
+            # The name alone cannot decide: .ts is both a video and TypeScript.
+            if isinstance(outcome, Failure) and _is_named_as_media(file):
+                skipped.append(file)
+            else:
+                yield outcome
+    if skipped:
+        notices.warning(f"files that are not documents: {len(skipped)}, such as {skipped[0]}")
+
+
+def _tidy(path: str) -> str:
+    """Give docs, docs/ and ./docs one spelling, so that their passages have the same ids."""
+    return os.path.normpath(path) if path and ".." not in path.split("/") else path
+
+
+def _is_named_as_media(path: str) -> bool:
+    return (mimetypes.guess_type(path)[0] or "").startswith(_MEDIA)
+
+
+def _file_blocks(path: str, *, found: bool = False) -> Iterator[Block]:
+    with open(path, "rb") as file:
+        # An index that is kept inside its folder must not be indexed while it grows.
+        if not (found and file.peek().startswith(_RECORD_START)):
+            yield from read_blocks(file, path)
+
+
+def _walk(
+    root: str, folder: str, is_excluded: Callable[[str], bool], skipped: list[str]
+) -> Iterator[str | Failure]:
+    """Yield the files under `folder`. Links to folders, pipes and devices go to `skipped`."""
+    try:
+        with os.scandir(os.path.join(root, folder)) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        yield as_failure(error)
+        return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            if not is_excluded(inner := f"{folder}{entry.name}/"):
+                yield from _walk(root, inner, is_excluded, skipped)
+        elif not is_excluded(folder + entry.name):
+            if os.path.isfile(entry) or not os.path.exists(entry):
+                yield _tidy(entry.path)
+            else:
+                skipped.append(_tidy(entry.path))

@@ -1,0 +1,102 @@
+"""mlxk-rank."""
+
+import json
+
+import numpy as np
+import pytest
+
+from mlxk.operations import rank
+from mlxk.output.envelope import encode
+from support.commands import ROOT
+from support.real_models import CHAT, EMBEDDER, RERANKER
+
+REFERENCE = json.loads((ROOT / "tests/data/ranking.json").read_text())
+QUERY, TEXTS = REFERENCE["query"], REFERENCE["texts"]
+
+
+def assert_ranked_as(ran, method, tolerance):
+    expected = sorted(enumerate(REFERENCE[method], 1), key=lambda entry: -entry[1])
+    assert [(r["rank"], r["id"]) for r in ran.ok] == list(enumerate((id for id, _ in expected), 1))
+    assert [r["score"] for r in ran.ok] == pytest.approx([s for _, s in expected], abs=tolerance)
+    assert all("embedding" not in r and r["text"] == TEXTS[r["id"] - 1].strip() for r in ran.ok)
+
+
+@pytest.fixture
+def vectors(real_served):
+    return real_served("embed", EMBEDDER, *map(str.strip, TEXTS)).records
+
+
+def test_stored_vectors_score_as_in_sentence_transformers(real, real_served, vectors):
+    assert_ranked_as(real("rank", QUERY, stdin=vectors), "cosine", 1e-4)
+    ran = real_served("rank", QUERY, stdin=vectors, env={"MLXK_EMBED_MODEL": "another"})
+    assert_ranked_as(ran, "cosine", 1e-4)
+    assert real_served("rank", QUERY, "--top", 2, stdin=vectors).ok == ran.ok[:2]
+    assert ran.records[0]["command"] == "rank"
+
+
+def test_top_reports_what_it_passes_over_and_keeps_the_best(real_served, vectors):
+    chance = np.random.default_rng(14)
+    data = vectors[0]["data"]
+    rows = [chance.normal(size=384).tolist() for _ in range(60)] + [[0] * 384, ["a"] * 384]
+    records = [vectors[0] | {"data": data | {"id": n, "embedding": v}} for n, v in enumerate(rows)]
+    lines = b"".join(map(encode, records))  # as compact as mlxk-embed writes them
+    best, every = (real_served("rank", QUERY, *top, stdin=lines) for top in (["--top", 3], []))
+    assert best.data == every.data[:3]
+    assert [(error["id"], error["line"]) for error in best.errors] == [(60, 61), (61, 62)]
+    records[0]["data"]["hash"] = "f" * 40
+    assert real_served("rank", QUERY, "--top", 1, stdin=lines + encode(records[0])).data == []
+
+
+def test_the_rows_of_a_table_are_ranked_by_a_template(real_served):
+    options = ["-m", EMBEDDER, "--input", "csv", "--template", "{pet}", "--top", 1]
+    row = real_served("rank", "a puppy", *options, stdin="id;pet\n007;cat\n008;dog\n").one
+    assert (row["id"], row["pet"]) == ("008", "dog")
+
+
+def test_texts_are_embedded_by_the_default_model(real_served):
+    lines = "\n".join(map(str.strip, TEXTS))
+    ran = real_served("rank", QUERY, stdin=lines, env={"MLXK_EMBED_MODEL": EMBEDDER})
+    assert_ranked_as(ran, "cosine", 1e-4)
+    assert "beginning: 1" in ran.stderr
+
+
+def test_a_cross_encoder_scores_as_in_sentence_transformers(real_served, vectors):
+    ran = real_served("rank", "-m", RERANKER, QUERY, stdin=vectors)
+    assert_ranked_as(ran, "cross_encoder", 2e-3)
+
+
+def test_vectors_of_another_model_give_no_ranking(real_served, vectors):
+    other = vectors[0]["data"] | {"model": "org/other", "hash": "f" * 40}
+    for options, stdin in (([], [*vectors, other]), (["-m", EMBEDDER], [other])):
+        ran = real_served("rank", QUERY, *options, stdin=stdin)
+        assert "org/other" in ran.error["message"]
+        assert ran.data == []
+
+
+def test_a_wrong_model_is_refused_even_without_input(real):
+    assert "mlxk-gen" in real("rank", "-m", CHAT, QUERY).error["message"]
+    assert real("rank", "-m", "absent", QUERY).error["type"] == "model_not_found"
+    assert real("rank", "-m", RERANKER, QUERY).ok == []
+
+
+def test_duplicates_need_no_model_and_a_bad_record_fails_alone(mlxk):
+    rows = {"a": [3, 0], "b": [0, 1], "c": [1, 0.1], "d": [1, 0], "e": [0, 0], "f": ["1", 0]}
+    upstream = {"status": "error", "command": "embed", "data": None, "error": {"id": "g"}}
+    stdin = [{"id": id, "embedding": vector} for id, vector in rows.items()] + [upstream]
+    ran = mlxk("rank", "--duplicates", stdin=stdin)
+    pairs = [("".join(pair["ids"]), round(pair["score"], 3)) for pair in ran.data]
+    assert pairs == [("ad", 1), ("ac", 0.995), ("cd", 0.995)]
+    assert (ran.status, [error["id"] for error in ran.errors]) == (1, ["e", "f", "g"])
+    assert mlxk("rank", "--duplicates", 1, "--text", stdin=stdin).text == "1.000  a  d\n"
+
+
+def test_pairs_are_found_across_the_blocks_of_a_large_matrix():
+    vectors = np.random.default_rng(14).normal(size=(3000, 64)).astype(np.float32)
+    vectors[[2999, 1501]] = vectors[[0, 1500]]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    assert [pair[1:] for pair in rank.similar_pairs(list(vectors), 1)] == [(0, 2999), (1500, 1501)]
+
+
+@pytest.mark.parametrize("args", [[], ["q"], ["q", "--duplicates"], ["--duplicates", "95"]])
+def test_usage_errors(mlxk, args):
+    assert mlxk("rank", *args, stdin="a line").error["type"] == "usage"
