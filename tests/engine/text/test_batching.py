@@ -7,8 +7,10 @@ import random
 import pytest
 
 from mlxk.core.models.folder import open_folder
+from mlxk.engine.options import EngineOptions
 from mlxk.engine.text import loader, padding
-from mlxk.engine.text.engine import TextEngine
+from mlxk.engine.text.engine import Limits
+from mlxk.engine.text.model_runner import ModelRunner
 from mlxk.engine.text.request import GenerationRequest
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.operations.chat import Conversation
@@ -45,9 +47,11 @@ def test_answers_are_the_same_batched_and_alone_with_and_without_the_prefix_cach
     assert texts("--batch-size", 1) == alone
 
 
-def test_a_real_model_answers_alike_alone_and_batched(served):
+def test_a_real_model_answers_alike_alone_and_batched(real_served):
     rows = [{"prompt": p} for p in ("Hi", "Name a fruit.", "What is the largest ocean on Earth?")]
-    runs = [served("gen", CHAT, "--max-tokens", 8, "--batch-size", n, stdin=rows) for n in (1, 3)]
+    runs = [
+        real_served("gen", CHAT, "--max-tokens", 8, "--batch-size", n, stdin=rows) for n in (1, 3)
+    ]
     assert [a["text"] for a in runs[0].ok] == [a["text"] for a in runs[1].ok]
 
 
@@ -59,12 +63,12 @@ def architecture(name, **settings):
 
 @pytest.mark.parametrize("name", sorted(padding.PROVEN))
 def test_architectures_that_are_spared_the_trial_would_pass_it(name):
-    assert padding.batches_faithfully(architecture(name))
+    assert padding.batches_faithfully(ModelRunner(architecture(name)))
 
 
 def test_the_trial_catches_a_model_that_ignores_the_padding_mask(monkeypatch):
     monkeypatch.setattr("mlx_lm.models.llama.create_attention_mask", lambda *_, **__: "causal")
-    assert not padding.batches_faithfully(architecture("llama"))
+    assert not padding.batches_faithfully(ModelRunner(architecture("llama")))
 
 
 def test_a_recurrent_model_answers_alike(served, workspaces):
@@ -94,9 +98,10 @@ class Counted:
 
 
 def counted_engine(folder, **bounds):
-    model, tokenizer = loader.load(folder, adapter=None, trusted=False)
+    model, tokenizer = loader.load_model(folder := open_folder(folder), EngineOptions())
     bounds = {"width": 8, "kv_tokens": None, "prefix_bytes": 2**30} | bounds
-    return TextEngine(open_folder(folder), counted := Counted(model), tokenizer, **bounds), counted
+    counted, limits = Counted(model), Limits(**bounds)
+    return loader.text_engine(folder, counted, tokenizer, limits, EngineOptions()), counted
 
 
 def passes(folder, **bounds):

@@ -2,12 +2,15 @@
 
 import io
 
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageDraw
 
 from mlxk.engine.text.images import open_image
 from mlxk.engine.text.request import ImageFile
 from support.real_models import VISION
+
+pillow_heif.register_heif_opener()
 
 QUESTION = "What colour is the circle?"
 
@@ -44,26 +47,24 @@ def test_each_job_sees_its_own_image_and_a_bad_one_fails_alone(real, tmp_path):
     red, blue = ran.data
     assert "red" in red["text"].lower()
     assert blue["text"] == "Blue"
-    assert red["usage"] == {
-        "prompt_tokens": 81,
-        "completion_tokens": red["usage"]["completion_tokens"],
-    }
-    assert blue["usage"]["prompt_tokens"] == 81
+    assert red["usage"]["prompt_tokens"] == blue["usage"]["prompt_tokens"] == 81
+    assert blue["usage"]["completion_tokens"] == 1
+    assert 1 < red["usage"]["completion_tokens"] <= 8
     assert [(e["id"], e["type"]) for e in ran.errors] == [(n, "invalid_input") for n in range(2, 6)]
     gps = {"latitude": 0, "longitude": -78.5}
     exif = {"time": "2026-01-31T08:00:00Z", "gps": gps, "camera": "Acme One"}
     assert red["images"] == [{"file": "red.jpg", "width": 300, "height": 200, "exif": exif}]
 
 
-def test_the_image_flags(served, tmp_path):
+def test_the_image_flags(real_served, tmp_path):
     circle(tmp_path / "photo.jpg", "red", exif=camera())
     flags = ["--image", "photo.jpg", "--no-tiling", "--exif-context", "--max-tokens", 1]
-    assert 110 < served("gen", VISION, QUESTION, *flags).one["usage"]["prompt_tokens"] < 150
+    assert 110 < real_served("gen", VISION, QUESTION, *flags).one["usage"]["prompt_tokens"] < 150
 
 
-def test_a_vision_model_samples_by_its_seed(served):
+def test_a_vision_model_samples_by_its_seed(real_served):
     jobs = [{"prompt": "Write a word.", "seed": seed} for seed in (1, 2, 1)]
-    answers = served("gen", VISION, "--temperature", 2, "--max-tokens", 4, stdin=jobs).ok
+    answers = real_served("gen", VISION, "--temperature", 2, "--max-tokens", 4, stdin=jobs).ok
     assert answers[0]["text"] == answers[2]["text"] != answers[1]["text"]
 
 
@@ -72,9 +73,9 @@ def test_a_text_model_refuses_an_image(served, babbler, tmp_path):
     assert served("gen", babbler, "q", "--image", "photo.png").error["type"] == "unsupported_model"
 
 
-def test_an_oversized_image_is_its_jobs_error(served, tmp_path):
+def test_an_oversized_image_is_its_jobs_error(real_served, tmp_path):
     Image.new("1", (13000, 13000)).save(tmp_path / "huge.png")
-    assert "megapixels" in served("gen", VISION, "q", "--image", "huge.png").error["message"]
+    assert "megapixels" in real_served("gen", VISION, "q", "--image", "huge.png").error["message"]
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "GIF", "HEIF"])
@@ -92,3 +93,33 @@ def test_a_photo_is_turned_upright():
 
 def test_transparency_becomes_white():
     assert opened(Image.new("RGBA", (2, 2)), "PNG")[0].getpixel((0, 0)) == (255, 255, 255)
+
+
+@pytest.mark.parametrize(
+    ("mode", "grey"),
+    [
+        *[(mode, 128) for mode in ("L", "I", "F")],
+        *[(mode, 0x8080) for mode in ("I;16", "I;16L", "I;16B", "I")],
+        ("F", 0.5),
+        *[(mode, None) for mode in ("P", "PA", "LA", "RGBA", "RGBX", "CMYK", "YCbCr", "LAB")],
+    ],
+)
+def test_grey_stays_grey_in_every_mode(mode, grey):
+    if grey is None:
+        image = Image.new("L", (8, 8), 128).convert("RGB" if mode[0] != "P" else "P").convert(mode)
+    else:
+        image = Image.new(mode, (8, 8), grey)
+    assert opened(image, "TIFF")[0].getpixel((4, 4)) == pytest.approx((128, 128, 128), abs=2)
+
+
+def test_a_signed_image_is_stretched_and_a_missing_value_is_black():
+    image = Image.new("F", (4, 1))
+    image.putdata([-1000, 0, 1000, float("nan")])
+    assert [opened(image, "TIFF")[0].getpixel((x, 0))[0] for x in range(4)] == [0, 128, 255, 0]
+
+
+def test_a_transparent_value_of_a_deep_image_becomes_white():
+    image = Image.new("I;16", (2, 1), 300)
+    image.putpixel((1, 0), 301)
+    pixels = opened(image, "PNG", transparency=300)[0]
+    assert (pixels.getpixel((0, 0)), pixels.getpixel((1, 0))) == ((255, 255, 255), (1, 1, 1))

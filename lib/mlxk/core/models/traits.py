@@ -23,6 +23,7 @@ _EMBEDDER_NAME = re.compile(r"embed|\b(?:bge|e5|gte)\b", re.IGNORECASE)
 _GENERATES = re.compile(r"CausalLM|LMHead|ConditionalGeneration|ChatModel")
 _OTHER_TASK = re.compile(r"For\w*(?:Classification|QuestionAnswering|MultipleChoice|Ranking)")
 _VISION_KEYS = ("vision_config", "img_processor", "mm_vision_tower", "vision_backbone")
+_AUDIO_KEYS = ("audio_config", "audio_processor", "sound_config")
 
 
 class Quantization(TypedDict):
@@ -67,7 +68,17 @@ def _kind(model: ModelFolder) -> Kind:
     known = is_headless(model) and architectures.text_module(name, []) is not None
     if named and not _GENERATES.search(named) and not known:
         return "unknown"
-    return "vision" if any(map(model.config.get, _VISION_KEYS)) else "text"
+    return "vision" if _has_part(model, _VISION_KEYS) else "text"
+
+
+def hears(model: ModelFolder) -> bool:
+    """Whether a language model has an audio encoder, and so takes recordings in its prompt."""
+    return kind(model) == "vision" and _has_part(model, _AUDIO_KEYS)
+
+
+def _has_part(model: ModelFolder, keys: tuple[str, ...]) -> bool:
+    configs = (model.config, model.config.get("thinker_config"))
+    return any(isinstance(config, dict) and config.get(key) for config in configs for key in keys)
 
 
 def _label_count(model: ModelFolder) -> int:

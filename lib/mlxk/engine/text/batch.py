@@ -1,98 +1,127 @@
-"""The continuous batch: rows join between steps and leave when they are done.
+"""The continuous batch: sequences join between steps and leave when they are done.
 
-mlx-lm's BatchGenerator always computes one token more than is used, and normalises every row's
-logits. For short answers, such as labels, that is most of the decoding; this loop does neither.
+mlx-lm's BatchGenerator is not used. It always computes one token more than is needed and
+normalises every sequence's logits, which for short answers, such as labels, is most of the
+decoding. It also fails on some padded prompts (see `prefill.read_padded`).
 """
 
-from typing import Any
+from functools import partial
 
 import mlx.core as mx
+import numpy as np
 
-from mlxk.engine.text.prefill import Cache, Prefiller, merged
+from mlxk.core.errors import as_failure
+from mlxk.engine.text import kv_cache
+from mlxk.engine.text.kv_cache import Cache
+from mlxk.engine.text.model_runner import ModelRunner
+from mlxk.engine.text.prefill import Prefilled, context
+from mlxk.engine.text.prefix_cache import PrefixCache
 from mlxk.engine.text.request import Event
 from mlxk.engine.text.sequence import Sequence
 
-_SETTLE_EVERY = 64
+Events = list[tuple[int, Event]]
+
+_EVALUATE_CACHE_EVERY = 64
 
 
 class Batch:
-    def __init__(self, model: Any, prefiller: Prefiller) -> None:
-        self.rows: list[Sequence] = []
-        self._model, self._prefiller = model, prefiller
+    def __init__(self, runner: ModelRunner, prefixes: PrefixCache) -> None:
+        self._runner, self._prefixes = runner, prefixes
+        self._passes = 0
+        self.clear()
+
+    def clear(self) -> None:
+        self.sequences: list[Sequence] = []
+        self._lengths: list[int] = []  # how many tokens of each sequence the cache holds
         self._cache: Cache = []
-        self._plain = False  # one row, in a cache that needs no padding mask
-        self._ahead: Any = None  # the step after this one, already under way
-        self._passes = 0  # since the batch was last empty
+        self._is_merged = False  # a lone sequence keeps a cache that needs no padding mask
+        self._ahead: mx.array | None = None  # the tokens of the next step, if it is under way
 
     @property
-    def is_open(self) -> bool:
+    def can_join(self) -> bool:
         return self._ahead is None
 
-    def admit(self, rows: list[Sequence]) -> None:
-        for row in rows:
-            row.answer.start()
-        if len(rows) == 1 and not self.rows:
-            self._cache, self._plain = self._prefiller.alone(rows[0]), True
-            self.rows = rows
-            return
-        if self.rows and self._plain:
-            self._cache = merged([self._cache])
-        self._plain = False
-        for group, cache in self._prefiller.together(rows):
-            if self.rows:
-                for layer, more in zip(self._cache, cache, strict=True):
-                    layer.extend(more)
-            else:
-                self._cache = cache
-            self.rows = self.rows + group
+    def join(self, group: Prefilled) -> None:
+        is_merged = len(group.sequences) > 1
+        if self.sequences:
+            self._cache = self._cache if self._is_merged else kv_cache.merged([self._cache])
+            more = group.cache if is_merged else kv_cache.merged([group.cache])
+            for layer, other in zip(self._cache, more, strict=True):
+                layer.extend(other)
+        else:
+            self._cache = group.cache
+        self._is_merged = is_merged or bool(self.sequences)
+        self.sequences += group.sequences
+        self._lengths += [len(context(sequence)) - 1 for sequence in group.sequences]
 
-    def step(self, *, look_ahead: bool) -> list[tuple[int, Event]]:
-        """One token for each row. With `look_ahead` the device starts on the next meanwhile."""
-        answers = [row.answer for row in self.rows]
+    def step(self, *, look_ahead: bool) -> Events:
+        """Give each sequence a token. With `look_ahead`, queue the next step before reading it."""
+        answers = [sequence.answer for sequence in self.sequences]
         picked, self._ahead = self._ahead, None
         if picked is None:
             picked = self._forward(mx.array([(a.tokens or a.prompt)[-1] for a in answers]))
         going_on = all(len(answer.tokens) + 1 < answer.limit for answer in answers)
-        if look_ahead and going_on and not any(row.needs_last_token for row in self.rows):
+        if look_ahead and going_on and not any(s.needs_last_token for s in self.sequences):
             self._ahead = self._forward(picked)
-        tokens = picked.tolist()
-        events = [e for row, token in zip(self.rows, tokens, strict=True) for e in row.take(token)]
-        self.drop({row.key for row in self.rows if row.answer.done})
-        return events
+        pairs = zip(self.sequences, np.array(picked).tolist(), strict=True)
+        return [event for sequence, token in pairs for event in take(sequence, token)]
 
-    def _forward(self, tokens: Any) -> Any:
-        logits = self._model(tokens[:, None], cache=self._cache)[:, -1]
-        if all(row.is_greedy and not row.needs_last_token for row in self.rows):
+    def _forward(self, tokens: mx.array) -> mx.array:
+        logits = self._runner(tokens[:, None], self._cache, self.sequences)[:, -1]
+        self._lengths = [length + 1 for length in self._lengths]
+        if all(s.is_greedy and not s.needs_last_token for s in self.sequences):
             picked = mx.argmax(logits, axis=-1)
         else:
-            picked = mx.concatenate([r.pick(logits[i : i + 1]) for i, r in enumerate(self.rows)])
+            picked = mx.concatenate([self._pick(i, logits[i : i + 1]) for i in range(len(logits))])
         self._passes += 1
         # Some of a cache's state feeds no logit, and its graph would grow for ever.
-        unused = [] if self._passes % _SETTLE_EVERY else [layer.state for layer in self._cache]
-        mx.async_eval(picked, unused)
+        unused = [] if self._passes % _EVALUATE_CACHE_EVERY else kv_cache.states(self._cache)
+        mx.async_eval(picked, unused)  # type: ignore[no-untyped-call]
         return picked
 
-    def drop(self, keys: set[int]) -> None:
-        keep = [index for index, row in enumerate(self.rows) if row.key not in keys]
-        if len(keep) == len(self.rows):
+    def _pick(self, index: int, logits: mx.array) -> mx.array:
+        return self.sequences[index].pick(logits, partial(self._fork, index))
+
+    def _fork(self, index: int, tokens: list[int]) -> mx.array:
+        return self._runner(mx.array([tokens]), self._cache_of(index), [self.sequences[index]])[0]
+
+    def _cache_of(self, index: int) -> Cache:
+        if self._is_merged:
+            return [layer.extract(index) for layer in self._cache]
+        return kv_cache.copied(self._cache)
+
+    def drop_finished(self) -> None:
+        keep = [i for i, sequence in enumerate(self.sequences) if not sequence.answer.done]
+        if len(keep) == len(self.sequences):
             return
+        for index in sorted({*range(len(self.sequences))} - {*keep}):
+            self._remember(index)
         if not keep:
-            if self._plain:
-                self._remember(self.rows[0])
             self.clear()
             return
-        self.rows = [self.rows[index] for index in keep]
+        self.sequences = [self.sequences[index] for index in keep]
+        self._lengths = [self._lengths[index] for index in keep]
         for layer in self._cache:
             layer.filter(keep)
         if self._ahead is not None:
             self._ahead = self._ahead[mx.array(keep)]
 
-    def _remember(self, row: Sequence) -> None:
-        """Keep a lone row's cache: the next turn of a conversation starts with it."""
-        read = len(row.answer.prompt) - 1 + self._passes
-        tokens = row.answer.prompt + row.answer.tokens
-        if 0 < read <= len(tokens):
-            self._prefiller.remember(tokens[:read], self._cache)
+    def _remember(self, index: int) -> None:
+        """Keep a leaving sequence's cache, since the next turn of a conversation starts with it."""
+        sequence, length = self.sequences[index], self._lengths[index]
+        is_label = self._is_merged and sequence.answer.settings.choices  # not worth a copy
+        if self._prefixes.max_bytes and not is_label and not self._runner.has_media(sequence):
+            cache, tokens = self._cache_of(index), context(sequence)
+            # Until it is evaluated, the copy holds on to the whole batch.
+            mx.async_eval(kv_cache.states(cache))  # type: ignore[no-untyped-call]
+            if length <= len(tokens):
+                self._prefixes.add(tokens[:length], cache)
 
-    def clear(self) -> None:
-        self.rows, self._cache, self._ahead, self._passes = [], [], None, 0
+
+def take(sequence: Sequence, token: int) -> Events:
+    """Hand a sequence its token. An error in that is the sequence's alone."""
+    try:
+        return sequence.take(token)
+    except Exception as error:
+        sequence.answer.done = True
+        return [(sequence.key, as_failure(error))]

@@ -1,96 +1,174 @@
-"""A text model at work on many jobs."""
+"""The engine that generates text for many requests at once."""
 
+import time
 from collections import deque
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 
-from mlxk.core.errors import Failure, as_failure
-from mlxk.core.models import traits
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.errors import as_failure
+from mlxk.engine.base import Engine
 from mlxk.engine.text import padding
-from mlxk.engine.text.batch import Batch
-from mlxk.engine.text.prefill import Prefiller
-from mlxk.engine.text.prompt import PromptBuilder
-from mlxk.engine.text.request import Event, GenerationRequest
-from mlxk.engine.text.sequence import Sequence, SequenceFactory
-from mlxk.engine.text.vocabulary import Vocabulary
+from mlxk.engine.text.batch import Batch, Events
+from mlxk.engine.text.model_runner import ModelRunner
+from mlxk.engine.text.prefill import Prefilled, Prefiller
+from mlxk.engine.text.prefix_cache import PrefixCache
+from mlxk.engine.text.request import Completion, Delta, GenerationRequest
+from mlxk.engine.text.sequence import Sequence
+from mlxk.engine.text.speculative import Drafter, SpeculativeBatch
+
+GenerationEngine = Engine[GenerationRequest, Delta | Completion]
+MakeSequence = Callable[[int, GenerationRequest], Sequence]
+
+_UNREAD_MEDIA = 2
+"""The pixels of one request can take a hundred megabytes, so few such requests may wait."""
 
 
-class TextEngine:
-    """`kv_tokens` bounds the batch's cache, and `prefix_bytes` the remembered prefixes."""
+@dataclass(frozen=True)
+class Limits:
+    """What an engine may use. `kv_tokens` bounds the batch's cache, and None is no bound.
 
-    def __init__(
-        self,
-        folder: ModelFolder,
-        model: Any,
-        tokenizer: Any,
-        *,
-        width: int,
-        kv_tokens: int | None,
-        prefix_bytes: int,
-    ) -> None:
-        vocabulary = Vocabulary(tokenizer, folder)
-        template = partial(
-            tokenizer.apply_chat_template, add_generation_prompt=True, tokenize=False
-        )
-        self._prompter = PromptBuilder(
-            vocabulary,
-            template if tokenizer.has_chat_template else None,
-            traits.context_length(folder),
-            kv_tokens,
-        )
-        self._folder, self._model = folder, model
-        self._width, self._kv_tokens = width, kv_tokens
-        self._rows = SequenceFactory(vocabulary)
-        self._batch = Batch(model, Prefiller(model, prefix_bytes))
-        self._waiting: deque[Sequence] = deque()
+    A step reads prompts for about `prefill_seconds` before it decodes. `proven` says that the
+    architecture is known to batch faithfully.
+    """
 
-    @property
-    def has_room(self) -> bool:
-        return len(self._waiting) < self._width
+    width: int
+    kv_tokens: int | None
+    prefix_bytes: int
+    prefill_seconds: float = 0.25
+    proven: bool = False
 
-    def submit(self, key: int, request: GenerationRequest) -> None:
-        if request.images:
-            message = (
-                f"{self._folder.name} is a text model and cannot see images; use a vision model"
-            )
-            raise Failure("unsupported_model", message, name=self._folder.name)
-        settings = request.settings
-        prompt = self._prompter.text(request.messages, settings)
-        answer = self._prompter.answer(prompt, self._prompter.encode(prompt, settings), settings)
-        self._waiting.append(self._rows.make(key, answer))
 
-    def cancel(self, key: int) -> None:
-        self._waiting = deque(row for row in self._waiting if row.key != key)
-        self._batch.drop({key})
+class _Admission:
+    """Decides which of the waiting sequences start, by the batch's width and the memory."""
 
-    def step(self) -> list[tuple[int, Event]]:
-        joining = self._joining() if self._batch.is_open else []
-        at_stake = self._batch.rows + joining
-        try:
-            if joining:
-                self._batch.admit(joining)
-            if not self._batch.rows:
-                return []
-            # Looking ahead would keep a waiting job out of a place that is free, or about to be.
-            return self._batch.step(look_ahead=not self._waiting or self._width == 1)
-        except Exception as error:
-            self._batch.clear()
-            return [(row.key, as_failure(error)) for row in at_stake]
+    def __init__(self, runner: ModelRunner, limits: Limits) -> None:
+        self._runner, self._limits = runner, limits
+        self.width = limits.width
+        self.waiting: deque[Sequence] = deque()
+        self.running: list[Sequence] = []
 
-    def _joining(self) -> list[Sequence]:
-        rows = list(self._batch.rows)
-        while self._waiting and (not rows or self._fits([*rows, self._waiting[0]])):
-            rows.append(self._waiting.popleft())
-        return rows[len(self._batch.rows) :]
+    def admit(self, is_wanted: Callable[[Sequence], bool] | None = None) -> list[Sequence]:
+        """Start sequences in their order, as long as they fit."""
+        admitted = []
+        for sequence in list(self.waiting):
+            if self.running and not self._fits([*self.running, sequence]):
+                break
+            if is_wanted is None or is_wanted(sequence):
+                self.waiting.remove(sequence)
+                self.running.append(sequence)
+                admitted.append(sequence)
+                if not sequence.answer.tokens:
+                    sequence.answer.start()
+                if self._runner.has_media(sequence):
+                    break  # it is read alone in any case, and the next one counts as waiting
+        return admitted
 
-    def _fits(self, rows: list[Sequence]) -> bool:
-        """Every row is padded to the longest, so that one decides the memory."""
-        longest = max(len(row.answer.prompt) + row.answer.limit for row in rows)
-        in_memory = self._kv_tokens is None or len(rows) * longest <= self._kv_tokens
-        return len(rows) <= self._width and in_memory and self._can_batch
+    def _fits(self, sequences: list[Sequence]) -> bool:
+        """Every sequence is padded to the longest, so that one decides the memory."""
+        answers, most = [sequence.answer for sequence in sequences], self._limits.kv_tokens
+        longest = max(len(answer.prompt) + answer.limit for answer in answers)
+        if len(answers) > self.width or (most and len(answers) * longest > most):
+            return False
+        # A prompt of one token starts with an empty cache, which not every layer can batch.
+        return all(len(answer.prompt) > 1 for answer in answers) and self._can_batch
 
     @cached_property
     def _can_batch(self) -> bool:
-        proven = traits.architecture(self._folder) in padding.PROVEN
-        return proven or padding.batches_faithfully(self._model)
+        return self._limits.proven or padding.batches_faithfully(self._runner)
+
+
+class TextEngine:
+    """Each step reads prompts for a short while, and then gives every running answer a token."""
+
+    def __init__(
+        self,
+        runner: ModelRunner,
+        make_sequence: MakeSequence,
+        limits: Limits,
+        drafter: Drafter | None = None,
+    ) -> None:
+        self._runner, self._make_sequence, self._limits = runner, make_sequence, limits
+        self._prefixes = prefixes = PrefixCache(limits.prefix_bytes)
+        self._prefiller, self._queue = Prefiller(runner, prefixes), _Admission(runner, limits)
+        self._batch = (
+            SpeculativeBatch(runner, prefixes, drafter) if drafter else Batch(runner, prefixes)
+        )
+        # Prompts are read in their order, and beside those, short ones that would have to wait.
+        self._prefills: dict[str, Iterator[Prefilled | None]] = {}
+        self._prefilled: deque[Prefilled] = deque()
+        self._decode_seconds = 0.0
+
+    @property
+    def has_room(self) -> bool:
+        waiting = self._queue.waiting
+        media = sum(map(self._runner.has_media, waiting))
+        return len(waiting) < self._limits.width and media < _UNREAD_MEDIA
+
+    def submit(self, key: int, request: GenerationRequest) -> None:
+        self._queue.waiting.append(self._make_sequence(key, request))
+
+    def cancel(self, key: int) -> None:
+        queue = self._queue
+        queue.waiting = deque(sequence for sequence in queue.waiting if sequence.key != key)
+        for sequence in (sequence for sequence in queue.running if sequence.key == key):
+            sequence.answer.done = True  # the next step drops it
+
+    def step(self) -> Events:
+        events: Events = []
+        try:
+            self._drop_finished()
+            self._prefill()
+            while self._prefilled and self._batch.can_join:
+                self._batch.join(self._prefilled.popleft())
+            self._batch.drop_finished()  # those that were cancelled while they were being read
+            if self._batch.sequences:
+                started = time.perf_counter()
+                events = self._batch.step(look_ahead=not self._prefilled)
+                self._decode_seconds = time.perf_counter() - started
+            self._drop_finished()
+        except Exception as error:
+            events += self._recover(error)
+        return events
+
+    def _prefill(self) -> None:
+        lane, is_wanted = "in order", None
+        if lane in self._prefills:
+            lane, is_wanted = "short", self._prefiller.is_short
+        if lane not in self._prefills and (admitted := self._queue.admit(is_wanted)):
+            self._prefills[lane] = self._prefiller.read(admitted)
+        # Where decoding is slow, it would otherwise take most of the time while the batch fills.
+        deadline = time.perf_counter() + max(self._limits.prefill_seconds, self._decode_seconds)
+        while self._prefills:
+            lane, prefill = next(iter(self._prefills.items()))
+            del self._prefills[lane]
+            with suppress(StopIteration):
+                if group := next(prefill):
+                    self._prefilled.append(group)
+                self._prefills[lane] = prefill
+            if time.perf_counter() > deadline:
+                break
+
+    def _drop_finished(self) -> None:
+        queue = self._queue
+        self._batch.drop_finished()
+        queue.running = [sequence for sequence in queue.running if not sequence.answer.done]
+        if not queue.running:
+            self._prefills.clear()
+            self._prefilled.clear()
+            queue.width = queue.width if queue.waiting else self._limits.width
+
+    def _recover(self, error: Exception) -> Events:
+        """Start again with half the batch, in case memory ran out. A lone sequence fails."""
+        queue = self._queue
+        stopped = [sequence for sequence in queue.running if not sequence.answer.done]
+        queue.running = []
+        for part in (self._batch, self._prefills, self._prefilled, self._prefixes):
+            part.clear()
+        if len(stopped) == 1:
+            queue.width = self._limits.width
+            return [(stopped[0].key, as_failure(error))]
+        queue.waiting.extendleft(reversed(stopped))
+        queue.width = max(1, len(stopped) // 2)
+        return []

@@ -1,25 +1,25 @@
-"""Image files to upright RGB pictures, and what their EXIF says."""
+"""Opens image files as upright RGB pictures, and reads their EXIF data."""
 
 import io
 import math
 import warnings
 from datetime import UTC, datetime
-from typing import Any
 
+import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mlxk.core.errors import Failure
-from mlxk.engine.text.request import ImageFile
-
-pillow_heif.register_heif_opener()
+from mlxk.engine.text.request import Exif, ImageFile, ImageInfo, Position
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "HEIF", "BMP", "TIFF")
+_WHITES = {"F": (1, 255, 65535), "I": (255, 65535)}
 _MAX_PIXELS = 150_000_000
 
 
-def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, dict[str, Any]]:
+def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, ImageInfo]:
     """The picture for the model, and its entry in the record's `images`."""
+    pillow_heif.register_heif_opener()
     try:
         with warnings.catch_warnings(action="ignore"):
             image: Image.Image = Image.open(io.BytesIO(file.content), formats=_FORMATS)
@@ -34,38 +34,60 @@ def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, 
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "is not a JPEG, PNG, WebP, GIF or HEIC image" if unknown else f"is damaged: {error}"
         raise Failure("invalid_input", f"{file.name} {cause}", file=file.name) from error
-    entry = {"file": file.name, "width": image.width, "height": image.height, "exif": exif}
+    entry = ImageInfo(file=file.name, width=image.width, height=image.height, exif=exif)
     if longest_side:
         image.thumbnail((longest_side, longest_side))
     return image, entry
 
 
 def _on_white(image: Image.Image) -> Image.Image:
-    """RGB. Dropping transparency would turn black text on nothing into a black picture."""
-    if image.mode.startswith("I;16"):  # converting would clip these to white
-        image = image.point(lambda value: value / 256)
+    """Convert to RGB. Dropping transparency would turn black text on nothing all black."""
+    if image.mode in _WHITES or image.mode.startswith("I;16"):
+        image = _in_eight_bits(image)
     if not image.has_transparency_data:
         return image.convert("RGB")
     white = Image.new("RGBA", image.size, "white")
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
-def _exif(tags: Image.Exif) -> dict[str, Any]:
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Scale a deep grey image, which Pillow's own conversion would clip to black or white.
+
+    A 32-bit file does not say which value is white. It is taken to be the least of the usual ones
+    that holds every pixel, and otherwise the pixels' own range is stretched.
+    """
+    values = np.asarray(image).astype(np.float32)
+    finite = values[np.isfinite(values)]
+    low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
+    usual = _WHITES.get(image.mode, (65535,))
+    white = next((white for white in usual if high <= white), high) if low == 0 else high
+    levels = np.nan_to_num((values - low) * (255 / (white - low))).clip(0, 255)
+    grey = Image.fromarray(levels.round().astype(np.uint8))
+    if (clear := image.info.get("transparency")) is not None:
+        grey.putalpha(Image.fromarray(values != clear).convert("L"))
+    return grey
+
+
+def _exif(tags: Image.Exif) -> Exif:
     base, details = ExifTags.Base, tags.get_ifd(ExifTags.IFD.Exif)
     make, model = (str(tags.get(tag) or "").strip("\0 ") for tag in (base.Make, base.Model))
     gps = tags.get_ifd(ExifTags.IFD.GPSInfo)
     latitude = _degrees(gps.get(ExifTags.GPS.GPSLatitude), gps.get(ExifTags.GPS.GPSLatitudeRef))
     longitude = _degrees(gps.get(ExifTags.GPS.GPSLongitude), gps.get(ExifTags.GPS.GPSLongitudeRef))
-    located = latitude is not None and longitude is not None
+    position = None
+    if latitude is not None and longitude is not None:
+        position = Position(latitude=latitude, longitude=longitude)
     taken = details.get(base.DateTimeOriginal) or tags.get(base.DateTime)
     return {
         "time": _time(taken, details.get(base.OffsetTimeOriginal)),
-        "gps": {"latitude": latitude, "longitude": longitude} if located else None,
+        "gps": position,
         "camera": (model if model.startswith(make) else f"{make} {model}".strip()) or None,
     }
 
 
-def _degrees(parts: Any, hemisphere: Any) -> float | None:
+def _degrees(parts: object, hemisphere: object) -> float | None:
+    if not isinstance(parts, tuple):
+        return None
     try:
         degrees = sum(float(part) / 60**place for place, part in enumerate(parts))
     except (TypeError, ValueError):
@@ -74,8 +96,8 @@ def _degrees(parts: Any, hemisphere: Any) -> float | None:
     return round(sign * degrees, 6) if math.isfinite(degrees) else None
 
 
-def _time(taken: Any, offset: Any) -> str | None:
-    """UTC where the camera noted its zone; otherwise its clock's reading, without the Z."""
+def _time(taken: object, offset: object) -> str | None:
+    """The time in UTC if the camera noted its zone, and otherwise its clock's, without the Z."""
     try:
         clock = datetime.strptime(str(taken).strip("\0 "), "%Y:%m:%d %H:%M:%S").isoformat()
     except ValueError:
@@ -87,15 +109,15 @@ def _time(taken: Any, offset: Any) -> str | None:
         return clock
 
 
-def exif_sentences(entries: list[dict[str, Any]]) -> str:
-    """What the cameras recorded, for the prompt."""
+def exif_sentences(entries: list[ImageInfo]) -> str:
+    """Say what the cameras recorded, in sentences for the prompt."""
     lines = []
     for number, entry in enumerate(entries, 1):
         exif = entry["exif"]
-        gps = exif["gps"] and "at latitude {latitude}, longitude {longitude}".format(**exif["gps"])
+        gps = exif["gps"]
         facts = [
             exif["time"] and f"on {exif['time']}",
-            gps,
+            f"at latitude {gps['latitude']}, longitude {gps['longitude']}" if gps else None,
             exif["camera"] and f"with {exif['camera']}",
         ]
         if any(facts):

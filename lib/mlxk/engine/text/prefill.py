@@ -1,131 +1,179 @@
-"""Reading prompts into KV caches, with what they share computed once."""
+"""Reads prompts into KV caches, computing what they share once.
 
-import copy
+Reading is done by generators that pause every so often, so that the engine can decode in between.
+They pause between the layers of a pass, so where they pause has no effect on the numbers.
+"""
+
 import os
-from collections.abc import Iterator
-from typing import Any
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import mlx.core as mx
-from mlx_lm.generate import PromptProcessingBatch
-from mlx_lm.models import cache as caches
 
+from mlxk.engine.text import kv_cache
+from mlxk.engine.text.kv_cache import Cache
+from mlxk.engine.text.model_runner import PREFILL_CHUNK, ModelRunner
+from mlxk.engine.text.prefix_cache import PrefixCache
 from mlxk.engine.text.sequence import Sequence
 
-Cache = list[Any]
-"""One entry a layer."""
-
-_CHUNK = 512
-"""Tokens of one prompt in one pass. It bounds attention's memory and the wait for Ctrl-C."""
 _GROUP_TOKENS = 2048
+_GROUP_PADDING = 32
 _SHORTEST_PREFIX = 4
-_KEPT_PREFIXES = 4
-_GROWTH = 32
+_STAGE_SECONDS = 0.03
+_TEMPLATE_TAIL = 16
+"""A template may write this many of a prompt's last tokens differently in the next turn."""
 
 
-class Prefiller:
-    """`keep_bytes` bounds the remembered prefixes; 0 turns them off."""
+@dataclass(frozen=True)
+class Prefilled:
+    """Sequences whose cache holds all but their last token. One sequence's is no batch cache."""
 
-    def __init__(self, model: Any, keep_bytes: int) -> None:
-        self._model = model
-        self._keep_bytes = keep_bytes
-        self._known: list[tuple[list[int], Cache]] = []
-        self._previous: list[int] = []
-
-    def remember(self, tokens: list[int], cache: Cache) -> None:
-        self._known = [*self._known[1 - _KEPT_PREFIXES :], (tokens, cache)]
-        while sum(layer.nbytes for _, kept in self._known for layer in kept) > self._keep_bytes:
-            del self._known[0]
-
-    def alone(self, row: Sequence) -> Cache:
-        """A plain cache of all but the prompt's last token."""
-        (start,) = self._starts([row])
-        return self._read(row.answer.prompt[:-1], start)
-
-    def together(self, rows: list[Sequence]) -> Iterator[tuple[list[Sequence], Cache]]:
-        """Batch caches of all but each prompt's last token, in groups that need little padding."""
-        starts = zip(rows, self._starts(rows), strict=True)
-        jobs = [(row, cache, row.answer.prompt[known:-1]) for row, (cache, known) in starts]
-        jobs.sort(key=lambda job: len(job[2]))
-        while jobs:
-            count = _group_size([len(rest) for _, _, rest in jobs])
-            group, jobs = jobs[:count], jobs[count:]
-            rests = [_lengthened(*job, len(group[-1][2])) for job in group]
-            cache = read_batch(self._model, [job[1] for job in group], rests)
-            yield [job[0] for job in group], cache
-
-    def _starts(self, rows: list[Sequence]) -> list[tuple[Cache, int]]:
-        """For each row, a cache of its own and how many of its tokens that holds already."""
-        prompts = [row.answer.prompt[:-1] for row in rows]
-        shared = _common(prompts if len(prompts) > 1 else [*prompts, self._previous])
-        self._previous = prompts[-1]
-        if self._keep_bytes:
-            cache, known = self._nearest(shared)
-            if len(shared) - known >= _SHORTEST_PREFIX:
-                self.remember(shared, self._read(shared, (cache, known)))
-        return [self._nearest(prompt) for prompt in prompts]
-
-    def _nearest(self, tokens: list[int]) -> tuple[Cache, int]:
-        best, length = None, 0
-        for index, (known, cache) in enumerate(self._known):
-            common = len(_common([known, tokens]))
-            # A recurrent layer cannot be taken back, so it serves only prompts that extend it.
-            if common > length and (common == len(known) or caches.can_trim_prompt_cache(cache)):
-                best, length = index, common
-        if best is None:
-            return caches.make_prompt_cache(self._model), 0
-        self._known.append(self._known.pop(best))
-        known, cache = self._known[-1]
-        cache = copy.deepcopy(cache)  # arrays share their memory until one is written
-        caches.trim_prompt_cache(cache, len(known) - length)
-        return cache, length
-
-    def _read(self, tokens: list[int], start: tuple[Cache, int]) -> Cache:
-        cache, known = start
-        for at in range(known, len(tokens), _CHUNK):
-            self._model(mx.array([tokens[at : at + _CHUNK]]), cache=cache)
-            mx.eval([layer.state for layer in cache])  # the logits are never computed
-        return cache
+    sequences: list[Sequence]
+    cache: Cache
 
 
-def _lengthened(row: Sequence, cache: Cache, rest: list[int], length: int) -> list[int]:
-    """Read the end of a prefix again in place of padding, whose removal copies the whole cache."""
-    prompt = row.answer.prompt[:-1]
-    if len(rest) < length < len(prompt) and caches.can_trim_prompt_cache(cache):
-        caches.trim_prompt_cache(cache, length - len(rest))
-        return prompt[-length:]
-    return rest
+@dataclass
+class _Job:
+    sequence: Sequence
+    tokens: list[int]
+    cache: Cache
+    known: int
+
+    @property
+    def unread(self) -> int:
+        return len(self.tokens) - self.known
 
 
-def merged(plain: list[Cache]) -> Cache:
-    return _tight([layers[0].merge(list(layers)) for layers in zip(*plain, strict=True)])
+def context(sequence: Sequence) -> list[int]:
+    """The prompt and the answer so far."""
+    return sequence.answer.prompt + sequence.answer.tokens
 
 
-def read_batch(model: Any, plain: list[Cache], prompts: list[list[int]]) -> Cache:
-    batch = PromptProcessingBatch(model, list(range(len(plain))), plain, prefill_step_size=_CHUNK)
-    _tight(batch.prompt_cache)
-    if any(prompts):
-        batch.prompt(prompts)
-    return list(batch.prompt_cache)
+def in_stages(stages: list[object]) -> Iterator[None]:
+    """Evaluate arrays in their order, a few at a time, emptying the list as they are done."""
+    count = 1
+    while stages:
+        started = time.perf_counter()
+        mx.eval(stages[:count])
+        del stages[:count]
+        count = count * 2 if time.perf_counter() - started < _STAGE_SECONDS else max(1, count // 2)
+        yield
 
 
-def _tight(cache: Cache) -> Cache:
-    """Grow in small steps: a batch's cache is copied, spare room and all, when a row leaves."""
-    for layer in cache:
-        if type(layer) is caches.BatchKVCache:
-            layer.step = _GROWTH
+def read_padded(runner: ModelRunner, caches: list[Cache], rests: list[list[int]]) -> Cache:
+    """Merge the caches, and add each one's tokens in one pass, which is not evaluated yet.
+
+    mlx-lm's PromptProcessingBatch cuts a padded batch into chunks, and a sliding window fails on a
+    last chunk of one token. For the same reason, either every one of `rests` is empty or none is.
+    """
+    cache, lengths = kv_cache.merged(caches), [len(rest) for rest in rests]
+    padding = [max(lengths) - length for length in lengths]
+    for layer in cache if any(padding) else ():
+        layer.prepare(lengths=lengths, right_padding=padding)
+    if any(lengths):
+        runner(mx.array([rest + [0] * n for rest, n in zip(rests, padding, strict=True)]), cache)
+    for layer in cache if any(padding) else ():
+        layer.finalize()
     return cache
 
 
-def _common(prompts: list[list[int]]) -> list[int]:
-    return list(os.path.commonprefix(prompts))
+class Prefiller:
+    def __init__(self, runner: ModelRunner, prefixes: PrefixCache) -> None:
+        self._runner, self._prefixes = runner, prefixes
+        self._previous: list[int] = []
+
+    def is_short(self, sequence: Sequence) -> bool:
+        """Whether one pass will read what is not cached of this prompt."""
+        tokens = context(sequence)[:-1]
+        unread = len(tokens) - self._prefixes.cached_length(tokens)
+        return unread <= PREFILL_CHUNK and not self._runner.has_media(sequence)
+
+    def read(self, sequences: list[Sequence]) -> Iterator[Prefilled | None]:
+        """Yield each group of sequences when it has been read, and None for a pause."""
+        jobs = [self._job(s) for s in sequences if not self._runner.has_media(s)]
+        if jobs and self._prefixes.max_bytes:
+            yield from self._share_prefix(jobs)
+        for group in _groups(jobs):
+            yield from self._together(group) if len(group) > 1 else self._alone(group[0])
+        for sequence in filter(self._runner.has_media, sequences):
+            known = len(sequence.answer.prompt) - 1
+            job = _Job(sequence, context(sequence)[:-1], self._runner.make_cache(), known)
+            yield from _while_wanted(self._runner.read_media(sequence, job.cache), [job])
+            yield from self._alone(job)
+
+    def _job(self, sequence: Sequence) -> _Job:
+        tokens = context(sequence)[:-1]
+        cache, known = self._prefixes.fetch(tokens)
+        sequence.answer.cached_tokens = min(known, len(sequence.answer.prompt))
+        return _Job(sequence, tokens, cache or self._runner.make_cache(), known)
+
+    def _share_prefix(self, jobs: list[_Job]) -> Iterator[None]:
+        """Read once what the prompts share, or what a lone one shares with the one before it."""
+        prompts = [job.tokens for job in jobs]
+        shared = os.path.commonprefix(prompts if len(jobs) > 1 else [*prompts, self._previous])
+        self._previous, behind = prompts[-1], [job for job in jobs if job.known < len(shared)]
+        if behind and len(shared) - behind[0].known >= _SHORTEST_PREFIX:
+            first, *others = behind
+            yield from _while_wanted(self._advance(first, len(shared)), jobs)
+            self._remember(first)
+            for job in others:
+                job.cache, job.known = kv_cache.copied(first.cache), first.known
+                job.sequence.answer.cached_tokens = first.known
+
+    def _alone(self, job: _Job) -> Iterator[Prefilled | None]:
+        # A cache that cannot be trimmed serves the next turn only through a copy made on the way.
+        trimmable = kv_cache.can_trim(job.cache, job.unread + job.sequence.answer.limit)
+        if not trimmable and job.unread > 2 * _TEMPLATE_TAIL and self._prefixes.max_bytes:
+            yield from _while_wanted(self._advance(job, len(job.tokens) - _TEMPLATE_TAIL), [job])
+            self._remember(job)
+        yield from _while_wanted(self._advance(job, len(job.tokens)), [job])
+        if not job.sequence.answer.done:
+            yield Prefilled([job.sequence], job.cache)
+
+    def _together(self, jobs: list[_Job]) -> Iterator[Prefilled | None]:
+        longest = jobs[-1].unread
+        for job in jobs:
+            # Reading the end of a prefix again spares padding, whose removal copies the cache.
+            if job.unread < longest < len(job.tokens) and kv_cache.can_trim(job.cache):
+                kv_cache.trim(job.cache, longest - job.unread)
+                job.known = len(job.tokens) - longest
+        rests = [job.tokens[job.known :] for job in jobs]
+        cache = read_padded(self._runner, [job.cache for job in jobs], rests)
+        for job in jobs:
+            job.cache = []
+        yield from in_stages(kv_cache.states(cache))
+        yield Prefilled([job.sequence for job in jobs], cache)
+
+    def _advance(self, job: _Job, end: int) -> Iterator[None]:
+        while job.known < end:
+            chunk = job.tokens[job.known : min(end, job.known + PREFILL_CHUNK)]
+            self._runner(mx.array([chunk]), job.cache, [job.sequence])  # logits are never computed
+            job.known += len(chunk)
+            yield from in_stages(kv_cache.states(job.cache))
+
+    def _remember(self, job: _Job) -> None:
+        if not self._runner.has_media(job.sequence):
+            self._prefixes.add(job.tokens[: job.known], kv_cache.copied(job.cache))
 
 
-def _group_size(lengths: list[int]) -> int:
-    """How many of these ascending lengths to read in one pass."""
-    count = 1
-    while count < len(lengths):
-        padded = (count + 1) * lengths[count]
-        if padded > _GROUP_TOKENS or padded - sum(lengths[: count + 1]) > 32:
-            break
-        count += 1
-    return count
+def _while_wanted(work: Iterable[None], jobs: list[_Job]) -> Iterator[None]:
+    """Do the work until all of the jobs have been cancelled."""
+    stages = iter(work)
+    while not all(job.sequence.answer.done for job in jobs) and next(stages, True) is None:
+        yield
+
+
+def _groups(jobs: list[_Job]) -> Iterator[list[_Job]]:
+    """Jobs that one pass reads with little padding, the shortest first."""
+    group: list[_Job] = []
+    for job in sorted(jobs, key=lambda job: job.unread):
+        padded = (len(group) + 1) * job.unread
+        padding = padded - job.unread - sum(other.unread for other in group)
+        too_large = padded > _GROUP_TOKENS or job.unread > PREFILL_CHUNK or padding > _GROUP_PADDING
+        if group and (too_large or (job.unread and not group[0].unread)):
+            yield group
+            group = []
+        group.append(job)
+    if group:
+        yield group
