@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support import real_models, sound, tiny
+from support import documents, real_models, sound, tiny
 from support.commands import ROOT, SCRIPTS, Shell
 from support.search import SearchableHub
 
@@ -62,6 +62,8 @@ def files(tmp_path_factory):
         Image.new("RGB", (64, 64), "red").save(home / name)
     samples = np.frombuffer((home / "audio.wav").read_bytes().partition(b"data")[2][4:], np.int16)
     sound.encode(home / "talks/monday.mp4", samples, "aac", video=True)
+    pages = "Sales rose by a tenth in May.", "The new office opens in June."
+    (home / "report.pdf").write_bytes(documents.pdf(*pages))
     tiny.random_model(home / "large")
     return home
 

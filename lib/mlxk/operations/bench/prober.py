@@ -15,7 +15,7 @@ from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.reports import Measurements
 from mlxk.engine.base import Engine
-from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
+from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, Relevance, RerankRequest
 from mlxk.engine.load import load_engine
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.scheduler import stream
@@ -52,6 +52,8 @@ def _findings(model: ModelFolder, options: EngineOptions) -> Findings:
         yield from _speech(engine)
     elif kind == "embedding":
         yield from _embedding(engine)
+    elif kind == "reranker":
+        yield from _reranker(engine)
     else:
         yield from TextProbes(engine, traits.has_chat_template(model), kind == "vision").run()
     yield {"peak_memory_bytes": max(machine.peak_resident_bytes(), device.peak_bytes())}
@@ -95,6 +97,26 @@ def _embedding(engine: Engine[EmbeddingRequest, object]) -> Findings:
     yield probe("non_ascii", lambda: ranks(_TRIPLES["non_ascii"]))
     yield probe("batching", batching)
     yield from _throughput(embed)
+
+
+def _reranker(engine: Engine[RerankRequest, object]) -> Findings:
+    def score(*texts: str) -> list[float]:
+        requests = [RerankRequest("Where does the cat sleep?", text) for text in texts]
+        return [relevance.logit for relevance in run_batch(engine, requests, Relevance)]
+
+    answer, _, unrelated = _TRIPLES["meaning"]
+
+    def ranks() -> Verdict:
+        high, low = score(answer, unrelated)
+        return high > low, f"logit {high:.2f} for an answer, {low:.2f} for another text"
+
+    def batching() -> Verdict:
+        alone, batched = score(answer)[0], score(answer, "A longer text. " * 8)[0]
+        return abs(alone - batched) < 0.2, f"logit {alone:.2f} alone, {batched:.2f} batched"
+
+    yield probe("meaning", ranks)
+    yield probe("batching", batching)
+    yield from _throughput(score)
 
 
 def _throughput(run: Callable[..., object]) -> Findings:
