@@ -14,7 +14,9 @@ from support.commands import ROOT
 LIB = ROOT / "lib"
 PATHS = {
     ".".join(path.relative_to(LIB).with_suffix("").parts).removesuffix(".__init__"): path
-    for path in sorted(LIB.rglob("*.py"))
+    for path in sorted(
+        [*LIB.rglob("*.py"), *LIB.rglob("*.pyi")]
+    )  # A stub stands for compiled code.
 }
 TREES = {module: ast.parse(path.read_text()) for module, path in PATHS.items()}
 ORDERS = {
