@@ -10,6 +10,7 @@ from support import caches, mishaps
 from support.caches import add, model
 from support.commands import Shell
 from support.hub import Hub
+from support.transfers import wait_for
 
 WEIGHTS = "model.safetensors"
 DOWNLOAD = f"GET /t/m/resolve/.*{WEIGHTS}"
@@ -170,3 +171,61 @@ def test_two_pulls_at_once_download_each_file_once(online, hub):
     ran = online.pipeline("mlxk-pull t/m & mlxk-pull t/m; wait")
     assert sorted(data["action"] for data in ran.ok) == ["downloaded", "unchanged"]
     assert hub.downloads() == sorted(model())
+
+
+LARGE = model(3, 2**20)
+
+
+def cut_off(online, hub, stop):
+    """Stop a pull in the middle of its weights, and return the file that it leaves."""
+    hub.publish("t/m", LARGE)
+    with stalled_pull(online, hub) as process:
+        wait_for(lambda: any(p.stat().st_size >= 2**19 for p in online.cache.rglob("*.incomplete")))
+        process.send_signal(stop)
+    return next(online.cache.rglob("*.incomplete"))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_rerun_continues_a_file_that_was_cut_off(online, hub, stop):
+    kept = cut_off(online, hub, stop).stat().st_size
+    assert online("prune", "--dry-run").one["freed_bytes"] == kept
+    assert online("pull", "t/m").one["download_bytes"] == len(LARGE[WEIGHTS]) - kept
+    assert hub.ranges == [kept]
+    assert online("health", "--deep", "t/m").one["warnings"] == []
+
+
+def test_a_continued_file_with_the_wrong_hash_is_fetched_anew(online, hub):
+    caches.flip(cut_off(online, hub, signal.SIGKILL))
+    assert online("pull", "t/m").ok
+    assert len(hub.ranges) == 1
+    assert online("health", "--deep", "t/m").one["warnings"] == []
+
+
+def test_bytes_that_arrived_before_a_network_error_are_kept(online, hub):
+    hub.publish("t/m", {WEIGHTS: LARGE[WEIGHTS]})
+    hub.fail("drop", DOWNLOAD, times=1)
+    hub.fail(429, DOWNLOAD, times=1, headers={"Retry-After": 3600})
+    assert online("pull", "t/m").error["type"] == "network_error"
+    assert online("pull", "t/m").one["download_bytes"] == len(LARGE[WEIGHTS]) - 2**19
+
+
+def test_a_long_rate_limit_fails_at_once_and_names_the_wait(online, hub):
+    hub.fail(429, DOWNLOAD, headers={"RateLimit": '"api";r=0;t=240'})
+    assert "240 s" in online("pull", "t/m", "--timeout", "3").error["message"]
+
+
+def test_a_refusal_is_explained_by_its_real_cause(online, hub):
+    caches.write_folder(online.home / "models/mine", model())
+    hub.fail(401, "llama3.2|mine")
+    hub.fail(404, "/tree/")
+    bare, folder, listed = online("pull", "llama3.2", "models/mine", "t/m").errors
+    assert (bare["type"], "mlxk-search llama3.2" in bare["message"]) == ("model_not_found", True)
+    assert "write ./models/mine" in folder["message"]
+    assert (listed["type"], "its file list" in listed["message"]) == ("network_error", True)
+
+
+@pytest.mark.parametrize("command", ["clone models/mine", "gen models/mine -n hi"])
+def test_a_folder_that_is_named_like_a_repository_is_not_fetched(online, hub, command):
+    caches.write_folder(online.home / "models/mine", model())
+    assert "write ./models/mine" in online(*command.split()).error["message"]
+    assert hub.requests == []

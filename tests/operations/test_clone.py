@@ -110,3 +110,13 @@ def test_a_folder_goes_into_an_empty_one_and_never_onto_itself(mlxk):
     assert mlxk("clone", "plain", "empty").one["source"] == "plain"
     assert model_files(mlxk.home / "empty") == FILES
     assert mlxk("clone", "plain").error["type"] == "target_exists"
+
+
+@pytest.mark.parametrize(
+    "command", ["clone t/m out", "convert t/m --repair-index -o out", "pack t/m -o out"]
+)
+def test_the_slower_of_two_equal_runs_finds_the_target_unchanged(mlxk, command):
+    caches.add(mlxk.cache, "t/m", caches.sharded())
+    with mishaps.paused(mlxk, "event == 'tempfile.mkdtemp'", *command.split()) as slower:
+        assert mlxk(*command.split()).one["action"] != "unchanged"
+        assert slower().one["action"] == "unchanged"

@@ -315,3 +315,29 @@ def test_an_empty_ref_is_warned_of(mlxk):
 def test_pull_says_that_it_cannot_repair_a_workspace(mlxk):
     (mlxk.home / "workspaces/mine").mkdir(parents=True)
     assert "mine is damaged" in mlxk.pipeline("mlxk-health --all | mlxk-pull").stderr
+
+
+def test_an_index_is_compared_with_the_tensors_in_its_shards(mlxk):
+    whole = caches.sharded(3)
+    one, two, three = sorted(name for name in whole if "-of-" in name)
+    places = {"tensor1": one, "tensor2": two, "tensor3": three}
+
+    def indexed(mapping, **config):
+        index = {"model.safetensors.index.json": caches.as_json({"weight_map": mapping})}
+        return whole | index | {"config.json": caches.as_json(caches.CONFIG | config)}
+
+    cases = {
+        "lacking": indexed(places | {"lm_head.weight": two}),
+        "foreign-shard": whole | {two: caches.safetensors(9)},
+        "moved": indexed(places | {"tensor1": two, "tensor2": one}),
+        "renamed": indexed({f"model.{tensor}": shard for tensor, shard in places.items()}),
+        "tied": indexed(places | {"lm_head.weight": two}, tie_word_embeddings=True),
+    }
+    for name, files in cases.items():
+        caches.add(mlxk.cache, f"t/{name}", files)
+    found = [
+        (data["health"], [(f["code"], f["file"]) for f in data["problems"] + data["warnings"]])
+        for data in mlxk("health", *(f"t/{name}" for name in cases)).data
+    ]
+    stale = ("healthy", [("stale_index", "model.safetensors.index.json")])
+    assert found == [("unhealthy", [("missing_tensor", two)])] * 2 + [stale] * 3

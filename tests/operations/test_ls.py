@@ -1,7 +1,10 @@
 """Listing and showing models, and selecting those that can go."""
 
 import json
+import os
+import re
 import sys
+import time
 
 import pytest
 
@@ -195,3 +198,96 @@ def test_models_on_an_unplugged_disk_are_not_taken_for_none(mlxk, place):
     (mlxk.home / place).symlink_to(mlxk.home / "unplugged")
     for command in (["ls"], ["health", "--all"]):
         assert mlxk(*command).error["type"] == "io_error"
+
+
+def test_a_model_that_another_program_reads_is_not_unused(mlxk):
+    weights = add(mlxk.cache, "t/read", model(1), days_old=40) / "model.safetensors"
+    add(mlxk.cache, "t/idle", model(2), days_old=39)
+    os.utime(weights, (time.time(), weights.stat().st_mtime))
+    assert names(mlxk("ls", "--unused", "30d")) == ["t/idle"]
+    assert names(mlxk("ls", "--over-budget", "5k")) == ["t/idle"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "names no model"),
+        ("# nothing yet\n\n", "names no model"),
+        ("openai/wisper-tiny\n", "but openai/whisper-tiny is"),
+        ('"opnai/whisper-tiny"\n', "but openai/whisper-tiny is"),
+        ("openai/whisper\n", "but openai/whisper-tiny is"),
+        ("whipser\n", "but openai/whisper-tiny is"),
+        ("openai/whisper-tiny@mian\n", "but openai/whisper-tiny@main is"),
+    ],
+)
+def test_a_keep_file_that_would_protect_too_little_stops_the_deletion(mlxk, content, words):
+    add(mlxk.cache, "openai/whisper-tiny", model(), days_old=40)
+    (mlxk.home / "keep").write_text(content)
+    assert words in mlxk.pipeline("mlxk-ls --unused 30d --keep keep | mlxk-rm -f").error["message"]
+    assert (mlxk.cache / "models--openai--whisper-tiny").exists()
+
+
+def test_a_keep_file_may_name_models_of_other_machines(mlxk):
+    for name in ("org/qwen-4b", "org/llama-1b", "org/gemma"):
+        add(mlxk.cache, name, model())
+    lines = ["https://hf.co/org/qwen-4b", "org/qwen-8b", "org/mistral", '{"name":"org/llama-3b"}']
+    (mlxk.home / "keep").write_text("\n".join(lines))
+    ran = mlxk("ls", "--keep", "keep")
+    assert names(ran) == ["org/gemma", "org/llama-1b"]
+    assert re.findall(r"org/\S+", ran.stderr) == ["org/qwen-8b", "org/mistral"]
+
+
+def test_hub_urls_are_names(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=("refs/pr/1",)).name
+    new = add(mlxk.cache, "t/m", model(2)).name
+    urls = {
+        "https://huggingface.co/t/m": new,
+        "hf.co/t/m/": new,
+        "https://www.huggingface.co/t/m?library=mlx#usage": new,
+        "https://huggingface.co/t/m/tree/refs%2Fpr%2F1": old,
+        f"huggingface.co/t/m/commit/{old}": old,
+        f"hf.co/t/m@{old[:8]}": old,
+    }
+    assert [data["hash"] for data in mlxk("health", *urls).ok] == list(urls.values())
+    wrong = ["hf.co/datasets/t/m", "hf.co/t/m/blob/main/README.md", "hf.co/../m", "hf.co/m"]
+    types = [error["type"] for error in mlxk("show", *wrong).errors]
+    assert types == ["invalid_input"] * 3 + ["model_not_found"]
+
+
+def test_a_huge_name_is_not_echoed(mlxk):
+    huge = "x" * 2**20
+    ran = mlxk("show", stdin=[huge, {"name": huge}, {"name": "t/m", "hash": huge}])
+    assert [error["type"] for error in ran.errors] == ["invalid_input"] * 3
+    assert len(ran.stdout) + len(ran.stderr) < 3000
+
+
+def test_capabilities_follow_the_template_and_not_the_vocabulary(mlxk):
+    templates = {
+        "qwen": "{% if tools %}<tool_call>{{ tool_call.name }}{% endif %}<think>",
+        "llama": "<|start_header_id|>{% for t in tools %}{% endfor %}",
+        "old-llama": "<|start_header_id|>",
+        "harmony": "<|channel|>analysis",
+        "r1": "<think><\uff5ctool\u2581calls\u2581begin\uff5c>",
+    }
+    for name, template in templates.items():
+        settings = {"chat_template": template, "added_tokens": ["<think>", "[TOOL_CALLS]"]}
+        add(mlxk.cache, f"t/{name}", model() | {"tokenizer_config.json": caches.as_json(settings)})
+    add(mlxk.cache, "t/mistral", model() | {"chat_template.jinja": b"[TOOL_CALLS]"})
+    assert {data["name"]: data["capabilities"][2:] for data in mlxk("ls").ok} == {
+        "t/qwen": ["tools", "reasoning"],
+        "t/llama": ["tools"],
+        "t/old-llama": [],
+        "t/harmony": ["tools", "reasoning"],
+        "t/r1": ["reasoning"],
+        "t/mistral": ["tools"],
+    }
+
+
+def test_a_reranker_is_listed_as_one_and_needs_its_tokenizer(mlxk):
+    config = {"model_type": "bert", "architectures": ["BertForSequenceClassification"]}
+    files = model(**config, num_labels=1)
+    add(mlxk.cache, "t/bare", caches.without(files, "tokenizer.json"))
+    add(mlxk.cache, "t/whole", files)
+    bare, whole = mlxk("health", "--all").data
+    assert (whole["model_type"], whole["capabilities"]) == ("reranker", ["rerank"])
+    assert (bare["health"], whole["health"]) == ("unhealthy", "healthy")

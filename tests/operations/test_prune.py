@@ -1,6 +1,9 @@
 """Pruning, and what holds after any rm or prune of any cache."""
 
+import os
 import random
+import signal
+import time
 
 import pytest
 from huggingface_hub import scan_cache_dir
@@ -133,3 +136,24 @@ def test_after_any_rm_or_prune_the_rest_is_whole_and_freed_bytes_are_true(mlxk, 
         assert {(r.repo_id, c.commit_hash) for r in scanned.repos for c in r.revisions} == left
     needed = {path.resolve() for path in mlxk.cache.glob("*/snapshots/**/*")}
     assert {path for path in mlxk.cache.glob("blobs/*/*") if not path.suffix} <= needed
+
+
+def test_an_old_revision_that_another_program_reads_stays(mlxk):
+    weights = add(mlxk.cache, "t/m", model(1), refs=(), days_old=9) / "model.safetensors"
+    same_weights = add(mlxk.cache, "t/m", model(2, note=1), refs=(), days_old=9)
+    current = add(mlxk.cache, "t/m", model(2), days_old=5) / "model.safetensors"
+    for path in (weights, current):
+        os.utime(path, (time.time(), path.stat().st_mtime))
+    assert pruned(mlxk) == [("revision", same_weights.name)]
+
+
+@pytest.mark.parametrize("target", [[], ["-o", "elsewhere/out"]])
+def test_it_frees_what_a_killed_conversion_left(mlxk, target):
+    add(mlxk.cache, "t/m", caches.sharded())
+    used = disk_use(mlxk.home)
+    killed = mishaps.killed_at(0, "convert", "t/m", "--repair-index", *target)
+    assert mlxk.run(killed).status == -signal.SIGKILL
+    left = disk_use(mlxk.home) - used
+    assert mlxk("prune", "--dry-run").one["freed_bytes"] == left > 4096
+    assert (mlxk("prune", "--force").one["freed_bytes"], disk_use(mlxk.home)) == (left, used)
+    assert list(mlxk.home.glob(".local/state/mlxk/staging/*")) == []

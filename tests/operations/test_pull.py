@@ -178,3 +178,17 @@ def test_a_terminal_shows_progress(online, hub):
     shown = online.on_terminal("pull", "t/m").text
     assert "%|" in shown
     assert "downloaded t/m@" in shown
+
+
+def test_a_dry_run_says_whether_the_model_would_run_and_fit(online, hub):
+    hub.publish("t/good", model())
+    hub.publish("t/strange", model(model_type="nonesuch"))
+    hub.publish("t/gguf", {"m.gguf": b"GGUF"})
+    good, strange, gguf = online("pull", "--dry-run", "hf.co/t/good", "t/strange", "t/gguf").ok
+    assert (good["runtime_compatible"], good["reason"], good["fits"]) == (True, None, True)
+    assert (strange["runtime_compatible"], gguf["runtime_compatible"]) == (False, False)
+    assert ("nonesuch" in strange["reason"], "GGUF" in gguf["reason"]) == (True, True)
+    assert (online.cache.exists(), WEIGHTS in hub.downloads()) == (False, False)
+    pulled = online("pull", "t/good").one
+    same = ("name", "size_bytes", "model_type", "capabilities", "architecture", "context_length")
+    assert [good[key] for key in same] == [pulled[key] for key in same]

@@ -187,8 +187,8 @@ def test_it_works_on_a_full_disk(mlxk):
 
 @pytest.mark.parametrize(
     ("name", "finish"),
-    [("t/m", "rm"), ("t/m@{}", "rm"), ("t/m@{}", "prune")],
-    ids=["model", "revision", "revision-then-prune"],
+    [("t/m", "rm"), ("t/m", "prune"), ("t/m@{}", "rm"), ("t/m@{}", "prune")],
+    ids=["model", "model-then-prune", "revision", "revision-then-prune"],
 )
 def test_killed_half_way_it_leaves_no_false_health_and_can_be_finished(tmp_path, name, finish):
     def scene(step):
@@ -201,12 +201,13 @@ def test_killed_half_way_it_leaves_no_false_health_and_can_be_finished(tmp_path,
     shell, target = scene("undisturbed")
     shell("rm", "--force", target)
     expected = disk_use(shell.cache)
-    for step in itertools.count(int(finish == "prune"), 2 if "@" in name else 5):
+    for step in itertools.count(int(finish == "prune"), 3 if "@" in name else 7):
         shell, target = scene(step)
         if shell.run(mishaps.killed_at(step, "rm", "--force", target)).status != -signal.SIGKILL:
             break
         for snapshot in shell.cache.glob("*/snapshots/*"):
             assert all((snapshot / file).exists() for file in model())
+        assert all(data["runtime_compatible"] for data in shell("ls", "--revisions").ok)
         assert shell(finish, "--force", *[target] * (finish == "rm")).ok
         assert disk_use(shell.cache) == expected
         assert scan_cache_dir(shell.cache).warnings == []
@@ -225,3 +226,63 @@ def test_keep_takes_a_path_and_refuses_what_is_no_name(mlxk):
     for line in ("t/m/", "models--t--m", "hub/t/m"):
         (mlxk.home / "keep").write_text(line)
         assert mlxk("rm", "-f", "--keep", "keep", "t/m").error["type"] == "invalid_input"
+
+
+def test_a_killed_removal_of_the_current_revision_leaves_no_damaged_model(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=("v1",)).name
+    add(mlxk.cache, "t/m", model(2))
+    assert mlxk.run(mishaps.killed_at(1, "rm", "-f", "t/m@main")).status == -signal.SIGKILL
+    assert mlxk("health", "--all").one["hash"] == mlxk("ls", "--revisions").one["hash"] == old
+    assert mlxk("rm", "-f", "t/m@main").one["freed_bytes"] > 4096
+
+
+@pytest.mark.parametrize(
+    ("place", "step", "finish"),
+    [("workspaces/mine", 2, "rm"), ("workspaces/mine", 7, "rm"), ("other/mine", 2, "prune")],
+)
+def test_a_killed_removal_of_a_workspace_leaves_it_gone(mlxk, place, step, finish):
+    add(mlxk.cache, "t/m", model())
+    mine = mlxk.home / place
+    assert mlxk("clone", "t/m", mine).ok
+    command = ["rm", "-f", "--workspaces", "mine" if finish == "rm" else str(mine)]
+    assert mlxk.run(mishaps.killed_at(step, *command)).status == -signal.SIGKILL
+    assert (mine.exists(), names(mlxk)) == (False, ["t/m"])
+    assert mlxk(*(command if finish == "rm" else ["prune", "-f"])).one["action"] == "deleted"
+    assert list(mine.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["t/m", "t/m@main", "mine"])
+def test_of_two_removals_at_once_only_one_deletes(mlxk, name):
+    add(mlxk.cache, "t/m", model(1), refs=("v1",))
+    add(mlxk.cache, "t/m", model(2))
+    assert mlxk("clone", "t/m", "workspaces/mine").ok
+    command = ["rm", "-f", "--workspaces", name]
+    with mishaps.paused(mlxk, "event == 'fcntl.flock'", *command) as slower:
+        assert mlxk(*command).one["action"] == "deleted"
+        assert slower().error["type"] in ("model_not_found", "hash_not_found")
+
+
+@pytest.mark.parametrize("command", ["clone t/m copy", "pack t/m -o pack", "pack mine -o pack"])
+def test_a_model_that_is_being_copied_is_not_removed(mlxk, command):
+    add(mlxk.cache, "t/m", model())
+    assert mlxk("clone", "t/m", "workspaces/mine").ok
+    removal = ["rm", "-f", "--workspaces", command.split()[1]]
+    with mishaps.paused(mlxk, "event == 'tempfile.mkdtemp'", *command.split()) as copy:
+        assert mlxk(*removal).error["type"] == "model_in_use"
+        assert copy().ok
+    assert mlxk(*removal).ok
+
+
+def test_a_model_that_may_not_be_deleted_is_not_hidden_either(mlxk):
+    home = add(mlxk.cache, "t/m", model()).parents[1]
+    home.chmod(0o555)
+    ran = mishaps.unprivileged(mlxk, "rm", "-f", "t/m")
+    home.chmod(0o755)
+    assert (ran.error["type"], names(mlxk)) == ("io_error", ["t/m"])
+
+
+def test_an_idle_server_does_not_stop_a_removal(served, scripted):
+    folder = scripted("hi")
+    (folder / ".mlxk_workspace.json").write_text("{}")
+    assert served("gen", folder.name, "-n", "hello", "--max-tokens", "1").ok
+    assert served("rm", "-f", "--workspaces", folder).one["action"] == "deleted"

@@ -1,11 +1,14 @@
 """Models of a few kilobytes, and caches laid out as huggingface_hub lays them out."""
 
+import functools
 import hashlib
 import json
 import os
 import random
 import stat
 import time
+
+from mlxk.core.fs.folders import inspecting
 
 LFS_SUFFIXES = (".safetensors", ".bin", ".gguf", ".npz", ".onnx", ".h5", ".msgpack")
 CONFIG = {
@@ -54,10 +57,12 @@ def without(files, *names):
     return {name: content for name, content in files.items() if name not in names}
 
 
+@functools.cache
 def git_id(content):
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
+@functools.cache
 def etag(name, content):
     return hashlib.sha256(content).hexdigest() if name.endswith(LFS_SUFFIXES) else git_id(content)
 
@@ -156,6 +161,12 @@ def disk_use(folder):
 def state(folder):
     """Every name below `folder`, with what it holds or leads to."""
     return {
-        path: os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+        path: os.readlink(path) if path.is_symlink() else path.is_file() and _peek(path)
         for path in folder.rglob("*")
     }
+
+
+def _peek(path):
+    """Read a file without making its model look used."""
+    with inspecting(path) as file:
+        return file.read()

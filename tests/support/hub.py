@@ -102,7 +102,13 @@ class Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{caches.etag(file, content)}"'}
         if self.fault == "corrupt":
             content = content[:-1] + bytes([content[-1] ^ 1])
-        self.send(200, content, headers)
+        if wanted := re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "")):
+            start, size = int(wanted[1]), len(content)
+            self.hub.ranges.append(start)
+            headers["Content-Range"] = f"bytes {start}-{size - 1}/{size}"
+            self.send(206, content[start:], headers)
+        else:
+            self.send(200, content, headers)
 
     def refuse(self, status, code):
         self.send(status, b"", {"X-Error-Code": code})
@@ -135,7 +141,7 @@ class Hub(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.handler)
-        self.repos, self.faults, self.requests = {}, [], []
+        self.repos, self.faults, self.requests, self.ranges = {}, [], [], []
         self.stalled, self.closing = threading.Event(), threading.Event()
         self._lock = threading.Lock()
 

@@ -3,10 +3,13 @@
 import fcntl
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 
 import pytest
+
+from support.commands import Ran
 
 _HOOKED = """
 import errno, itertools, os, signal, sys
@@ -27,8 +30,28 @@ def _hooked(tool, args, condition, mishap):
 
 def killed_at(step, tool, *args):
     """The command, killed just before its deletion or rename number `step`."""
-    condition = f"event in ('os.remove', 'os.rename', 'os.rmdir') and next(steps) == {step}"
+    changes = "event in ('os.remove', 'os.rename', 'os.rmdir') and '.pyc' not in str(args[0])"
+    condition = f"{changes} and next(steps) == {step}"
     return _hooked(tool, args, condition, "os.kill(os.getpid(), signal.SIGKILL)")
+
+
+@contextmanager
+def paused(shell, condition, tool, *args):
+    """Stop the command at its first audit event that meets `condition`.
+
+    Yields a function that lets it go on, and returns how it ran.
+    """
+    stop = "os.write(2, b'.'); os.read(0, 1)"
+    command = _hooked(tool, args, f"{condition} and next(steps) == 0", stop)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, env=shell.env, cwd=shell.home, bufsize=0, **pipes) as process:
+        assert process.stderr.read(1) == b"."
+
+        def resume():
+            stdout, stderr = process.communicate(b".")
+            return Ran(process.returncode, stdout, stderr.decode())
+
+        yield resume
 
 
 def disk_full_at(path_part, tool, *args):

@@ -41,6 +41,6 @@ def add_keep(parser: Parser) -> None:
 def read_keep(args: Namespace) -> KeepList:
     if not args.keep:
         return KeepList()
-    from mlxk.cli.keep_file import kept_names
+    from mlxk.cli.keep_file import read_keep_files
 
-    return KeepList([name for path in args.keep for name in kept_names(path)])
+    return read_keep_files(args.keep)

@@ -1,38 +1,83 @@
-"""The file that --keep names. One that cannot be read in full protects too little: an error."""
+"""Reads the files that --keep names. A list that may protect too little is an error."""
 
+import json
 import re
+from dataclasses import replace
 
 from mlxk.cli.input.items import Item, file_items
 from mlxk.core.errors import Failure
-from mlxk.core.models.names import ModelName
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.keep_list import KeepList, similar_name
+from mlxk.core.models.lookup import all_models
+from mlxk.core.models.names import ModelName, without_url
+from mlxk.core.progress import notices
 
 _COMMENT = re.compile(r"#[^\r]*")
 _NOT_IN_A_NAME = re.compile(r"[^\w./@+#-]")
-"""A glob, an address or a list would match no model, and so protect none without a word."""
+"""A glob or a list would match no model, and so protect none without a word."""
 
 
-def kept_names(path: str) -> list[ModelName]:
-    names = []
+def read_keep_files(paths: list[str]) -> KeepList:
+    entries = [(path, item, name) for path in paths for item, name in _entries(path)]
+    keep = KeepList(name for _, _, name in entries)
+    typed = [entry for entry in entries if isinstance(entry[1].value, str)]
+    revisions = list(all_models(revisions=True)) if typed else []
+    for path, item, name in typed:
+        if any(map(KeepList([name]).protects, revisions)):
+            continue
+        if meant := _probably_meant(name, keep, revisions):
+            record = json.dumps({"name": str(name)})
+            cause = f"{name} is not on this machine, but {meant} is"
+            remedy = f"correct it or, if it is right, write it as {record}"
+            raise _untrusted(path, f"{cause}; {remedy}", item.line)
+        notices.warning(f"--keep {path}: {name} is not on this machine")
+    return keep
+
+
+def _probably_meant(name: ModelName, keep: KeepList, revisions: list[ModelFolder]) -> str | None:
+    """Find a model or revision that nothing protects, and whose name is close to `name`."""
+    exposed = [revision for revision in revisions if not keep.protects(revision)]
+    of_model = KeepList([replace(name, revision=None)]).protects
+    if name.revision and any(map(of_model, revisions)):
+        labels = [
+            label
+            for revision in filter(of_model, exposed)
+            for label in (*revision.refs, (revision.hash or "")[: max(len(name.revision), 8)])
+        ]
+        label = similar_name(name.revision, labels)
+        return label and f"{name.name}@{label}"
+    whole = (model.name for model in exposed if not keep.protects(replace(model, scope="model")))
+    return similar_name(name.name, dict.fromkeys(whole))
+
+
+def _entries(path: str) -> list[tuple[Item, ModelName]]:
+    entries = []
     for item in file_items(path):
         try:
             if isinstance(item, Failure):
                 raise item
             if not isinstance(item, Item):
                 raise Failure("invalid_input", "it holds an error record")
-            if not (item.plain and _COMMENT.fullmatch(item.value)):
-                names.append(_name(item))
+            if not (item.plain and _COMMENT.fullmatch(str(item.value))):
+                entries.append((item, _name(item)))
         except Failure as failure:
             line = item.line if isinstance(item, Item) else failure.details.get("line")
-            message = f"--keep {path} cannot be trusted: {failure.message}"
-            raise Failure("invalid_input", message, file=path, line=line) from None
-    return names
+            raise _untrusted(path, failure.message, line) from None
+    if not entries:
+        raise _untrusted(path, "it names no model; fill it, or drop the option", None)
+    return entries
 
 
 def _name(item: Item) -> ModelName:
-    if item.plain and (odd := _NOT_IN_A_NAME.search(item.value)):
+    if item.plain and (odd := _NOT_IN_A_NAME.search(without_url(str(item.value)))):
         remedy = "write one name a line, or a JSON string if a name holds that"
         raise Failure("invalid_input", f"a line holds {odd[0]!r}; {remedy}")
     wanted = item.model()
     if wanted.name.startswith("models--") or (wanted.is_full and not wanted.is_well_formed):
         raise Failure("invalid_input", f"{wanted.name} is no model's name; write org/name")
     return wanted
+
+
+def _untrusted(path: str, cause: str, line: int | None) -> Failure:
+    message = f"--keep {path} cannot be trusted: {cause}"
+    return Failure("invalid_input", message, file=path, line=line)

@@ -25,10 +25,19 @@ ErrorType = Literal[
 ]
 
 
+_LONGEST_MESSAGE = 4000
+
+
+def shortened(text: str, limit: int = 200) -> str:
+    """Leave out the middle of a text that is too long to quote."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-limit // 2 :]}"
+
+
 class Failure(Exception):
     """An error a user can act on. The message gives the cause and the remedy."""
 
     def __init__(self, type: ErrorType, message: str, **details: object) -> None:
+        message = shortened(message, _LONGEST_MESSAGE)  # it may quote any input
         super().__init__(message)
         self.type = type
         self.message = message

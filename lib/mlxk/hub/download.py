@@ -1,53 +1,39 @@
-"""Downloading files side by side. The library checks only their length, so each is hashed."""
+"""Downloads files in parallel. The library checks only their length, so we hash each one."""
 
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from functools import partial, partialmethod
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Self
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 
 from mlxk.core.cache import locks
 from mlxk.core.cache.repository import Repository, cache_root
 from mlxk.core.cache.store import has_content, partial_downloads
-from mlxk.core.errors import Failure
+from mlxk.core.errors import Failure, as_failure
 from mlxk.core.health.checksums import verify
 from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.hub.partial_download import PartialDownload, progress_bar
 from mlxk.hub.revision import Revision
-from mlxk.hub.session import hub_errors, with_retries
+from mlxk.hub.session import Answer, hub_errors, with_retries
 
 _CONNECTIONS = 8
-
-
-class _ProgressAdapter:
-    """As much of a tqdm bar as the library uses, over HTTP or Xet."""
-
-    def __init__(self, progress: Progress, total: int | None = None, **_: object) -> None:
-        self.total, self.update = total, progress.advance
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def _ignore(self, *_: object, **__: object) -> None:
-        pass
-
-    update_transfer = set_postfix_str = set_transfer_postfix_str = refresh = _ignore
+_CHUNK = 64 << 10
 
 
 def into_folder(
     revision: Revision, files: Collection[str], folder: Path, progress: Progress = UNWATCHED
 ) -> None:
-    """Plain files in a new `folder`. The cache is read where it has them, and never written."""
+    """Download plain files into a new `folder`. The cache may be read, but is never written."""
 
     def fetch(file: str) -> int:
         for force in (False, True):
-            _download(revision, file, progress, force=force, local_dir=folder)
+            bar = progress_bar(progress)
+            request = partial(_download, revision, file, bar, force=force, local_dir=folder)
+            _retried(revision, file, request)
             if _is_right(folder / file, revision, file):
                 return revision.files[file].size
         raise _wrong_bytes(revision, file)
@@ -77,30 +63,54 @@ def into_cache(
         for name in (corrupt := set(names) & set(damaged)):
             (repository.snapshot(revision.commit) / name).unlink(missing_ok=True)
         return sum(
-            _cache_file(repository, revision, name, progress, anew=bool(corrupt) and not twin)
+            _cache_file(revision, name, timeout, progress, anew=bool(corrupt) and not twin)
             for twin, name in enumerate(names)
         )
 
     earlier = partial_downloads(repository)
+    # The library holds back whole chunks, of 10 MB each, which a cut-off download would lose.
+    constants.DOWNLOAD_CHUNK_SIZE = _CHUNK
     try:
         return _in_parallel(partial(fetch, *job) for job in by_content.items())
     except BaseException:  # after a signal, the threads will not live to clear up
         for path, etag in partial_downloads(repository).items():
             if etag in started and path not in earlier:
-                path.unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    _drop_if_useless(path, etag)
         raise
 
 
+def _drop_if_useless(path: Path, etag: str) -> None:
+    """Delete an empty partial file, or the library's name for one that we have linked."""
+    status = path.stat()
+    if not status.st_size or (status.st_nlink > 1 and path.name != f"{etag}.incomplete"):
+        path.unlink()
+
+
 def _cache_file(
-    repository: Repository, revision: Revision, file: str, progress: Progress, *, anew: bool
+    revision: Revision, file: str, timeout: float, progress: Progress, *, anew: bool
 ) -> int:
-    """Two attempts. Unless `anew`, the first only links to a blob that seems to be there."""
-    path, published = repository.snapshot(revision.commit) / file, revision.files[file]
+    """Make two attempts. Unless `anew`, the first only links to a blob that seems to be there."""
+    repository, published = Repository.named(revision.name), revision.files[file]
+    path = repository.snapshot(revision.commit) / file
     fetched, cached = 0, path.exists() or has_content(repository, published)
     anew |= not cached and os.path.lexists(repository.path / "blobs" / published.etag)
+    unfinished = PartialDownload(revision, file, timeout)
+
+    def attempt(force: bool) -> int:
+        reused = unfinished.finish(progress) if force or not cached else published.size
+        bar = progress_bar(progress, unfinished)
+        _download(revision, file, bar, force=force and not reused)
+        unfinished.discard()
+        return published.size - reused
+
     for force in (anew, True):
-        fetched += published.size if force or not cached else 0
-        _download(revision, file, progress, force=force)
+        try:
+            fetched += _retried(revision, file, partial(attempt, force))
+        except OSError as error:
+            if as_failure(error).type == "insufficient_disk":
+                unfinished.discard()  # it would leave the disk full
+            raise
         if _is_right(path, revision, file):
             return fetched
         blob = repository.path / "blobs" / path.readlink().name if path.is_symlink() else path
@@ -110,25 +120,22 @@ def _cache_file(
 
 
 def _download(
-    revision: Revision, file: str, progress: Progress, *, force: bool, local_dir: Path | None = None
+    revision: Revision, file: str, bar: type, *, force: bool, local_dir: Path | None = None
 ) -> None:
-    meter = type(
-        "Meter",
-        (_ProgressAdapter,),
-        {"__init__": partialmethod(_ProgressAdapter.__init__, progress)},
-    )
-    request = partial(
-        hf_hub_download,
+    hf_hub_download(
         revision.name,
         file,
         revision=revision.commit,
         force_download=force,
-        tqdm_class=meter,
+        tqdm_class=bar,
         cache_dir=cache_root(),
         local_dir=local_dir,
     )
-    with hub_errors(revision.name, revision.commit):
-        with_retries(request, rate_limits=False)
+
+
+def _retried(revision: Revision, file: str, request: Callable[[], Answer]) -> Answer:
+    with hub_errors(revision.name, revision.commit, part=file):
+        return with_retries(request, rate_limits=False)
 
 
 def _is_right(path: Path, revision: Revision, file: str) -> bool:
@@ -142,7 +149,7 @@ def _wrong_bytes(revision: Revision, file: str) -> Failure:
 
 
 def _in_parallel(jobs: Iterable[Callable[[], int]]) -> int:
-    """After an error the running jobs finish, since a rerun keeps their files. A signal ends it."""
+    """Run the jobs. After an error the running ones finish, since a rerun keeps their files."""
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
         return sum(done.result() for done in as_completed([pool.submit(job) for job in jobs]))

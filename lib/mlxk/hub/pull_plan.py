@@ -2,17 +2,18 @@
 
 import stat
 from dataclasses import dataclass, replace
+from functools import cache
 
 from mlxk.core.cache.listing import Listing, RemoteFile
 from mlxk.core.cache.repository import Repository
-from mlxk.core.cache.store import has_content
+from mlxk.core.cache.store import has_content, resumable_bytes
 from mlxk.core.health.checksums import verify
 from mlxk.core.health.findings import Findings
 from mlxk.core.health.integrity import check
-from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import Progress
-from mlxk.hub.revision import Revision
+from mlxk.hub.preview import RemoteModel
+from mlxk.hub.revision import Revision, read_file
 from mlxk.hub.selection import Selection, choose, essential
 
 _FIXED_BY_DOWNLOAD = (
@@ -38,12 +39,24 @@ class PullPlan:
         was_here = bool(self.model.files or self.model.refs) and not self.unfinished
         return was_here and bool(self.damaged or not self.sound)
 
-    @property
-    def weight_bytes(self) -> int:
-        """The size of the weights that an engine would load."""
-        taken = {*self.fetch, *self.model.files} & self.revision.files.keys()
-        weights = filter(file_roles.is_weights, essential(self.revision.name, taken))
-        return sum(self.revision.files[file].size for file in weights)
+    def preview(self) -> RemoteModel:
+        """Return the model as it would be after this pull. Its settings are fetched on demand."""
+        model, files = self.model, self.revision.files
+        sizes = {name: status.st_size for name, status in model.files.items() if status}
+        sizes |= {name: files[name].size for name in self.fetch}
+
+        @cache
+        def fetch(name: str) -> bytes:
+            if name not in self.fetch:
+                return model.read(name)
+            blob = model.repository and model.repository.path / "blobs" / files[name].etag
+            if blob and blob.is_file() and verify(str(blob), files[name]):
+                return blob.read_bytes()
+            return read_file(self.revision, name)
+
+        return RemoteModel(
+            model.name, model.path, model.repository, model.hash, sizes=sizes, fetch=fetch
+        )
 
     @property
     def download_bytes(self) -> int:
@@ -54,7 +67,8 @@ class PullPlan:
             file = self.revision.files[name]
             if name in self.damaged or not has_content(self.model.repository, file):
                 absent[file.etag] = file
-        return sum(file.size for file in absent.values())
+        repository = self.model.repository
+        return sum(file.size - resumable_bytes(repository, file) for file in absent.values())
 
 
 def plan_pull(

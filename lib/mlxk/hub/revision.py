@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from json import JSONDecodeError
 
-from huggingface_hub import HfApi, RepoFile, get_hf_file_metadata, hf_hub_url
+from huggingface_hub import (
+    HfApi,
+    RepoFile,
+    get_hf_file_metadata,
+    get_session,
+    hf_hub_url,
+    hf_raise_for_status,
+)
+from huggingface_hub.utils._headers import build_hf_headers
 
 from mlxk.core.cache.listing import RemoteFile
 from mlxk.core.cache.repository import COMMIT, is_inside
@@ -21,16 +29,17 @@ class Revision:
 def fetch_revision(name: str, revision: str | None = None) -> Revision:
     """Return the commit that a branch, tag or commit means now, with all its files."""
     api, revision = HfApi(), revision or "main"
-    with hub_errors(name, revision):
-        try:
+    try:
+        with hub_errors(name, revision):
             commit = with_retries(lambda: api.model_info(name, revision=revision)).sha or ""
-            if not COMMIT.fullmatch(commit):
-                raise _bad_response(name, "names no commit")
+        if not COMMIT.fullmatch(commit):
+            raise _bad_response(name, "names no commit")
+        with hub_errors(name, commit, part="its file list"):
             tree = with_retries(
                 lambda: list(api.list_repo_tree(name, revision=commit, recursive=True))
             )
-        except (KeyError, TypeError, UnicodeError, JSONDecodeError):
-            raise _bad_response(name, "is not what a hub answers") from None
+    except (KeyError, TypeError, UnicodeError, JSONDecodeError):
+        raise _bad_response(name, "is not what a hub answers") from None
     files = {entry.path: _remote_file(entry) for entry in tree if isinstance(entry, RepoFile)}
     if not all(is_inside(path) and is_inside(file.etag) for path, file in files.items()):
         raise _bad_response(name, "names a file outside the model")
@@ -40,8 +49,21 @@ def fetch_revision(name: str, revision: str | None = None) -> Revision:
 def require_access(revision: Revision, file: str) -> None:
     """Check access by asking for one file, since a gated model shows its list to everyone."""
     url = hf_hub_url(revision.name, file, revision=revision.commit)
-    with hub_errors(revision.name, revision.commit):
+    with hub_errors(revision.name, revision.commit, part=file):
         with_retries(lambda: get_hf_file_metadata(url))
+
+
+def read_file(revision: Revision, file: str) -> bytes:
+    """Fetch one small file into memory, without writing to the cache."""
+    url = hf_hub_url(revision.name, file, revision=revision.commit)
+
+    def request() -> bytes:
+        response = get_session().get(url, headers=build_hf_headers(), follow_redirects=True)
+        hf_raise_for_status(response)
+        return response.content
+
+    with hub_errors(revision.name, revision.commit, part=file):
+        return with_retries(request)
 
 
 def _remote_file(entry: RepoFile) -> RemoteFile:

@@ -7,6 +7,7 @@ from mlxk.core.cache.listing import Listing, write_listing
 from mlxk.core.cache.locks import require_idle
 from mlxk.core.cache.removal import Remover
 from mlxk.core.cache.repository import Repository
+from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file, require_space
 from mlxk.core.health.integrity import check, unhealthy
@@ -61,9 +62,9 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
 
 
 def _clean_up(repository: Repository, plan: PullPlan, error: Exception) -> None:
-    """Finished files stay for the next attempt, unless access is refused and there will be none."""
+    """Remove a new revision if nothing of it arrived, or if access to the rest is refused."""
     refused = isinstance(error, Failure) and error.type == "access_denied"
     known = plan.model.files or plan.model.refs
-    if not known and (refused or not replace(plan.model).files):
+    if not known and (refused or not (replace(plan.model).files or partial_downloads(repository))):
         require_idle(repository, ours_too=False)
         Remover().revision(repository, plan.revision.commit)

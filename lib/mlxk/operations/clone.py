@@ -50,10 +50,11 @@ def _clone(wanted: ModelName, options: CloneOptions, progress: Progress) -> Tran
             source = find_source(wanted, short_name)
     except Failure as failure:
         missing = failure.type in ("model_not_found", "hash_not_found")
-        if not missing or not wanted.is_full or options.offline or hub_is_offline():
+        if not missing or not wanted.may_download or options.offline or hub_is_offline():
             raise
         return _download(wanted, options, progress)
-    return _copy(source, options, progress)
+    with source.reading():
+        return _copy(source, options, progress)
 
 
 def _cloned_from(workspace: ModelFolder) -> ModelName | None:
@@ -70,11 +71,11 @@ def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Tra
     builder.check_outside(target, [source])
     if options.checked or not source.files:
         require_healthy(source)
-    step = builder.step_from(source, "clone", progress)
+    step = builder.step_from(source, "clone", progress, checked=options.checked)
     if builder.is_up_to_date(target, step, progress):
         return transferred(open_folder(target), "unchanged", label)
     names, has_hashes = builder.tracked_files(source), options.checked and source.repository
-    builder.build(
+    built = builder.build(
         target,
         manifest.provenance(source).then(step),
         lambda folder: copy_files(source.path, names, folder, source.name, progress),
@@ -82,7 +83,7 @@ def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Tra
         healthy=options.checked,
         verify=(lambda contents: blob_names(source, contents)) if has_hashes else None,
     )
-    return transferred(open_folder(target), "cloned", label)
+    return transferred(open_folder(target), "cloned" if built else "unchanged", label)
 
 
 def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> Transferred:
@@ -100,11 +101,11 @@ def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> T
     files = selection.choose(revision.name, revision.files, selection.Selection())
     size = sum(revision.files[file].size for file in files)
     require_space(target.resolve().parent, size, revision.name)
-    builder.build(
+    built = builder.build(
         target,
         Provenance(revision.name, revision.commit, [step]),
         lambda folder: download.into_folder(revision, files, folder, progress),
         progress,
         healthy=options.checked,
     )
-    return transferred(open_folder(target), "cloned", label)
+    return transferred(open_folder(target), "cloned" if built else "unchanged", label)

@@ -10,7 +10,7 @@ from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy
 from mlxk.core.health.shards import INDEX, build_index
 from mlxk.core.models import file_roles, traits
-from mlxk.core.models.compatibility import why_not_runnable
+from mlxk.core.models.compatibility import why_refused
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import UNWATCHED, Progress
@@ -42,13 +42,22 @@ def convert(
     source = find_source(wanted, result_name)
     target = Path(output) if output else workspace_home() / result_name(source.name)
     builder.check_outside(target, [source])
+    with source.reading():
+        action = "converted" if _make(source, recipe, target, trusted, progress) else "unchanged"
+    return transferred(open_folder(target), action, builder.label(source))
+
+
+def _make(
+    source: ModelFolder, recipe: Recipe, target: Path, trusted: bool, progress: Progress
+) -> bool:
+    """Build the workspace, and return False if it turns out to be there already."""
     require_healthy(source)
     if not recipe.repair_index:
         _require_convertible(source, recipe, trusted)
     step = builder.step_from(source, "convert", progress)
     step["settings"] = recipe.settings()
     if builder.is_up_to_date(target, step, progress):
-        return transferred(open_folder(target), "unchanged", builder.label(source))
+        return False
     provenance = manifest.provenance(source).then(step)
     if recipe.repair_index:
         fill = _plan_repair(source, progress)
@@ -56,17 +65,17 @@ def convert(
         fill = _plan_conversion(source, recipe, target, trusted, progress)
     if source.repository:  # damage would be beyond finding once the weights are rewritten
         blob_names(source, inventory(source, builder.tracked_files(source), progress))
-    builder.build(target, provenance, fill, progress)
-    return transferred(open_folder(target), "converted", builder.label(source))
+    return builder.build(target, provenance, fill, progress)
 
 
 def _require_convertible(source: ModelFolder, recipe: Recipe, trusted: bool) -> None:
     kind = traits.kind(source)
     if source.config.get("model_file") and not trusted:
         raise refused_code(source)
-    reason = None if source.config.get("model_file") else why_not_runnable(source)
-    if kind == "embedding":
-        reason = "it is an embedding model, and only text, vision and Whisper models can be"
+    reason = None if source.config.get("model_file") else why_refused(source)
+    if kind not in ("text", "vision", "unknown") and traits.architecture(source) != "whisper":
+        article = "an" if kind == "embedding" else "a"
+        reason = f"it is {article} {kind} model, and only text, vision and Whisper models can be"
     if kind == "speech" and recipe.mix:
         reason = "mlx-whisper takes one bit width for all layers; use --quantize, not --recipe"
     if reason or kind == "unknown":

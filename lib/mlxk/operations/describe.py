@@ -12,6 +12,7 @@ from mlxk.core.errors import as_failure
 from mlxk.core.health.findings import Findings
 from mlxk.core.health.integrity import check_sizes
 from mlxk.core.models import traits
+from mlxk.core.models.chat_template import read_template, template_capabilities
 from mlxk.core.models.compatibility import why_not_runnable
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.usage import last_used
@@ -19,7 +20,7 @@ from mlxk.core.models.usage import last_used
 _MLX_CARD = re.compile(
     r"^(?:library_name:|\s*-|tags:.*[\[,])\s*['\"]?mlx['\"]?\s*(?:$|[,\]])", re.M
 )
-_TYPES = {"speech": "audio", "embedding": "embedding", "unknown": "unknown"}
+_TYPES = {"speech": "audio", "embedding": "embedding", "reranker": "reranker", "unknown": "unknown"}
 _MULTILINGUAL_VOCABULARY = 51865
 
 
@@ -50,7 +51,9 @@ def describe(model: ModelFolder, findings: Findings | None = None) -> Model:
     problems = (findings or check_sizes(model)).problems
     reason = f"it is damaged: {problems[0].message}" if problems else why_not_runnable(model)
     kind = traits.kind(model)
-    chat = kind in ("text", "vision") and traits.has_chat_template(model)
+    generates = kind in ("text", "vision")
+    template = read_template(model) if generates else ""
+    chat = generates and (bool(template) or traits.has_chat_template(model))
     return Model(
         name=model.name,
         hash=model.hash,
@@ -58,7 +61,7 @@ def describe(model: ModelFolder, findings: Findings | None = None) -> Model:
         last_modified=timestamp(last_modified(model)),
         framework=_framework(model),
         model_type=_TYPES.get(kind) or ("chat" if chat else "base"),
-        capabilities=_capabilities(model, kind, chat),
+        capabilities=_capabilities(model, kind, chat) + template_capabilities(template),
         runtime_compatible=reason is None,
         reason=reason,
         path=model.path,
@@ -145,6 +148,8 @@ def _framework(model: ModelFolder) -> str:
 
 
 def _capabilities(model: ModelFolder, kind: traits.Kind, chat: bool) -> list[str]:
+    if kind == "speech" and traits.architecture(model) != "whisper":
+        return ["audio"]
     if kind == "speech":
         vocabulary = traits.dimension(model, "vocab_size", "n_vocab") or 0
         encoders = traits.dimension(model, "encoder_layers", "n_audio_layer")
@@ -154,4 +159,4 @@ def _capabilities(model: ModelFolder, kind: traits.Kind, chat: bool) -> list[str
         return ["audio", *["audio-translate-en"] * translates]
     if kind in ("text", "vision"):
         return ["text-generation", *["chat"] * chat, *["vision"] * (kind == "vision")]
-    return ["embeddings"] if kind == "embedding" else []
+    return {"embedding": ["embeddings"], "reranker": ["rerank"]}.get(kind, [])

@@ -5,6 +5,7 @@ from typing import Literal
 
 from mlxk.core.health import integrity
 from mlxk.core.health.findings import Finding
+from mlxk.core.models import file_roles
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import Progress
@@ -23,10 +24,14 @@ def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, dee
     model = resolver.find(wanted)
     findings = integrity.check(model, deep=deep, progress=progress)
     if model.repository is None:
-        from mlxk.core.workspace.manifest import edits
+        from mlxk.core.workspace.changes import DAMAGED, changes
 
-        for file, message in edits(model, deep=deep, progress=progress):
-            findings.warnings.append(Finding("modified", file, message))
+        reported = {problem.file for problem in findings.problems}
+        for change in changes(model, deep=deep, progress=progress):
+            if change.code != DAMAGED or file_roles.is_incidental(change.file or ""):
+                findings.warnings.append(change)
+            elif change.file not in reported:
+                findings.problems.append(change)
     return Checked(
         **vars(describe(model, findings)),
         health="unhealthy" if findings.problems else "healthy",

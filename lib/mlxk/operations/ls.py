@@ -13,7 +13,7 @@ from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import all_models, revisions_of
-from mlxk.core.models.usage import last_used
+from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
 from mlxk.operations.describe import Model, describe_anyway, last_modified
 
@@ -76,12 +76,13 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _last_wanted(model: ModelFolder) -> float:
-    """A download counts as a use, of any revision. What cannot be read is never called unused."""
+    """Return when any revision was last loaded, read or downloaded; now, if that is unknown."""
     try:
         parts = (
             revisions_of(model.repository) if model.repository and model.scope == "model" else []
         )
-        times = [last_used(model), *map(last_modified, parts or [replace(model)])]
+        parts = parts or [replace(model)]
+        times = [last_used(model), *map(last_modified, parts), *map(last_read, parts)]
     except OSError:
         return time.time()
     return max(filter(None, times), default=0)

@@ -1,7 +1,9 @@
 """Writes models as one tar stream, in the format of mlxk-pack(5)."""
 
 import os
+import resource
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +18,12 @@ from mlxk.core.pack import writer
 from mlxk.core.pack.manifest import PackedFile, PackedModel, validate
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder
+from mlxk.core.workspace.changes import require_intact
 from mlxk.core.workspace.inventory import blob_names, inventory, regular_files
 from mlxk.operations.describe import describe
 from mlxk.operations.sources import Transferred, short_name
+
+_OPEN_FILES = 10_240
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,17 +37,29 @@ class Packer:
     def __init__(self, progress: Progress = UNWATCHED) -> None:
         self._resolver, self._progress = ModelResolver(), progress
         self._models: dict[str, tuple[PackedModel, ModelFolder]] = {}
+        self._locks = ExitStack()
+        # Each model's lock is an open file, and macOS allows only 256 of those by default.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
 
     def add(self, wanted: ModelName) -> None:
         source = self._resolver.find(wanted)
         if any(source.path == added.path for _, added in self._models.values()):
             return
-        require_healthy(source)
-        model = _listed(source, self._progress)
-        if clash := self._models.get(model.folder):
-            message = f"{clash[1].path} and {source.path} would both be {model.name}; rename one"
-            raise Failure("invalid_input", message, name=source.name)
-        self._models[model.folder] = model, source
+        with ExitStack() as lock:
+            lock.enter_context(source.reading())
+            require_healthy(source)
+            model = _listed(source, self._progress)
+            if clash := self._models.get(model.folder):
+                cause = f"{clash[1].path} and {source.path} would both be {model.name}"
+                raise Failure("invalid_input", f"{cause}; rename one", name=source.name)
+            self._models[model.folder] = model, source
+            self._locks.push(lock.pop_all())
+
+    def close(self) -> None:
+        """Let the models be deleted again."""
+        self._locks.close()
 
     def send(self, write: Callable[[bytes], object]) -> None:
         """Pass the pack to `write` in chunks. With no models, nothing is written."""
@@ -58,15 +75,15 @@ class Packer:
         builder.check_outside(target, list(sources.values()))
         place, size = target.resolve(), writer.stream_size(sources)
         staging.sweep(place.parent)
-        if exists := os.path.lexists(target):
-            if not (target.is_file() and target.stat().st_size == size and self._equals(target)):
-                raise staging.occupied(target, "exists and is not this pack")
-        else:
+        if not (exists := os.path.lexists(target)):
             require_space(place.parent, size, target.name)
             with staging.staging(place.parent) as folder:
                 with open(folder / "pack", "wb") as draft:
                     self.send(draft.write)
-                staging.publish(folder / "pack", place)
+                if not (exists := os.path.lexists(target)):  # an equal run may have been first
+                    staging.publish(folder / "pack", place)
+        if exists and not self._equals(target, size):
+            raise staging.occupied(target, "exists and is not this pack")
         action = "unchanged" if exists else "packed"
         return [
             Packed(**vars(describe(m)), action=action, source=builder.label(m), file=target)
@@ -76,8 +93,10 @@ class Packer:
     def _sources(self) -> writer.PackSources:
         return dict(self._models[folder] for folder in sorted(self._models))
 
-    def _equals(self, target: Path) -> bool:
-        self._progress.expect(target.stat().st_size)
+    def _equals(self, target: Path, size: int) -> bool:
+        if not target.is_file() or target.stat().st_size != size:
+            return False
+        self._progress.expect(size)
         with open(target, "rb") as file:
             chunks = writer.stream(self._sources(), self._progress)
             return all(file.read(len(chunk)) == chunk for chunk in chunks)
@@ -85,6 +104,7 @@ class Packer:
 
 def _listed(source: ModelFolder, progress: Progress) -> PackedModel:
     contents = inventory(source, regular_files(source), progress)
+    require_intact(source, contents)
     blobs = blob_names(source, contents) if source.repository else {}
     files = tuple(PackedFile(n, c.size, c.sha256, blobs.get(n)) for n, c in contents.items())
     name = source.name if source.repository else short_name(source.name)

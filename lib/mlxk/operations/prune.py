@@ -7,18 +7,19 @@ from typing import Literal
 
 from mlxk.core.cache import locks
 from mlxk.core.cache.removal import Remover, blobs_used, outward_links
-from mlxk.core.cache.repository import Repository, cache_root, repositories
+from mlxk.core.cache.repository import Repository, by_identity, cache_root, repositories
 from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.fs import staging
+from mlxk.core.fs.deletion import folder_lock, tombstones
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder, workspace_home
 from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import revisions_of, whole_model
-from mlxk.core.models.usage import last_used
+from mlxk.core.models.usage import last_read, last_used
 
-Kind = Literal["revision", "partial_download", "orphan_blob"]
+Kind = Literal["revision", "partial_download", "partial_removal", "orphan_blob"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,14 @@ def prune(keep: KeepList, *, dry_run: bool) -> Iterator[Pruned | Failure]:
 
     for repository in repositories():
         yield from report(repository.name, clear_repository(repository, keep, remover))
-    yield from report(None, clear_staging(cache_root(), remover))
+    notes = staging.remembered_places()
+    places = {place.resolve(): place for place in (*notes.values(), workspace_home(), cache_root())}
+    for folder in places.values():
+        yield from report(None, clear_staging(folder, remover))
+        yield from report(None, clear_tombstones(folder, remover))
+    for note, folder in () if dry_run else notes.items():
+        if folder.is_dir() and not (staging.staging_folders(folder) or tombstones(folder)):
+            note.unlink(missing_ok=True)
     yield from report(None, clear_store(remover))
 
 
@@ -69,7 +77,10 @@ def clear_repository(
         return
     for path, etag in partial_downloads(repository).items():
         if not locks.is_held(locks.blob_lock(repository, etag)):
-            yield Leftover("partial_download", path, remover.deleter.delete(path))
+            # A killed pull leaves one file under two names, which makes one record.
+            has_twin = path.name != f"{etag}.incomplete" and path.lstat().st_nlink > 1
+            if (freed := remover.deleter.delete(path)) or not has_twin:
+                yield Leftover("partial_download", path, freed)
     yield from clear_staging(repository.path, remover)
     if not (
         repository.removals() or _superseded(repository, keep) or _orphans(repository, remover)
@@ -107,7 +118,8 @@ def _superseded(repository: Repository, keep: KeepList) -> list[str]:
     since, abandoned = repository.arrival(current.hash), repository.noted("pulling")
 
     def is_older(revision: ModelFolder) -> bool:
-        return max(repository.arrival(str(revision.hash)), last_used(revision) or 0) <= since
+        uses = (last_used(revision), last_read(revision, but=by_identity(current.files.values())))
+        return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
 
     return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
 
@@ -131,10 +143,25 @@ def _has_lost_links(repository: Repository) -> bool:
 
 
 def clear_staging(folder: Path, remover: Remover) -> Iterator[Leftover]:
-    """What a killed mlxk-unpack left."""
+    """Delete the half-built results of killed clones, conversions, packs and unpacks."""
     for holder in staging.staging_folders(folder):
-        if not locks.is_held(holder / "lock"):
+        if remover.deleter.exists(holder) and not locks.is_held(holder / "lock"):
             yield Leftover("partial_download", holder, remover.deleter.delete(holder))
+
+
+def clear_tombstones(folder: Path, remover: Remover) -> Iterator[Leftover]:
+    """Finish the removals that were killed. One that is still running holds its folder's lock."""
+    in_cache = folder == cache_root()
+    for hidden, path in tombstones(folder).items():
+        try:
+            with folder_lock(hidden, path.name, deleting=True):
+                if in_cache:
+                    freed = remover.hidden_model(Repository(path.name, path))
+                else:
+                    freed = remover.deleter.delete(hidden)
+        except Failure:
+            continue
+        yield Leftover("partial_removal", hidden, freed)
 
 
 def clear_store(remover: Remover) -> Iterator[Leftover]:

@@ -8,10 +8,10 @@ from mlxk.core.cache import locks
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import free_bytes
+from mlxk.core.health.findings import Findings
 from mlxk.core.health.integrity import check
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.lookup import ModelResolver, open_revision
-from mlxk.core.models.memory import available_bytes, stored_bytes
 from mlxk.core.models.names import ModelName, is_path, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.hub.selection import Selection
@@ -73,7 +73,8 @@ def _place(wanted: ModelName, resolver: ModelResolver) -> Repository | ModelFold
         return resolver.find(wanted)
     place = resolver.spelled(wanted)
     if place is None and not is_repository_name(name):
-        raise Failure("invalid_input", f"{name!r} is no name on the hub; write org/name", name=name)
+        message = f"{name!r} is no name on the hub; write org/name, as mlxk-search finds it"
+        raise Failure("invalid_input", message, name=name)
     return open_folder(place) if isinstance(place, Path) else place or Repository.named(name)
 
 
@@ -109,11 +110,10 @@ def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before
 
     if options.dry_run:
         plan, action = prepare()
-        described = describe_anyway(_as_named(plan.model, target))
-        if not plan.model.files:
-            size = sum(revision.files[file].size for file in plan.fetch)
-            described = replace(described, size_bytes=size, reason="it is not downloaded yet")
-        return _record(described, action, plan.download_bytes, options, plan.weight_bytes)
+        preview = plan.preview()
+        described = describe(_as_named(preview, target), Findings())
+        described = replace(described, last_modified=None, size_bytes=sum(preview.sizes.values()))
+        return _record(described, action, plan.download_bytes, options, preview)
     if not repository.path.exists():
         prepare()  # a refusal must not leave even a lock file
     with locks.model_lock(repository, timeout):
@@ -126,7 +126,7 @@ def _finish(target: Target, action: Action, fetched: int, options: PullOptions) 
     model = _as_named(open_revision(target.repository, target.revision), target)
     for ref in () if options.dry_run else model.refs:
         target.repository.write_ref(ref, target.revision)
-    return _record(describe(model), action, fetched, options, stored_bytes(model))
+    return _record(describe(model), action, fetched, options, model)
 
 
 def _as_named(model: ModelFolder, target: Target) -> ModelFolder:
@@ -136,10 +136,12 @@ def _as_named(model: ModelFolder, target: Target) -> ModelFolder:
 
 
 def _record(
-    model: Model, action: Action, size: int, options: PullOptions, weight_bytes: int | None
+    model: Model, action: Action, size: int, options: PullOptions, files: ModelFolder | None
 ) -> Pulled:
     pulled = Pulled(**vars(model), action=action, download_bytes=size, dry_run=options.dry_run)
-    if not options.dry_run or weight_bytes is None:
+    if not options.dry_run or files is None:
         return pulled
-    disk, memory = size <= free_bytes(model.path), weight_bytes <= available_bytes()
+    from mlxk.hub.preview import fits_memory
+
+    disk, memory = size <= free_bytes(model.path), fits_memory(files) is not False
     return replace(pulled, fits=disk and memory, fits_disk=disk, fits_memory=memory)

@@ -12,6 +12,7 @@ from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName, is_repository_name
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace import builder
+from mlxk.core.workspace.changes import require_intact
 from mlxk.core.workspace.inventory import HFIGNORE, Content, blob_names, ignored_files, inventory
 
 
@@ -68,11 +69,13 @@ class _LocalFiles:
 
 
 def push(wanted: ModelName, options: PushOptions, progress: Progress = UNWATCHED) -> Pushed:
-    local = _local_files(ModelResolver().find(wanted), progress)
-    from mlxk.hub import upload
+    model = ModelResolver().find(wanted)
+    with model.reading():
+        local = _local_files(model, progress)
+        from mlxk.hub import upload
 
-    with upload.signed_in(options.repository):
-        pushed = _send(local, options)
+        with upload.signed_in(options.repository):
+            pushed = _send(local, options)
     if strays := [name for name in pushed.remote_only if file_roles.is_weights(name)]:
         cause = f"{pushed.name} has weights that {local.model.name} lacks ({', '.join(strays)})"
         notices.warning(f"{cause}; loaders may read them too, so delete them on the hub")
@@ -88,6 +91,7 @@ def _local_files(model: ModelFolder, progress: Progress) -> _LocalFiles:
         message = f"{model.name} is no model without {lost[0]}; see its {HFIGNORE} and .gitignore"
         raise Failure("invalid_input", message, name=model.name, file=lost[0])
     contents = inventory(model, sorted({*names} - {*ignored}), progress)
+    require_intact(model, contents)
     if model.repository:
         blob_names(model, contents)
     return _LocalFiles(model, contents, ignored)

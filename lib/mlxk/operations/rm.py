@@ -1,20 +1,22 @@
 """Remove a model, a revision or a workspace, named exactly."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mlxk.core.cache.removal import FileDeleter, Remover
+from mlxk.core.cache.removal import Remover
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
-from mlxk.core.models import file_roles
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.fs import staging
+from mlxk.core.fs.deletion import folder_lock, hide, tombstone
+from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
-from mlxk.core.models.names import ModelName
+from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
-from mlxk.core.workspace.manifest import MANIFESTS, has_manifest
+from mlxk.core.workspace.manifest import has_manifest
 from mlxk.operations.describe import Model, describe_anyway
 
 Action = Literal["deleted", "skipped"]
@@ -36,6 +38,8 @@ class Removal:
 
     def remove(self, wanted: ModelName, ask: Callable[[Model], None] | None) -> Removed:
         """Remove one model. `ask` is called first, and raises if the model is to stay."""
+        if finished := self._finish_killed_removal(wanted, ask):
+            return finished
         model = self._find(wanted)
         described = describe_anyway(model)
         if self._keep.protects(model):
@@ -45,18 +49,37 @@ class Removal:
         if ask:
             ask(described)
         if model.repository is None:
-            freed = _delete_workspace(model.path, self._remover.deleter)
-        else:
-            with self._remover.exclusive(model.repository):
-                if wanted.revision in model.refs and len(model.refs) > 1:
-                    others = ", ".join(ref for ref in model.refs if ref != wanted.revision)
-                    notices.warning(f"the files of {wanted} stay, since they are also {others}")
-                    freed = self._remover.ref(model.repository, wanted.revision)
-                elif model.scope == "revision" and model.hash:
-                    freed = self._remover.revision(model.repository, model.hash)
+            return self._record(described, "deleted", self._delete_workspace(model))
+        with self._remover.exclusive(model.repository):
+            model = self._find(wanted)  # another run may have held the lock and been first
+            return self._record(described, "deleted", _delete_cached(self._remover, wanted, model))
+
+    def _delete_workspace(self, model: ModelFolder) -> int:
+        delete, hidden = self._remover.deleter.delete, tombstone(model.path)
+        with folder_lock(model.path, model.name, deleting=True):
+            if self._dry_run or model.path.is_symlink():
+                return delete(hidden) + delete(model.path)
+            with staging.remembered(model.path.parent):
+                return delete(hidden) + delete(hide(model.path))
+
+    def _finish_killed_removal(
+        self, wanted: ModelName, ask: Callable[[Model], None] | None
+    ) -> Removed | None:
+        """Free what is left of a model that is gone already, if a killed run left anything."""
+        for model in _possible_places(wanted):
+            place = model.repository.path if model.repository else model.path
+            if os.path.lexists(place) or not self._remover.deleter.exists(tombstone(place)):
+                continue
+            described = describe_anyway(model)
+            if ask:
+                ask(described)
+            with folder_lock(tombstone(place), model.name, deleting=True):
+                if model.repository:
+                    freed = self._remover.hidden_model(model.repository)
                 else:
-                    freed = self._remover.model(model.repository)
-        return self._record(described, "deleted", freed)
+                    freed = self._remover.deleter.delete(tombstone(place))
+            return self._record(described, "deleted", freed)
+        return None
 
     def _record(self, model: Model, action: Action, freed: int) -> Removed:
         return Removed(**vars(model), action=action, freed_bytes=freed, dry_run=self._dry_run)
@@ -85,15 +108,25 @@ class Removal:
             raise Failure("confirmation_required", message, name=model.name)
 
 
-def _delete_workspace(folder: Path, deleter: FileDeleter) -> int:
-    """It stops passing for healthy with the first file, and is a workspace until the last."""
+def _possible_places(wanted: ModelName) -> Iterator[ModelFolder]:
+    """Yield the models that an exact name could mean, whether they exist or not."""
+    if is_path(wanted.name):
+        if os.path.basename(os.path.abspath(wanted.name)):
+            yield open_folder(Path(wanted.name))
+        return
+    if wanted.is_well_formed and wanted.location != "workspace":
+        repository = Repository.named(wanted.name)
+        yield ModelFolder(wanted.name, repository.path, repository)
+    if "/" not in wanted.name and wanted.location != "cache":
+        yield open_folder(workspace_home() / wanted.name)
 
-    def turn(path: Path) -> tuple[bool, ...]:
-        return (
-            path.name in MANIFESTS,
-            path.name != "config.json",
-            not file_roles.is_weights(path.name),
-        )
 
-    contents = [] if folder.is_symlink() else sorted(folder.iterdir(), key=turn)
-    return sum(map(deleter.delete, [*contents, folder]))
+def _delete_cached(remover: Remover, wanted: ModelName, model: ModelFolder) -> int:
+    assert model.repository
+    if wanted.revision in model.refs and len(model.refs) > 1:
+        others = ", ".join(ref for ref in model.refs if ref != wanted.revision)
+        notices.warning(f"the files of {wanted} stay, since they are also {others}")
+        return remover.ref(model.repository, wanted.revision)
+    if model.scope == "revision" and model.hash:
+        return remover.revision(model.repository, model.hash)
+    return remover.model(model.repository)

@@ -168,3 +168,14 @@ def test_room_is_checked_before_anything_is_written(mlxk, model):
 )
 def test_what_is_no_pack_is_named(mlxk, stream, words):
     assert words in mlxk("unpack", stdin=stream).error["message"]
+
+
+@pytest.mark.parametrize("model", [CACHED, WORKSPACE])
+@pytest.mark.parametrize(
+    ("path", "words"), [("d/" * 1500 + "f", "deep"), ("n" * 300, "255 bytes")], ids=["deep", "long"]
+)
+def test_a_member_that_no_file_system_takes_is_named(mlxk, model, path, words):
+    stream = with_manifest(lambda m: m["models"][model]["files"][0].update(path=path))
+    message = mlxk("unpack", stdin=stream).error["message"]
+    assert (path[:20] in message, words in message, len(message) < 300) == (True, True, True)
+    assert written(mlxk.home) == {}

@@ -1,6 +1,8 @@
 """How the cache tools treat workspaces and other model folders."""
 
 import json
+import os
+import time
 
 import pytest
 
@@ -87,3 +89,45 @@ def test_rm_wants_a_flag_and_a_manifest(mlxk, mine):
 
 def test_pull_skips_workspaces(mlxk, mine):
     assert mlxk.pipeline("mlxk-ls mine | mlxk-pull").one["action"] == "skipped"
+
+
+def rot(path):
+    """Change a byte as a failing disk does, without touching the file's times."""
+    before = path.stat()
+    flip(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def forget_times(workspace):
+    """Make the manifest one of those that were written without `mtime_ns`."""
+    manifest = json.loads((workspace / MANIFEST).read_text())
+    manifest.pop("mtime_ns", None)
+    (workspace / MANIFEST).write_text(json.dumps(manifest))
+
+
+def test_rot_is_damage_and_is_not_passed_on(mlxk, mine):
+    rot(mine / "model.safetensors")
+    (problem,) = mlxk("health", "--deep", "mine").data[0]["problems"]
+    assert (problem["code"], problem["file"]) == ("hash_mismatch", "model.safetensors")
+    for command in ("clone mine out", "pack mine -o out", "convert mine -q 4", "push mine a/b"):
+        assert mlxk(*command.split()).error["type"] == "model_unhealthy"
+    assert mlxk("clone", "mine", "out", "--no-health-check").ok
+
+
+def test_older_weights_copied_in_with_their_time_are_an_edit(mlxk, mine):
+    flip(mine / "model.safetensors")
+    os.utime(mine / "model.safetensors", (1e9, 1e9))
+    assert modified(mlxk, "--deep").keys() == {"model.safetensors"}
+
+
+@pytest.mark.parametrize("times", [True, False])
+def test_rot_and_edits_are_still_told_apart_after_unpacking(mlxk, mine, times):
+    if not times:
+        forget_times(mine)
+    time.sleep(0.02)  # longer than a tick of the file system's clock
+    (mine / "config.json").write_text((mine / "config.json").read_text().replace("4096", "2048"))
+    assert mlxk.pipeline("mlxk-pack mine >pack; rm -r workspaces; mlxk-unpack pack").ok
+    rot(mine / "model.safetensors")
+    (checked,) = mlxk("health", "--deep", "mine").data
+    found = [[finding["file"] for finding in checked[kind]] for kind in ("problems", "warnings")]
+    assert found == [["model.safetensors"], ["config.json"]]

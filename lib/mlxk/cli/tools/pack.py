@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import closing
 
 from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
@@ -34,8 +35,7 @@ def work(args: Namespace) -> Iterator[Outcome]:
         raise Failure("usage", "a pack is not for a terminal; pipe it on, or give -o FILE")
     if (args.output or "").endswith((".gz", ".tgz", ".zst", ".xz", ".bz2", ".zip")):
         raise Failure("usage", "a pack is plain tar; to compress it, pipe it through zstd or gzip")
-    with Bar("pack") as bar:
-        packer = Packer(bar)
+    with Bar("pack") as bar, closing(Packer(bar)) as packer:
 
         def add(item: Item) -> list[Outcome]:
             packer.add(item.model())

@@ -14,6 +14,7 @@ from mlxk.output.wording import size
 _WORDS = {
     "revision": "old revision",
     "partial_download": "partial download",
+    "partial_removal": "half-deleted model",
     "orphan_blob": "orphan blob",
 }
 

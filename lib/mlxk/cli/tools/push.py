@@ -11,6 +11,7 @@ from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
+from mlxk.core.models.names import without_url
 from mlxk.operations.push import Pushed, PushOptions, push
 from mlxk.output.progress import Bar
 
@@ -40,7 +41,7 @@ def parser() -> Parser:
 def work(args: Namespace) -> Iterable[Outcome]:
     private = not args.public if args.public or args.private or args.create else None
     options = PushOptions(
-        args.repository, args.branch, args.message, args.create, private, args.dry_run
+        without_url(args.repository), args.branch, args.message, args.create, private, args.dry_run
     )
     inputs = list(model_items([] if args.model is None else [args.model]))
     if (count := sum(isinstance(item, Item) for item in inputs)) > 1:

@@ -1,12 +1,10 @@
 """Deletes models, revisions and blobs from the cache, sparing what others share.
 
-A snapshot is first renamed out of sight and deleted last. So no reader sees half of one, and after
-a crash it still tells which blobs were to go.
+A model or snapshot is first renamed out of sight and deleted last. So no reader sees half of one,
+and after a crash it still tells which blobs were to go.
 """
 
 import os
-import stat
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -15,6 +13,7 @@ from mlxk.core.cache import locks
 from mlxk.core.cache.repository import NOTES, Repository, cache_root, is_inside
 from mlxk.core.cache.store import SharedBlobStore
 from mlxk.core.errors import Failure
+from mlxk.core.fs.deletion import FileDeleter, folder_lock, hide, tombstone
 from mlxk.core.fs.folders import entries, walk
 
 _PARTS = ("blobs", "snapshots", "refs", "trees", ".no_exist", NOTES)
@@ -46,9 +45,26 @@ class Remover:
         """Lock the model, or raise model_in_use. A dry run only looks, and writes no lock file."""
         with nullcontext() if self.deleter.dry_run else locks.model_lock(repository):
             locks.require_idle(repository, ours_too=self.deleter.dry_run)
-            yield
+            present = self.deleter.exists(repository.path) and os.access(repository.path, os.R_OK)
+            lock = folder_lock(repository.path, repository.name, deleting=True)
+            with lock if present else nullcontext():
+                yield
 
     def model(self, repository: Repository) -> int:
+        """Delete a whole model. It leaves every listing with the first step."""
+        freed = self.hidden_model(repository)
+        if not self.deleter.exists(repository.path):
+            return freed
+        if repository.path.is_symlink() or self.deleter.dry_run:
+            return freed + self._folder(repository)
+        return freed + self._folder(repository._replace(path=hide(repository.path)))
+
+    def hidden_model(self, repository: Repository) -> int:
+        """Delete what a killed removal of this model has left."""
+        hidden = repository._replace(path=tombstone(repository.path))
+        return self._folder(hidden) if self.deleter.exists(hidden.path) else 0
+
+    def _folder(self, repository: Repository) -> int:
         links = outward_links(repository)
         for link in links:
             self.deleter.delete(link)
@@ -129,44 +145,3 @@ def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:
             used.add(name)
             links.append(f"{repository.path}/blobs/{name}")
     return used
-
-
-class FileDeleter:
-    """Deletes files and counts the bytes freed.
-
-    A dry run remembers what it would have deleted, so that it counts as a real run does.
-    """
-
-    def __init__(self, *, dry_run: bool) -> None:
-        self.dry_run = dry_run
-        self._gone: set[Path] = set()
-        self._names_gone: Counter[tuple[int, int]] = Counter()
-
-    def exists(self, path: Path) -> bool:
-        return path not in self._gone and os.path.lexists(path)
-
-    def would_be_gone(self, path: Path) -> bool:
-        return path in self._gone
-
-    def delete(self, path: Path) -> int:
-        """Delete a file, a link or a whole folder, and return the bytes freed."""
-        if path in self._gone:
-            return 0
-        try:
-            status = os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return 0
-        folder = stat.S_ISDIR(status.st_mode)
-        freed = sum(self.delete(path / name) for name in os.listdir(path)) if folder else 0
-        names_gone = 1
-        if self.dry_run:
-            self._gone.add(path)
-            self._names_gone[status.st_dev, status.st_ino] += 1
-            names_gone = self._names_gone[status.st_dev, status.st_ino]
-        elif folder:
-            os.rmdir(path)
-        else:
-            path.unlink(missing_ok=True)  # on exFAT, a ._ companion goes with its file
-        if stat.S_ISREG(status.st_mode) and names_gone >= status.st_nlink:
-            return status.st_size
-        return freed

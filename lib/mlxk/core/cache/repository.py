@@ -50,6 +50,11 @@ class Repository(NamedTuple):
         names = (entry.name for entry in entries(self.path) if entry.name.startswith(_REMOVING))
         return list(filter(COMMIT.fullmatch, (name.removeprefix(_REMOVING) for name in names)))
 
+    def is_being_removed(self, commit: str) -> bool:
+        """Tell whether a revision is gone, although a killed removal may have left its refs."""
+        hidden = os.access(f"{self.path}/{_REMOVING}{commit}", os.F_OK)
+        return hidden and not self.snapshot(commit).exists()
+
     def commits(self) -> list[str]:
         found = entries(f"{self.path}/snapshots")
         return [entry.name for entry in found if COMMIT.fullmatch(entry.name) and entry.is_dir()]
@@ -73,7 +78,7 @@ class Repository(NamedTuple):
 
     def current(self, refs: dict[str, str]) -> str | None:
         """Return the commit that `main` names, or else the last one to arrive whole."""
-        if "main" in refs:
+        if "main" in refs and not self.is_being_removed(refs["main"]):
             return refs["main"]
         unfinished = self.noted("pulling")
         ranked = ((c not in unfinished, self.arrival(c), c) for c in self.commits())

@@ -26,6 +26,26 @@ def partial_downloads(repository: Repository) -> dict[Path, str]:
     return {Path(e.path): e.name.partition(".")[0] for e in found if e.name.endswith(".incomplete")}
 
 
+def partial_files(repository: Repository, file: RemoteFile) -> list[Path]:
+    """List the unfinished downloads of `file` that hold any bytes, the longest last."""
+    sizes = {}
+    for entry in entries(f"{repository.path}/blobs"):
+        if entry.name.startswith(f"{file.etag}.") and entry.name.endswith(".incomplete"):
+            with suppress(FileNotFoundError):
+                sizes[Path(entry.path)] = (
+                    entry.is_file(follow_symlinks=False) and entry.stat().st_size
+                )
+    return sorted(filter(sizes.__getitem__, sizes), key=sizes.__getitem__)
+
+
+def resumable_bytes(repository: Repository, file: RemoteFile) -> int:
+    """Return how much of `file` an earlier, cut-off download has left."""
+    with suppress(IndexError, FileNotFoundError):
+        size = partial_files(repository, file)[-1].stat().st_size
+        return size if size <= file.size else 0
+    return 0
+
+
 def has_content(repository: Repository, file: RemoteFile) -> bool:
     """Tell whether a blob of the right length is there to link to. Its hash is not checked."""
     places = [repository.path / "blobs" / file.etag]

@@ -2,9 +2,12 @@
 
 import errno
 import os
+import sys
 from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
+from typing import BinaryIO
 
 from mlxk.core.errors import Failure
 
@@ -72,6 +75,33 @@ def content_status(entry: os.DirEntry[str]) -> os.stat_result | None:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             return None
         raise
+
+
+@contextmanager
+def inspecting(path: Path | str) -> Iterator[BinaryIO]:
+    """Open a file for a check, leaving its access time alone so that it does not seem used.
+
+    Linux allows that only to the file's owner. For anyone else, the check counts as a use.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NOATIME", 0))
+    except PermissionError:
+        descriptor = os.open(path, os.O_RDONLY)
+    _pause_access_times(True)
+    try:
+        with open(descriptor, "rb") as file:
+            yield file
+    finally:
+        _pause_access_times(False)
+
+
+def _pause_access_times(paused: bool) -> None:
+    """macOS has no O_NOATIME, but a policy for each thread; see setiopolicy_np(3)."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        atime_updates, this_thread = 2, 1
+        ctypes.CDLL(None).setiopolicy_np(atime_updates, this_thread, int(paused))
 
 
 def read_bytes(path: str, limit: int = -1) -> bytes:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from mlxk.core.fs.folders import inspecting
 from mlxk.core.progress import UNWATCHED, Progress
 
 Result = TypeVar("Result")
@@ -53,12 +54,12 @@ def on_all_cores(
 
 def _digest(path: Path | str, algorithm: str, progress: Progress, *, as_git_blob: bool) -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
-    with open(path, "rb", buffering=0) as file:
+    with inspecting(path) as file:
         size = os.fstat(file.fileno()).st_size
         if as_git_blob:
             digest.update(b"blob %d\0" % size)
         buffer = memoryview(bytearray(min(_CHUNK, size + 1)))
-        while count := file.readinto(buffer):
+        while count := os.readv(file.fileno(), [buffer]):
             digest.update(buffer[:count])
             progress.advance(count)
     return digest.hexdigest()

@@ -7,12 +7,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from mlxk.core.errors import Failure
-from mlxk.core.fs.folders import entries
+from mlxk.core.fs.folders import entries, state_home
 
 _PREFIX = ".mlxk-staging-"
+_NOTES = "staging"
 
 
 @contextlib.contextmanager
@@ -20,16 +22,43 @@ def staging(parent: Path) -> Iterator[Path]:
     """Provide an empty, hidden folder below `parent`, and afterwards delete what is left in it."""
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
-    lock = None
-    while lock is None:  # another run's sweep may take a folder before it is locked
-        holder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-        lock = _claim(holder)
+    with remembered(parent):
+        lock = None
+        while lock is None:  # another run's sweep may take a folder before it is locked
+            holder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+            lock = _claim(holder)
+        try:
+            (holder / "new").mkdir()
+            yield holder / "new"
+        finally:
+            shutil.rmtree(holder, ignore_errors=True)
+            os.close(lock)
+
+
+@contextlib.contextmanager
+def remembered(parent: Path) -> Iterator[None]:
+    """Note where hidden work is going on, so that mlxk-prune finds it if this run is killed."""
+    note = state_home() / _NOTES / os.urandom(8).hex()
+    made = list(takewhile(lambda folder: not os.path.lexists(folder), note.parents))
+    with contextlib.suppress(OSError):  # the work does not depend on a state folder
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.symlink_to(parent.absolute())
     try:
-        (holder / "new").mkdir()
-        yield holder / "new"
+        yield
     finally:
-        shutil.rmtree(holder, ignore_errors=True)
-        os.close(lock)
+        with contextlib.suppress(OSError):
+            note.unlink()
+            for folder in made:
+                folder.rmdir()
+
+
+def remembered_places() -> dict[Path, Path]:
+    """Map each note that `remembered` has made, and not yet removed, to its folder."""
+    places = {}
+    for entry in entries(state_home() / _NOTES):
+        with contextlib.suppress(OSError):
+            places[Path(entry.path)] = Path(os.readlink(entry.path))
+    return places
 
 
 def sweep(parent: Path) -> None:

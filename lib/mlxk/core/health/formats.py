@@ -10,6 +10,7 @@ from typing import BinaryIO
 import orjson
 
 from mlxk.core.errors import DamagedFile
+from mlxk.core.fs.folders import inspecting
 from mlxk.core.models import file_roles
 
 _HEAD = 256
@@ -29,7 +30,7 @@ def is_parsed(name: str) -> bool:
 def check_content(path: str, name: str, length: int, *, length_confirmed: bool) -> None:
     """Raise `DamagedFile` if the file is broken. Large JSON of a confirmed length is skimmed."""
     weights, parsed = file_roles.is_weights(name), is_parsed(name)
-    with open(path, "rb") as file:
+    with inspecting(path) as file:
         head = file.read(_HEAD)
         file.seek(0)
         vital = weights or parsed or name in _NEVER_EMPTY

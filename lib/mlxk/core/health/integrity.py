@@ -12,6 +12,7 @@ from mlxk.core.fs.folders import entries
 from mlxk.core.health.findings import Finding, Findings
 from mlxk.core.health.formats import check_content
 from mlxk.core.health.required_files import check_required_files
+from mlxk.core.health.shards import check_tensors
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
@@ -29,8 +30,8 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
         what = "names no commit, so other programs cannot load by name; mlxk-pull writes it anew"
         findings.add("bad_ref", "refs/main", what, harmless=True)
     blobs = entries(f"{model.repository.path}/blobs")
-    for partial in (entry.name for entry in blobs if entry.name.endswith(".incomplete")):
-        what = "is a partial download; if it is abandoned, mlxk-prune removes it"
+    for partial in {e.inode(): e.name for e in blobs if e.name.endswith(".incomplete")}.values():
+        what = "is a partial download; mlxk-pull continues it, and mlxk-prune removes it"
         findings.add("partial_download", f"blobs/{partial}", what, harmless=True)
     return findings
 
@@ -74,6 +75,8 @@ def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
         except DamagedFile as damage:
             findings.add(damage.code, name, str(damage), harmless=_is_spare(model, name))
     check_required_files(model, findings)
+    if thorough:
+        check_tensors(model, findings)
     return findings
 
 

@@ -29,7 +29,9 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
     elif "config.json" in model.files and not model.config and not model.listing:
         findings.add("bad_json", "config.json", "holds no settings")
     kind = traits.kind(model)
-    if kind in ("text", "vision", "embedding") and not file_roles.has_tokenizer(model.files):
+    if kind in ("text", "vision", "embedding", "reranker") and not file_roles.has_tokenizer(
+        model.files
+    ):
         _lacks_tokenizer(model, findings)
     if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):
         _lacks(model, findings, list(file_roles.PROCESSORS))

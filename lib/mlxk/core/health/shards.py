@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from mlxk.core.errors import Failure
+from mlxk.core.errors import DamagedFile, Failure
 from mlxk.core.health.findings import Findings
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.safetensors import read_tensors
@@ -19,7 +19,7 @@ def check_shards(model: ModelFolder, weights: list[str], findings: Findings) -> 
     indexes = [name for name in model.files if name.endswith(_INDEXES)]
     if not indexes and not any("-of-" in name for name in weights):
         return
-    mapped = {index: _mapped(model, index) for index in indexes}
+    mapped = {index: sorted({*_weight_map(model, index).values()}) for index in indexes}
     sets = _sets(weights)
     gaps = {key: _gaps(key, names, list(mapped.values())) for key, names in sets.items()}
     whole = [name for key, names in sets.items() if not gaps[key] for name in names]
@@ -42,10 +42,48 @@ def check_shards(model: ModelFolder, weights: list[str], findings: Findings) -> 
                 findings.add("missing_shard", name, f"is missing; {index} names it")
 
 
-def _mapped(model: ModelFolder, index: str) -> list[str]:
+def check_tensors(model: ModelFolder, findings: Findings) -> None:
+    """Check that the shards hold the tensors which their index names."""
+    flagged = {finding.file for finding in (*findings.problems, *findings.warnings)}
+    for index in (name for name in model.files if name.endswith(".safetensors.index.json")):
+        places = _weight_map(model, index)
+        shards = set(places.values())
+        readable = all(s.endswith(".safetensors") and model.files.get(s) for s in shards)
+        if not readable or flagged & {index, *shards}:
+            continue
+        try:
+            held = {shard: read_tensors(model.path / shard).keys() for shard in shards}
+        except DamagedFile:
+            continue
+        if not (misplaced := [name for name, shard in places.items() if name not in held[shard]]):
+            continue
+        stored = {name for names in held.values() for name in names}
+        lost = [name for name in misplaced if name not in stored and _is_needed(model, name)]
+        # Some conversions rename most tensors and ship the original's index all the same.
+        renamed = len(places) / 2 < len(lost) <= len(stored - places.keys())
+        others = {name for name in model.files if name.endswith(".safetensors")} - shards - flagged
+        if not lost or renamed or _replaced(index.removesuffix(".index.json"), others):
+            what = "does not match the tensors in the shards, but the weights are whole"
+            findings.add("stale_index", index, what, harmless=True)
+            continue
+        for name in lost:
+            findings.add("missing_tensor", places[name], f"lacks {name}, which {index} names")
+
+
+def _is_needed(model: ModelFolder, tensor: str) -> bool:
+    """Tell whether a loader needs a tensor. Converters drop those that it derives from others."""
+    tied = tensor.endswith("lm_head.weight") and model.config.get("tie_word_embeddings")
+    return not tied and not tensor.endswith((".inv_freq", ".position_ids"))
+
+
+def _weight_map(model: ModelFolder, index: str) -> dict[str, str]:
+    """Map each tensor in an index to its shard, named from the model's folder."""
     mapping = model.settings(index).get("weight_map")
-    names = {v for v in mapping.values() if isinstance(v, str)} if isinstance(mapping, dict) else ()
-    return sorted(os.path.normpath(os.path.join(os.path.dirname(index), name)) for name in names)
+    pairs = mapping.items() if isinstance(mapping, dict) else ()
+    named = {tensor: shard for tensor, shard in pairs if isinstance(shard, str)}
+    folder = os.path.dirname(index)
+    paths = {shard: os.path.normpath(os.path.join(folder, shard)) for shard in {*named.values()}}
+    return {tensor: paths[shard] for tensor, shard in named.items()}
 
 
 def _sets(weights: list[str]) -> dict[tuple[str, str, str], dict[str, str]]:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import stat
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +75,12 @@ class ModelFolder:
         """The YAML at the head of the model card."""
         found = _FRONT_MATTER.match(self.read("README.md", 8192).decode(errors="replace"))
         return found[1] if found else ""
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Keep mlxk-rm and mlxk-prune from deleting these files while they are being copied."""
+        from mlxk.core.fs.deletion import folder_lock
+
+        return folder_lock(self.repository.path if self.repository else self.path, self.name)
 
     def stamps(self) -> list[tuple[str, int, int]]:
         """List each file's name, size and modification time, by which a change can be noticed."""

@@ -182,4 +182,5 @@ def revisions_of(repository: Repository) -> list[ModelFolder]:
             "revision",
         )
         for commit in sorted({*repository.commits(), *refs.values()})
+        if not repository.is_being_removed(commit)
     ]

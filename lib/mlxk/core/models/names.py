@@ -1,12 +1,19 @@
 """Parses model names, as a user types them or a record holds them."""
 
+import os
 import re
 from dataclasses import dataclass
 
-from mlxk.core.errors import Failure
+from mlxk.core.errors import Failure, shortened
 
 _PART = r"\w(?:[\w.-]{0,94}\w)?"
 _REPOSITORY = re.compile(rf"(?:{_PART}/)?{_PART}", re.ASCII)
+_HUB_URL = re.compile(
+    r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/([^?#\s]*)\S*", re.IGNORECASE
+)
+_MODEL_PAGE = re.compile(r"([^/]+(?:/[^/]+)??)(?:/(?:tree|commit)/(.+))?")
+_OTHER_PAGES = ("datasets/", "spaces/", "collections/", "papers/", "docs/", "blog/")
+_LONGEST_NAME = 4096
 
 
 def is_path(name: str) -> bool:
@@ -18,9 +25,22 @@ def is_repository_name(name: str) -> bool:
     return bool(_REPOSITORY.fullmatch(name)) and "--" not in name and ".." not in name
 
 
+def without_url(text: str) -> str:
+    """Turn the URL of a model on the hub into org/name[@revision]. Other text stays as it is."""
+    if not (url := _HUB_URL.fullmatch(text)):
+        return text
+    from urllib.parse import unquote
+
+    page = _MODEL_PAGE.fullmatch(url[1].rstrip("/"))
+    if not page or url[1].startswith(_OTHER_PAGES) or not is_repository_name(page[1].split("@")[0]):
+        message = f"{text} is not a model's page; write https://huggingface.co/org/name"
+        raise Failure("invalid_input", message)
+    return f"{page[1]}@{unquote(page[2])}" if page[2] else page[1]
+
+
 @dataclass(frozen=True)
 class ModelName:
-    """A name as given. The fields after `revision` come only from a record."""
+    """A name as given. The fields after `revision` come from a record."""
 
     name: str
     revision: str | None = None
@@ -32,12 +52,17 @@ class ModelName:
 
     @classmethod
     def parse(cls, text: str) -> "ModelName":
-        if "\0" in text:
+        if len(text) > _LONGEST_NAME:
+            message = f"{shortened(text, 60)!r} has {len(text):,} characters, and is no model name"
+            raise Failure("invalid_input", message, name=shortened(text, 60))
+        plain = without_url(text)
+        if "\0" in plain:
             raise Failure("invalid_input", "a model name holds a NUL byte; save it as UTF-8")
-        name, at, revision = (text, "", "") if is_path(text) else text.partition("@")
+        name, at, revision = (plain, "", "") if is_path(plain) else plain.partition("@")
         if not name or (at and not revision):
             raise Failure("invalid_input", f"{text!r} is no model name; write org/name[@revision]")
-        return cls(name, revision or None)
+        # A URL holds a whole name, which must never match a workspace or part of another name.
+        return cls(name, revision or None, location=None if plain == text else "cache")
 
     @classmethod
     def of(cls, value: object) -> "ModelName":
@@ -51,7 +76,9 @@ class ModelName:
         if value.get("location") == "workspace":
             named, commit = cls(value["name"]), None  # a folder has no revisions, and may have an @
         if commit is not None and not re.fullmatch("[0-9a-f]{4,64}", str(commit)):
-            raise Failure("invalid_input", f'"hash" is no commit: {commit!r}', name=named.name)
+            raise Failure(
+                "invalid_input", f'"hash" is no commit: {shortened(repr(commit))}', name=named.name
+            )
         if not isinstance(refs, list) or not all(isinstance(ref, str) for ref in refs):
             raise Failure("invalid_input", '"refs" must be a list of strings', name=named.name)
         if scope not in (None, "model", "revision"):
@@ -62,7 +89,7 @@ class ModelName:
             None if commit is None else str(commit),
             tuple(refs),
             scope,
-            value.get("location"),
+            value.get("location") or named.location,
             value.get("health") == "unhealthy",
         )
 
@@ -70,6 +97,12 @@ class ModelName:
     def is_full(self) -> bool:
         """Whether this is `org/name`, which can be pulled and never means another model."""
         return "/" in self.name and not is_path(self.name)
+
+    @property
+    def may_download(self) -> bool:
+        """Whether a tool may fetch this model unasked. A folder here is more likely meant."""
+        is_folder = not self.location and os.path.isfile(f"{self.name}/config.json")
+        return self.is_full and not is_folder
 
     @property
     def is_well_formed(self) -> bool:

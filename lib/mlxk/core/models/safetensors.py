@@ -9,6 +9,7 @@ from typing import BinaryIO, TypedDict
 import orjson
 
 from mlxk.core.errors import DamagedFile
+from mlxk.core.fs.folders import inspecting
 
 _LARGEST_HEADER = 100_000_000  # the format's own limit
 
@@ -27,7 +28,7 @@ class Tensor:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    with open(path, "rb") as file:
+    with inspecting(path) as file:
         header = read_header(file, os.fstat(file.fileno()).st_size)
     try:
         return {

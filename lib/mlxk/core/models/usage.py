@@ -1,16 +1,18 @@
-"""When an engine last loaded a model: the time of an empty file, so atime plays no part."""
+"""Tells when a model was last used: by the marks that our engines leave, or by access times."""
 
 import os
+from collections.abc import Container
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from mlxk.core.fs.folders import state_home
+from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 
 
 def mark_used(model: ModelFolder) -> None:
-    """In the cache, where all its users see it; failing that, in the user's own state folder."""
+    """Touch a mark in the cache, where all its users see it, or else in the user's state folder."""
     for mark in map(Path, _marks(model, [model.hash] if model.hash else [])):
         with suppress(OSError):
             mark.parent.mkdir(parents=True, exist_ok=True)
@@ -19,7 +21,7 @@ def mark_used(model: ModelFolder) -> None:
 
 
 def last_used(model: ModelFolder) -> float | None:
-    """Of this revision, or of any if `model` stands for the whole repository."""
+    """Return when an engine last loaded this revision, or any if `model` is the whole model."""
     commits = [model.hash] if model.hash else []
     if model.repository and model.scope == "model":
         commits = model.repository.noted("used")
@@ -28,6 +30,15 @@ def last_used(model: ModelFolder) -> float | None:
         with suppress(OSError):
             times.append(os.stat(mark).st_mtime)
     return max(times, default=None)
+
+
+def last_read(model: ModelFolder, but: Container[tuple[int, int]] = ()) -> float | None:
+    """Return when any program last read the weights, as far as the file system has noted it.
+
+    Other files do not count, since listings read them. Nor do the devices and inodes `but`.
+    """
+    weights = (status for name, status in model.files.items() if status and is_weights(name))
+    return max((s.st_atime for s in weights if (s.st_dev, s.st_ino) not in but), default=None)
 
 
 @cache

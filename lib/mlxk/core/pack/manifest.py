@@ -7,12 +7,13 @@ from dataclasses import asdict, dataclass
 import orjson
 
 from mlxk.core.cache.repository import COMMIT, is_inside
-from mlxk.core.errors import Failure
+from mlxk.core.errors import Failure, shortened
 from mlxk.core.models.names import is_repository_name
 
 MANIFEST = "mlxk-pack.json"
 LARGEST_MANIFEST = 16 << 20
 _FORMAT, _VERSION = "mlxk-pack", 1
+_DEEPEST, _LONGEST_PART, _LONGEST_PATH = 100, 255, 1024
 _SHA256 = re.compile("[0-9a-f]{64}")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -79,7 +80,7 @@ def decode(text: bytes) -> list[PackedModel]:
 
 def validate(model: PackedModel) -> None:
     """Raise `ValueError` unless every name stays inside its folder, on any file system."""
-    name = f"the model name {model.name!r}"
+    name = f"the model name {shortened(repr(model.name))}"
     if cached := model.location == "cache":
         _require(is_repository_name(model.name), name)
         _require(COMMIT.fullmatch(model.hash or ""), f"the commit {model.hash!r}")
@@ -88,6 +89,7 @@ def validate(model: PackedModel) -> None:
     else:
         _require(model.location == "workspace", f"the location {model.location!r}")
         _require(_is_inside(model.name) and "/" not in model.name and model.name[0] != ".", name)
+        _require_short(model.name)
         _require(model.hash is None and not model.refs, "a workspace with a commit")
     _require(model.files, f"no files for {model.name}")
     _require_distinct_paths([file.path for file in model.files])
@@ -101,11 +103,19 @@ def validate(model: PackedModel) -> None:
 
 def _require_distinct_paths(paths: list[str]) -> None:
     for path in paths:
-        _require(_is_inside(path), f"the path {path!r}")
+        _require(_is_inside(path), f"the path {shortened(repr(path))}")
+        _require_short(path)
     # macOS takes names that differ in letter case or Unicode form for one file.
     folded = {unicodedata.normalize("NFD", path).casefold() for path in paths}
     folders = {path[: slash.start()] for path in folded for slash in re.finditer("/", path)}
     _require(len(folded) == len(paths) and not folded & folders, "paths that collide")
+
+
+def _require_short(path: str) -> None:
+    parts, what = path.encode().split(b"/"), f"the path {shortened(path, 80)!r}, which"
+    _require(len(parts) <= _DEEPEST, f"{what} is over {_DEEPEST} folders deep")
+    _require(max(map(len, parts)) <= _LONGEST_PART, f"{what} has a name over {_LONGEST_PART} bytes")
+    _require(len(path.encode()) <= _LONGEST_PATH, f"{what} is over {_LONGEST_PATH} bytes long")
 
 
 def _is_inside(path: object) -> bool:

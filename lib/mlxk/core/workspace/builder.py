@@ -14,8 +14,9 @@ from mlxk.core.health import integrity
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import Progress
 from mlxk.core.workspace import manifest
+from mlxk.core.workspace.changes import changes, require_intact
 from mlxk.core.workspace.inventory import Content, inventory, regular_files
-from mlxk.core.workspace.manifest import Manifest, Provenance, Step
+from mlxk.core.workspace.manifest import Provenance, Step
 
 
 def tracked_files(model: ModelFolder) -> list[str]:
@@ -27,11 +28,15 @@ def label(model: ModelFolder) -> str:
     return f"{model.name}@{model.hash}" if model.hash else model.name
 
 
-def step_from(source: ModelFolder, operation: str, progress: Progress) -> Step:
+def step_from(
+    source: ModelFolder, operation: str, progress: Progress, *, checked: bool = True
+) -> Step:
     """Describe an operation on `source`. A folder has no commit, so its content is hashed."""
     step = Step(operation=operation, source=label(source))
     if not source.repository:
         contents = inventory(source, tracked_files(source), progress)
+        if checked:
+            require_intact(source, contents)
         step["source_sha256"] = hashlib.sha256(orjson.dumps(contents)).hexdigest()
     return step
 
@@ -58,8 +63,8 @@ def is_up_to_date(target: Path, step: Step, progress: Progress) -> bool:
     found = manifest.read_manifest(target)
     if not found or found.provenance.steps[-1:] != [step]:
         raise staging.occupied(target, "exists and is not what this command makes")
-    if edited := manifest.edits(ModelFolder(str(target), target), deep=True, progress=progress):
-        raise staging.occupied(target, f"exists, and {edited[0][1]}")
+    if edited := changes(ModelFolder(str(target), target), deep=True, progress=progress):
+        raise staging.occupied(target, f"exists, and {edited[0].message}")
     return True
 
 
@@ -71,8 +76,11 @@ def build(
     *,
     healthy: bool = True,
     verify: Callable[[dict[str, Content]], object] | None = None,
-) -> None:
-    """Make a workspace. `fill` writes the files into a folder, and `verify` may refuse them."""
+) -> bool:
+    """Make a workspace. Returns False if another run has made the same one meanwhile.
+
+    `fill` writes the files into the folder that it is given, and `verify` may refuse them.
+    """
     target = target.resolve()
     with staging.staging(target.parent) as folder:
         fill(folder)
@@ -82,9 +90,15 @@ def build(
         contents = inventory(made, tracked_files(made), progress)
         if verify:
             verify(contents)
-        manifest.write_manifest(folder, Manifest(provenance, contents))
+        manifest.write_manifest(folder, provenance, contents)
         flush(folder, list(contents))
-        staging.publish(folder, target)
+        try:
+            staging.publish(folder, target)
+        except Failure:
+            if is_up_to_date(target, provenance.steps[-1], progress):
+                return False
+            raise
+    return True
 
 
 def flush(folder: Path, names: list[str]) -> None:

@@ -8,16 +8,13 @@ import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file
-from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.core.workspace.inventory import Content, inventory
+from mlxk.core.workspace.inventory import Content
 
 MANIFEST = ".mlxk-manifest.json"
 KNIFE_MANIFEST = ".mlxk_workspace.json"
 MANIFESTS = frozenset({MANIFEST, KNIFE_MANIFEST})
 _FORMAT, _VERSION = "mlxk-workspace", 1
-_LARGEST_QUICK_HASH = 32 << 20
 
 
 class Step(TypedDict):
@@ -43,8 +40,11 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Manifest:
+    """`mtime_ns` has each file's modification time when it was made. Older manifests have none."""
+
     provenance: Provenance
     files: dict[str, Content]
+    mtime_ns: dict[str, int]
 
 
 def has_manifest(path: Path) -> bool:
@@ -64,7 +64,7 @@ def read_manifest(path: Path) -> Manifest | None:
         steps = [cast(Step, dict(step)) for step in found["steps"]]
         made = Provenance(found["source"], found["commit"], steps)
         if (found["format"], found["version"]) == (_FORMAT, _VERSION):
-            return Manifest(made, files)
+            return Manifest(made, files, {n: int(t) for n, t in found.get("mtime_ns", {}).items()})
     except (ValueError, TypeError, KeyError, AttributeError):
         pass
     raise _unusable("is broken, so edits cannot be found; restore or delete it")
@@ -74,9 +74,14 @@ def _unusable(cause: str) -> Failure:
     return Failure("invalid_input", f"{MANIFEST} {cause}", file=MANIFEST)
 
 
-def write_manifest(path: Path, manifest: Manifest) -> None:
-    files = {name: asdict(manifest.files[name]) for name in sorted(manifest.files)}
-    fields = {"format": _FORMAT, "version": _VERSION, **asdict(manifest.provenance), "files": files}
+def write_manifest(path: Path, provenance: Provenance, contents: dict[str, Content]) -> None:
+    fields = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        **asdict(provenance),
+        "files": {name: asdict(contents[name]) for name in sorted(contents)},
+        "mtime_ns": {name: (path / name).stat().st_mtime_ns for name in sorted(contents)},
+    }
     options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
     replace_file(path / MANIFEST, orjson.dumps(fields, option=options))
 
@@ -111,33 +116,3 @@ def _first_model(model: ModelFolder) -> tuple[str | None, str | None]:
 def is_tracked(name: str) -> bool:
     """Tell whether manifests list this file. They leave out themselves and Python's bytecode."""
     return name not in MANIFESTS and "__pycache__" not in name.split("/")
-
-
-def edits(
-    model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATCHED
-) -> list[tuple[str, str]]:
-    """Each file that differs from the manifest, and how. Only `deep` reads the weights."""
-    try:
-        manifest = None if model.repository else read_manifest(model.path)
-    except Failure as failure:
-        return [(MANIFEST, failure.message)]
-    if manifest is None:
-        return []
-    changes, suspects = {}, []
-    for name in filter(is_tracked, {*manifest.files, *model.files}):
-        status, made = model.files.get(name), manifest.files.get(name)
-        if made is None:
-            changes[name] = "added"
-        elif status is None:
-            changes[name] = "removed"
-        elif status.st_size != made.size:
-            changes[name] = "changed"
-        elif made.size and (deep or _is_cheap(name, made.size)):
-            suspects.append(name)
-    found = inventory(model, suspects, progress if deep else UNWATCHED)
-    changes |= {name: "changed" for name in suspects if found[name] != manifest.files[name]}
-    return [(n, f"{n} was {changes[n]} since the workspace was made") for n in sorted(changes)]
-
-
-def _is_cheap(name: str, size: int) -> bool:
-    return size <= _LARGEST_QUICK_HASH and not file_roles.is_weights(name)

@@ -18,6 +18,8 @@ def pulled(data: dict[str, Any]) -> str:
     notes = [size(data["download_bytes"])] if data["download_bytes"] else []
     notes += ["no room on the disk"] * (data.get("fits_disk") is False)
     notes += ["too large for memory"] * (data.get("fits_memory") is False)
+    if data.get("dry_run") and not data["runtime_compatible"]:
+        notes.append(f"would not run: {data['reason']}")
     rest = f" ({', '.join(notes)})" if notes else ""
     return one_line(f"{_verb(data)} {data['name']}@{short_hash(data['hash'])}{rest}")
 
@@ -26,7 +28,7 @@ def removed(data: dict[str, Any]) -> str:
     kind, what = data.get("kind") or data.get("scope"), data["name"]
     if kind == "revision":
         what = f"{what}@{short_hash(data['hash'])}"
-    elif kind in ("partial_download", "orphan_blob"):
+    elif kind in ("partial_download", "partial_removal", "orphan_blob"):
         what = f"{kind.replace('_', ' ')} of {what or 'no model'}"
     outcome = "kept" if data["action"] == "skipped" else size(data["freed_bytes"])
     return one_line(f"{_verb(data)} {what} ({outcome})")

@@ -1,0 +1,44 @@
+"""Tells from a chat template's text whether a model calls tools or reasons before it answers.
+
+The engine decides the same from the loaded tokenizer. This is only a label for listings, which
+import no engine, so it never decides what a model may do.
+"""
+
+import json
+import re
+
+from mlxk.core.models.folder import ModelFolder
+
+_TOOL_CALL_MARKERS = (
+    *("<|tool_call>", "<minimax:tool_call>", "<longcat_tool_call>", "<start_function_call>"),
+    *("<arg_key>", "<|tool_list_start|>", "<|tool_call_start|>", "<|tool_calls_section_begin|>"),
+    *("[TOOL_CALLS]", "<atem:function_calls>", "<param name=", "<|channel|>", "\uff5cDSML\uff5c"),
+)
+_SHARED_MARKERS = ("<tool_call>", "<|start_header_id|>", "<\uff5ctool\u2581calls\u2581begin\uff5c>")
+"""Templates that offer the model no tools also have these, so they count only beside `_OFFERS`."""
+_OFFERS = re.compile(r"\b(?:in|if|set) tools\b")
+_REASONING_MARKERS = ("think>", "<|think:start|>", "<|channel>", "<|channel|>")
+_FILES = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
+_KEY = re.compile(rb'"chat_template"\s*:\s*')
+
+
+def read_template(model: ModelFolder) -> str:
+    """Return the chat template, or the text of a list of named ones, or nothing."""
+    name = next((name for name in _FILES if model.files.get(name)), "")
+    content = model.read(name)
+    if name.endswith(".jinja"):
+        return content.decode(errors="replace")
+    if not (key := _KEY.search(content)):
+        return ""
+    try:  # only this value is parsed, since added tokens can make the file a megabyte long
+        return str(json.JSONDecoder().raw_decode(content[key.end() :].decode())[0] or "")
+    except (ValueError, RecursionError):
+        return ""
+
+
+def template_capabilities(template: str) -> list[str]:
+    """Return those of `tools` and `reasoning` that a chat template shows."""
+    has = template.__contains__
+    shared = any(map(has, _SHARED_MARKERS)) and "tools" in template and _OFFERS.search(template)
+    tools = bool(shared) or any(map(has, _TOOL_CALL_MARKERS))
+    return ["tools"] * tools + ["reasoning"] * any(map(has, _REASONING_MARKERS))

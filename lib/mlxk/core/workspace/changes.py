@@ -1,0 +1,104 @@
+"""Compares a workspace with its manifest, and tells the user's edits from damage.
+
+Writing a file moves its modification time. So a file with other content, but the size and time
+that it was made with, has been damaged by the disk or in a copy.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from mlxk.core.errors import Failure
+from mlxk.core.fs.folders import stamp
+from mlxk.core.health.findings import Finding
+from mlxk.core.health.integrity import unhealthy
+from mlxk.core.models import file_roles
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.workspace.inventory import Content, inventory
+from mlxk.core.workspace.manifest import MANIFEST, Manifest, is_tracked, read_manifest
+
+DAMAGED = "hash_mismatch"
+_LARGEST_QUICK_HASH = 32 << 20
+_CLOCK_TICK_NS = 2 * 10**9  # FAT's, which is the coarsest
+
+
+def changes(
+    model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATCHED
+) -> list[Finding]:
+    """List each file that differs from the manifest. Only `deep` reads the weights."""
+    try:
+        manifest = None if model.repository else read_manifest(model.path)
+    except Failure as failure:
+        return [Finding("modified", MANIFEST, failure.message)]
+    if manifest is None:
+        return []
+    edits, suspects = {}, []
+    for name in filter(is_tracked, {*manifest.files, *model.files}):
+        status, made = model.files.get(name), manifest.files.get(name)
+        if made is None:
+            edits[name] = "added"
+        elif status is None:
+            edits[name] = "removed"
+        elif status.st_size != made.size:
+            edits[name] = "changed"
+        elif made.size and (deep or _is_cheap(name, made.size)):
+            suspects.append(name)
+    found = inventory(model, suspects, progress if deep else UNWATCHED)
+    edits |= {name: "changed" for name in suspects if found[name] != manifest.files[name]}
+    damaged = {finding.file: finding for finding in _damage(model, manifest, found)}
+    return [
+        damaged.get(n) or Finding("modified", n, f"{n} was {how} since the workspace was made")
+        for n, how in sorted(edits.items())
+    ]
+
+
+def require_intact(model: ModelFolder, contents: dict[str, Content]) -> None:
+    """Refuse to pass a damaged workspace on, since the copy would get hashes of its own."""
+    try:
+        manifest = None if model.repository else read_manifest(model.path)
+    except Failure:
+        return
+    found = _damage(model, manifest, contents) if manifest else []
+    if problems := [f for f in found if not file_roles.is_incidental(f.file or "")]:
+        remedy = "restore or remake it or, if that was an edit, touch the file"
+        raise unhealthy(model, problems, remedy)
+
+
+def restore_times(folder: Path, contents: dict[str, Content]) -> None:
+    """Date the unedited files of an unpacked workspace as its manifest expects them."""
+    try:
+        manifest = read_manifest(folder)
+    except Failure:
+        return
+    if manifest is None:
+        return
+    earlier = min((folder / name).stat().st_mtime_ns for name in contents) - _CLOCK_TICK_NS
+    os.utime(folder / MANIFEST, ns=(earlier, earlier))
+    for name, content in contents.items():
+        if manifest.files.get(name) == content:
+            made = manifest.mtime_ns.get(name, earlier)
+            with suppress(OverflowError):
+                os.utime(folder / name, ns=(made, made))
+
+
+def _damage(model: ModelFolder, manifest: Manifest, found: dict[str, Content]) -> list[Finding]:
+    what = "has other bytes than it was made with, though nothing has written to it since"
+    return [
+        Finding(DAMAGED, name, f"{name} {what}")
+        for name, content in found.items()
+        if manifest.files.get(name, content) != content and _is_untouched(model, manifest, name)
+    ]
+
+
+def _is_untouched(model: ModelFolder, manifest: Manifest, name: str) -> bool:
+    status, written = model.files[name], model.files.get(MANIFEST)
+    if not (status and written):
+        return False
+    # An older manifest has no times, but it was itself written after the last file.
+    made = manifest.mtime_ns.get(name, min(status.st_mtime_ns, written.st_mtime_ns))
+    return stamp(status) == (manifest.files[name].size, made)
+
+
+def _is_cheap(name: str, size: int) -> bool:
+    return size <= _LARGEST_QUICK_HASH and not file_roles.is_weights(name)
