@@ -1,11 +1,14 @@
-"""--choices and --schema."""
+"""--choices, --schema and --logprobs."""
 
 import json
+import math
 
 import pytest
 
+from support.commands import ROOT
 from support.real_models import BASE, CHAT
 
+EXPECTED = json.loads((ROOT / "tests" / "data" / "expected.json").read_text())["scores"]
 SCHEMA = {
     "type": "object",
     "properties": {"people": {"type": "array", "items": {"enum": ["Ada", "Alan"]}, "maxItems": 2}},
@@ -14,26 +17,28 @@ SCHEMA = {
 }
 
 
-def test_labelling_rows(served):
+def test_labelling_rows(real_served):
     rows = [{"text": "I love it, it is wonderful!"}, {"text": "Terrible. I hate it."}]
     flags = ["--template", "Sentiment of: {text}", "--choices", "positive,negative"]
-    answers = served("gen", CHAT, *flags, stdin=rows).ok
+    answers = real_served("gen", CHAT, *flags, stdin=rows).ok
     assert [(a["text"], a["input"]) for a in answers] == [
         ("positive", rows[0]),
         ("negative", rows[1]),
     ]
 
 
-def test_a_base_model_chooses_as_it_would_go_on(served):
+def test_a_base_model_chooses_as_it_would_go_on(real_served):
     jobs = [{"prompt": "One, two, three, four,"}, {"prompt": "Monday, Tuesday,"}]
-    answers = served("gen", BASE, "--choices", "Wednesday, five", stdin=jobs).ok
+    answers = real_served("gen", BASE, "--choices", "Wednesday, five", stdin=jobs).ok
     assert [answer["text"] for answer in answers] == ["five", "Wednesday"]
 
 
-def test_extracting_people(served, tmp_path):
+def test_extracting_people(real_served, tmp_path):
     (tmp_path / "people.json").write_bytes(b"\xef\xbb\xbf" + json.dumps(SCHEMA).encode())
     rows = [{"text": "Ada wrote to Alan."}]
-    answer = served("gen", CHAT, "Extract the people", "--schema", "people.json", stdin=rows).one
+    answer = real_served(
+        "gen", CHAT, "Extract the people", "--schema", "people.json", stdin=rows
+    ).one
     assert answer["json"] == json.loads(answer["text"])
     assert set(answer["json"]["people"]) <= {"Ada", "Alan"}
 
@@ -50,10 +55,10 @@ def test_each_job_in_a_batch_keeps_to_its_own_constraint(served, babbler):
     assert {answer["finish_reason"] for answer in answers[2::3]} == {"length"}
 
 
-def test_cut_off_json_is_not_offered_as_json(served, babbler):
-    answer = served("gen", babbler, stdin=[{"prompt": "q", "schema": SCHEMA, "max_tokens": 4}]).one
-    assert answer["finish_reason"] == "length"
-    assert "json" not in answer
+def test_cut_off_json_is_an_error(served, babbler):
+    ran = served("gen", babbler, stdin=[{"prompt": "q", "schema": SCHEMA, "max_tokens": 4}])
+    assert (ran.data, ran.error["type"]) == ([], "invalid_input")
+    assert "raise max_tokens" in ran.error["message"]
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused(served, babbler):
@@ -67,3 +72,59 @@ def test_a_schema_that_cannot_be_enforced_is_refused(served, babbler):
 )
 def test_an_example_for_a_schema_and_half_a_choice_are_errors(served, babbler, job):
     assert served("gen", babbler, stdin=[{"prompt": "q"} | job]).error["type"] == "invalid_input"
+
+
+def test_an_enum_is_decided_by_whole_words(real_served):
+    values = {"enum": ["positive", "negative"]}
+    texts = ["I love it, it is wonderful!", "Terrible. I hate it."]
+    jobs = [{"prompt": f"Sentiment of: {text}", "schema": values} for text in texts]
+    assert [a["json"] for a in real_served("gen", CHAT, stdin=jobs).ok] == values["enum"]
+
+
+def test_every_value_of_an_enum_can_still_be_written(served, babbler):
+    values = ["a", "ab", "a b", "größer", "-", "", 1, 12, True, None]
+    jobs = [{"prompt": "q", "schema": {"enum": values}, "seed": n} for n in range(120)]
+    answers = served("gen", babbler, "--temperature", 100, stdin=jobs).ok
+    assert {a["text"] for a in answers} == {json.dumps(v, ensure_ascii=False) for v in values}
+
+
+@pytest.mark.parametrize(("kind", "model"), [("chat", CHAT), ("base", BASE)])
+def test_probabilities_and_logprobs_are_those_of_transformers(real_served, kind, model):
+    prompt, probabilities, logprobs = EXPECTED[kind].values()
+    jobs = [{"choices": list(probabilities)}, {"logprobs": 3, "max_tokens": 3}]
+    chosen, free = real_served("gen", model, stdin=[{"prompt": prompt} | job for job in jobs]).ok
+    assert chosen["probabilities"] == pytest.approx(probabilities, abs=0.005)
+    assert chosen["text"] == max(probabilities, key=probabilities.get)
+    assert chosen["probability"] == chosen["probabilities"][chosen["text"]]
+    for entry, expected in zip(free["logprobs"], logprobs, strict=True):
+        assert [top["token"] for top in entry["top"]] == list(expected)
+        assert [top["logprob"] for top in entry["top"]] == pytest.approx(
+            list(expected.values()), abs=0.02
+        )
+        assert entry["top"][0] == {"token": entry["token"], "logprob": entry["logprob"]}
+
+
+def test_probabilities_are_how_often_sampling_ends_in_each_choice(served, babbler):
+    choices = ["ax", "ay", "ayb", "ayc", "b", "ccd", "cce"]
+    jobs = [{"prompt": "q", "choices": choices, "seed": seed} for seed in range(200)]
+    answers = served("gen", babbler, "--temperature", 1, stdin=jobs).ok
+    alone = served("gen", babbler, stdin=jobs[:1]).one["probabilities"]
+    assert sum(alone.values()) == pytest.approx(1)
+    assert all(answer["probabilities"] == pytest.approx(alone, abs=1e-3) for answer in answers)
+    shares = {c: sum(answer["text"] == c for answer in answers) / len(answers) for c in choices}
+    assert shares == pytest.approx(alone, abs=0.1)
+
+
+def test_logprobs_ignore_temperature_penalties_and_choices(served, babbler):
+    plain = {"prompt": "q", "logprobs": 20, "max_tokens": 3}
+    free = served("gen", babbler, stdin=[plain]).one
+    changes = [{"temperature": 5, "repetition_penalty": 9}, {"choices": [free["text"]]}]
+    hot, chosen = served("gen", babbler, stdin=[plain | change for change in changes]).ok
+
+    def numbers(entries):
+        return pytest.approx([entry["logprob"] for entry in entries], abs=1e-3)
+
+    assert numbers(hot["logprobs"][0]["top"]) == [e["logprob"] for e in free["logprobs"][0]["top"]]
+    assert numbers(chosen["logprobs"]) == [entry["logprob"] for entry in free["logprobs"]]
+    assert "".join(entry["token"] for entry in free["logprobs"]) == free["text"]
+    assert 0 < sum(math.exp(top["logprob"]) for top in free["logprobs"][0]["top"]) < 1

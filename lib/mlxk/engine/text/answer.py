@@ -1,19 +1,32 @@
-"""One answer in the making: tokens in, text out, and the decision to end it."""
+"""One answer while it is being written: it takes tokens, gives text, and decides when to end."""
 
 import time
 import zlib
+from functools import partial
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.detokenizer import Detokenizer
 from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.output_parser import OutputParser
-from mlxk.engine.text.request import Completion, Delta, Event, FinishReason, ImageInfo, Timing
+from mlxk.engine.text.request import (
+    Completion,
+    Delta,
+    Event,
+    FinishReason,
+    ImageInfo,
+    Timing,
+    TokenLogprob,
+)
 from mlxk.engine.text.sampling_params import SamplingParams
+from mlxk.engine.text.tool_formats import ToolFormat
 from mlxk.engine.text.vocabulary import Vocabulary
 
 
 class Answer:
-    """`limit` is the most tokens it may have. `first_section` is None where no marker counts."""
+    """`limit` is the most tokens that it may have, and `first_section` is None if no marker counts.
+
+    A `continuation` goes on from a raw prompt, and so keeps its leading space.
+    """
 
     def __init__(
         self,
@@ -26,94 +39,123 @@ class Answer:
         continuation: bool,
     ) -> None:
         self.prompt, self.settings, self.limit = prompt, settings, limit
-        self.continuation = continuation
+        self.continuation, self.vocabulary = continuation, vocabulary
         self.tokens: list[int] = []
         self.images: list[ImageInfo] = []
+        self.logprobs: list[TokenLogprob] = []
+        self.probabilities: dict[str, float] | None = None
         self.done = False
-        self.cached_tokens = 0
-        self._hidden = 0
-        self._vocabulary = vocabulary
+        self.cached_tokens = self._hidden_tokens = self._reasoning_tokens = 0
         # A prompt may end inside a character's bytes, so its whole last character goes before.
         self._detokenizer = Detokenizer(vocabulary, prompt[-4:])
-        edges = vocabulary.edges(tools=bool(settings.tools)) if first_section else {}
-        trim = not continuation or settings.constrained
-        self._parser = OutputParser(edges, first_section or "normal", settings.stop or (), trim)
+        self.parser = _parser(vocabulary, settings, first_section, continuation)
         self._started = self._first_token = time.perf_counter()
 
     def start(self) -> None:
-        """The engine takes it up now; time spent waiting does not count."""
+        """Start the clock. The time that the job spent waiting does not count."""
         self._started = time.perf_counter()
 
-    def add(self, tokens: list[int], *, complete: bool = False) -> list[Event]:
-        """Take the next tokens. `complete` says that a grammar allows nothing after them."""
+    def add(self, token: int, logprob: TokenLogprob | None, *, complete: bool) -> list[Event]:
+        """Take the next token. `complete` says that a constraint allows nothing after it."""
         if not self.tokens:
             self._first_token = time.perf_counter()
-        sections, events = self._parser, list[Event]()
-        for number, token in enumerate(tokens, 1):
-            self.tokens.append(token)
-            if token in self._vocabulary.ends:
-                return events + self._finish("stop")
-            if self._vocabulary.is_silent(token, sections.section, sections.edges):
-                self._hidden += 1
-            else:
-                events += self._shown(sections.feed(self._detokenizer.add(token)))
-            if sections.stopped or (complete and number == len(tokens)):
-                return events + self._finish("stop")
-            if len(self.tokens) >= self.limit:
-                return events + self._finish("length")
-        return events
+        self.tokens.append(token)
+        if token in self.vocabulary.ends:
+            return self._finish("stop")
+        parser, delta = self.parser, Delta()
+        self._reasoning_tokens += parser.section == "reasoning"
+        if self.vocabulary.is_silent(token, parser.section, parser.transitions):
+            self._hidden_tokens += 1
+        else:
+            delta = parser.feed(self._detokenizer.add(token))
+        events = self._shown(delta, logprob)
+        if parser.stop_string or complete:
+            return events + self._finish("stop")
+        return events + self._finish("length") if len(self.tokens) >= self.limit else events
 
-    def _shown(self, delta: Delta) -> list[Event]:
-        delta = Delta(delta.text) if self.settings.no_think else delta
-        return [delta] if delta.text or delta.reasoning else []
+    def _shown(self, delta: Delta, logprob: TokenLogprob | None = None) -> list[Event]:
+        reasoning = "" if self.settings.hides_reasoning else delta.reasoning
+        if logprob:
+            self.logprobs.append(logprob)
+            return [Delta(delta.text, reasoning, [logprob])]
+        return [Delta(delta.text, reasoning)] if delta.text or reasoning else []
 
     def _finish(self, reason: FinishReason) -> list[Event]:
         self.done = True
-        sections = self._parser
-        events = self._shown(sections.feed(self._detokenizer.rest(), final=True))
-        reason = "stop" if sections.stopped else reason
+        parser, calls = self.parser, list[ToolCall]()
+        events = self._shown(parser.feed(self._detokenizer.rest(), final=True))
+        reason = "stop" if parser.stop_string else reason
         if reason == "length" and self.settings.choices:
-            message = f"the choice was cut off at {sections.text!r}; raise max_tokens"
+            message = f"the choice was cut off at {parser.text!r}; raise max_tokens"
             return [Failure("invalid_input", message)]
-        cut_off = reason == "length" and sections.section == "tool"
         try:
-            calls = self._tool_calls(sections.calls[:-1] if cut_off else sections.calls)
+            if tool_format := self.vocabulary.tool_format:
+                calls = _tool_calls(self, tool_format, cut_off=reason == "length")
         except Failure as failure:
             return [*events, failure]
-        last = self.tokens[-1]
-        completion = Completion(
-            sections.text,
-            "" if self.settings.no_think else sections.reasoning,
+        reason = "tool_calls" if calls and reason == "stop" else reason
+        return [*events, self.completion(reason, calls)]
+
+    def completion(self, reason: FinishReason, calls: list[ToolCall]) -> Completion:
+        undeclared_ends = self.vocabulary.ends - self.vocabulary.declared_ends
+        return Completion(
+            self.parser.text,
+            "" if self.settings.hides_reasoning else self.parser.reasoning,
             calls,
-            "tool_calls" if calls and reason == "stop" else reason,
+            reason,
             len(self.prompt),
             len(self.tokens),
-            self._timing(),
+            _timing(self._started, self._first_token, len(self.tokens)),
             self.images,
-            last in self._vocabulary.declared_ends or last not in self._vocabulary.ends,
-            self._hidden,
+            undeclared_ends.isdisjoint(self.tokens[-1:]),
+            self._hidden_tokens,
             self.cached_tokens,
+            self._reasoning_tokens,
+            self.parser.stop_string,
+            self.probabilities,
+            None if self.settings.logprobs is None else self.logprobs,
         )
-        return [*events, completion]
 
-    def _tool_calls(self, sections: list[tuple[str, str]]) -> list[ToolCall]:
-        parse, tools = self._vocabulary.parse_call, self.settings.tools
-        functions = [function for section in sections for function in parse(*section, tools)]
-        return [
-            {"id": _call_id(self.prompt, number), "type": "function", "function": function}
-            for number, function in enumerate(functions)
-        ]
 
-    def _timing(self) -> Timing:
-        now, later_tokens = time.perf_counter(), len(self.tokens) - 1
-        rate = later_tokens / max(now - self._first_token, 1e-6)
-        return {
-            "seconds": round(now - self._started, 4),
-            "first_token_seconds": round(self._first_token - self._started, 4),
-            "tokens_per_second": round(rate, 2) if later_tokens else None,
-        }
+def _parser(
+    vocabulary: Vocabulary, settings: SamplingParams, section: str | None, continuation: bool
+) -> OutputParser:
+    tools, tool_format = settings.callable_tools, vocabulary.tool_format
+    return OutputParser(
+        vocabulary.transitions(tools=bool(tools)) if section else {},
+        section or "normal",
+        settings.stop or (),
+        trim=not continuation or settings.constrained,
+        is_call=partial(tool_format.is_call, tools) if tool_format else lambda _: False,
+    )
+
+
+def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> list[ToolCall]:
+    parser = answer.parser
+    sections = [call for call in parser.calls if not (cut_off and call is parser.open_call)]
+    if parser.rejected and not (cut_off or sections or parser.text):
+        sections = [parser.rejected]  # it was all that the model had to say, so report its fault
+    parsed = [
+        (section.section == "tool_in_reasoning", call)
+        for section in sections
+        for call in tool_format.parse(section.text, answer.settings.tools)
+    ]
+    # A call in the reasoning is only a draft if the answer goes on to call the same tool.
+    final = {call["function"]["name"] for is_thought, call in parsed if not is_thought}
+    calls = [c for is_thought, c in parsed if not (is_thought and c["function"]["name"] in final)]
+    return [{"id": _call_id(answer.prompt, number), **call} for number, call in enumerate(calls)]
 
 
 def _call_id(prompt: list[int], number: int) -> str:
-    """Repeatable, different in each turn, and nine characters, as Mistral's template demands."""
+    """The id is repeatable, new in each turn, and nine characters long, as Mistral demands."""
     return f"c{zlib.crc32(repr((prompt, number)).encode()):08x}"
+
+
+def _timing(started: float, first_token: float, tokens: int) -> Timing:
+    now = time.perf_counter()
+    rate = (tokens - 1) / max(now - first_token, 1e-6)
+    return {
+        "seconds": round(now - started, 4),
+        "first_token_seconds": round(first_token - started, 4),
+        "tokens_per_second": round(rate, 2) if tokens > 1 else None,
+    }

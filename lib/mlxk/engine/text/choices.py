@@ -1,44 +1,90 @@
-"""Constrained decoding for a list of choices, each in the tokens that the model knows it by.
+"""The probability of each answer in a fixed list, spelled in the tokens that the model knows it by.
 
 A grammar would allow any fragment too, and then fragments decide: SmolLM2 prefers the token
 "positive" to "negative" for a happy text, but "n" to "p" for every text.
 """
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Callable
+
+import mlx.core as mx
+import numpy as np
+from numpy.typing import NDArray
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.vocabulary import Vocabulary
 
 Spelling = tuple[int, ...]
 
-
-class Choice:
-    """One answer's place among the spellings: what is left of those that it can still become."""
-
-    def __init__(self, spellings: Collection[Spelling], ends: Collection[int]) -> None:
-        self._rests, self._ends = spellings, ends
-
-    def allowed(self) -> list[int]:
-        tokens = {rest[0] for rest in self._rests if rest}
-        return sorted(tokens.union(self._ends) if () in self._rests else tokens)
-
-    def take(self, token: int) -> tuple[list[int], bool]:
-        """Once one choice alone is left, its remaining tokens cost no pass through the model."""
-        self._rests = [rest[1:] for rest in self._rests if rest[:1] == (token,)]
-        if len(self._rests) == 1:
-            return [token, *self._rests[0]], True
-        return [token], False
+Fork = Callable[[list[int]], mx.array]
+"""Runs the model over more tokens, on a copy of one sequence's cache. It returns a row of logits
+for each of those tokens."""
 
 
-def spellings(vocabulary: Vocabulary, choices: tuple[str, ...], spaced: bool) -> set[Spelling]:
-    """With `spaced`, as in the middle of a text, a choice may also follow a space."""
-    found = set()
-    for choice in choices:
-        texts = [choice, f" {choice}"] if spaced else [choice]
-        options = {"add_special_tokens": False, "split_special_tokens": True}
-        encoded = (vocabulary.tokenizer.encode(text, **options) for text in texts)
-        exact = {tuple(t) for t in encoded if vocabulary.decode(t).lstrip() == choice}
-        if not exact:
-            raise Failure("invalid_input", f"this model's tokenizer cannot write {choice!r:.80}")
-        found |= exact
-    return found
+class ChoiceTree:
+    """The spellings of the choices. The model is asked only at the places where they part.
+
+    With `spaced`, as in the middle of a text, a choice may also follow a space.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, choices: tuple[str, ...], spaced: bool) -> None:
+        self._choices = choices
+        spelled = {s: choice for choice in choices for s in _spellings(vocabulary, choice, spaced)}
+        prefixes = {spelling[:length] for spelling in spelled for length in range(len(spelling))}
+        # A choice that is the start of another is told from it by a token that ends the turn.
+        self._choice_of = {
+            (*spelling, *end): choice
+            for spelling, choice in spelled.items()
+            for end in ([(end,) for end in vocabulary.ends] if spelling in prefixes else [()])
+        }
+        self.spellings = sorted(self._choice_of)
+        following = defaultdict[Spelling, set[int]](set)
+        for spelling in self.spellings:
+            for length, token in enumerate(spelling):
+                following[spelling[:length]].add(token)
+        self._branches = {path: sorted(ends) for path, ends in following.items() if len(ends) > 1}
+        self.depth = max(map(len, self._branches), default=0)
+
+    def logprobs(
+        self, logits: mx.array, fork: Fork, penalized: Callable[[Spelling, mx.array], mx.array]
+    ) -> NDArray[np.float64]:
+        """The log-probability of each of `spellings`, given the logits that follow the prompt."""
+        steps: dict[Spelling, float] = {}
+        unscored = set(self._branches)
+        # The longest path goes first, since one pass over it scores every branch on the way.
+        for path in sorted(self._branches, key=len, reverse=True):
+            if path not in unscored:
+                continue
+            rows = mx.concatenate([logits, fork(list(path))]) if path else logits
+            for start in unscored.intersection(path[:n] for n in range(len(path) + 1)):
+                tokens = self._branches[start]
+                row = penalized(start, rows[len(start)][None])
+                scores = np.array(row[0, mx.array(tokens)].astype(mx.float32), np.float64)
+                scores -= np.logaddexp.reduce(scores)
+                steps.update(zip([(*start, token) for token in tokens], scores, strict=True))
+                unscored.remove(start)
+        return np.array(
+            [sum(steps.get(s[: n + 1], 0.0) for n in range(len(s))) for s in self.spellings]
+        )
+
+    def probabilities(self, logprobs: NDArray[np.float64]) -> dict[str, float]:
+        """Each choice has the sum of its spellings."""
+        totals = dict.fromkeys(self._choices, 0.0)
+        for spelling, probability in zip(self.spellings, np.exp(logprobs).tolist(), strict=True):
+            totals[self._choice_of[spelling]] += probability
+        return {choice: min(total, 1.0) for choice, total in totals.items()}
+
+    def likeliest(self, logprobs: NDArray[np.float64]) -> Spelling:
+        """The likeliest spelling of the likeliest choice."""
+        totals = self.probabilities(logprobs)
+        ranks = zip((totals[self._choice_of[s]] for s in self.spellings), logprobs, strict=True)
+        return max(zip(self.spellings, ranks, strict=True), key=lambda pair: pair[1])[0]
+
+
+def _spellings(vocabulary: Vocabulary, choice: str, spaced: bool) -> set[Spelling]:
+    texts = [choice, f" {choice}"] if spaced else [choice]
+    options = {"add_special_tokens": False, "split_special_tokens": True}
+    encoded = (vocabulary.tokenizer.encode(text, **options) for text in texts)
+    if exact := {tuple(t) for t in encoded if vocabulary.decode(t).lstrip() == choice}:
+        return exact
+    raise Failure("invalid_input", f"this model's tokenizer cannot write {choice!r:.80}")

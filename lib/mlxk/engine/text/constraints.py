@@ -1,57 +1,150 @@
-"""Constrained decoding for JSON Schemas, by llguidance."""
+"""Constrained decoding for JSON Schemas and tool calls, by llguidance."""
 
+import re
 from functools import lru_cache
+from typing import Protocol
 
-import llguidance
 import numpy as np
 import orjson
+from llguidance import LLMatcher, LLTokenizer
 from numpy.typing import NDArray
 
 from mlxk.core.errors import Failure
+from mlxk.engine.text.fragments import FragmentFilter
+from mlxk.engine.text.output_parser import CallText, OutputParser
+from mlxk.engine.text.sampling_params import Function, SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
 # Free white space would let a model pad for ever. These separators are the ones models know best.
 _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_NO_ARGUMENTS = {"properties": {}, "additionalProperties": False}
 
 
-class Match:
-    """One answer's place in its grammar."""
+class Constraint(Protocol):
+    def allowed(self) -> NDArray[np.uint32] | None:
+        """The tokens that may come next, or None if any may."""
 
-    def __init__(self, matcher: llguidance.LLMatcher) -> None:
-        self._matcher = matcher
+    def take(self, token: int) -> bool:
+        """Accept a token, and return whether the answer must end with it."""
 
-    def allowed(self) -> NDArray[np.intp]:
-        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        return np.flatnonzero(np.unpackbits(bits, bitorder="little"))
 
-    def take(self, token: int) -> tuple[list[int], bool]:
+class GrammarConstraint:
+    """Holds a whole answer to a grammar."""
+
+    def __init__(self, matcher: LLMatcher, fragments: FragmentFilter) -> None:
+        self._matcher, self._fragments = matcher, fragments
+
+    def allowed(self) -> NDArray[np.uint32]:
+        return self._fragments.allowed(self._matcher)
+
+    def take(self, token: int) -> bool:
         if not self._matcher.consume_token(token):
             cause = self._matcher.get_error().partition("\n")[0]
             raise Failure("invalid_input", f"the schema cannot be followed: {cause}")
-        return [token], self._matcher.is_stopped()
+        return bool(self._matcher.is_stopped())
+
+
+class StrictCallConstraint:
+    """Leaves the model free until it opens a tool call, and holds each call to a grammar.
+
+    With `ends_turn`, for a format that has no marker to end a call, the first call is the last.
+    """
+
+    def __init__(
+        self, matcher: LLMatcher, fragments: FragmentFilter, parser: OutputParser, ends_turn: bool
+    ) -> None:
+        self._fresh, self._fragments = matcher, fragments
+        self._parser, self._ends_turn = parser, ends_turn
+        self._call: CallText | None = None
+        self._grammar: GrammarConstraint | None = None
+        self._has_strayed = False
+
+    def allowed(self) -> NDArray[np.uint32] | None:
+        if not self._grammar and (call := self._parser.open_call) not in (None, self._call):
+            assert call
+            self._call, matcher = call, self._fresh.deep_copy()
+            # The token that completed the marker may have begun the call too.
+            self._has_strayed = not self._fragments.consume(matcher, call.text.encode())
+            self._grammar = (
+                None if self._has_strayed else GrammarConstraint(matcher, self._fragments)
+            )
+        return self._grammar.allowed() if self._grammar else None
+
+    def take(self, token: int) -> bool:
+        if self._has_strayed:
+            raise Failure("unsupported_model", "the model began a malformed call of a strict tool")
+        if self._grammar and self._grammar.take(token):
+            self._grammar = None
+            return self._ends_turn
+        return False
 
 
 class Grammars:
+    """Compiles the grammars for one model, and keeps the latest ones."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         backend = getattr(vocabulary.tokenizer, "backend_tokenizer", None)
         if backend is None:
-            raise Failure("unsupported_model", "a schema needs a model with a tokenizer.json")
-        ends = sorted(vocabulary.ends) or None
-        self._tokenizer = llguidance.LLTokenizer(backend.to_str(), eos_token=ends)
+            message = "a schema or an enforced tool call needs a model with a tokenizer.json"
+            raise Failure("unsupported_model", message)
+        self._vocabulary = vocabulary
+        self._tokenizer = LLTokenizer(backend.to_str(), eos_token=sorted(vocabulary.ends) or None)
+        self._fragments = FragmentFilter(self._tokenizer)
         self._matcher = lru_cache(maxsize=16)(self._compile)
 
-    def match(self, schema: dict[str, object]) -> Match:
-        return Match(self._matcher(orjson.dumps(schema).decode()).deep_copy())
+    def for_schema(self, schema: dict[str, object]) -> Constraint:
+        return GrammarConstraint(self._matcher(_json_grammar(schema)).deep_copy(), self._fragments)
 
-    def _compile(self, schema: str) -> llguidance.LLMatcher:
-        try:
-            grammar = llguidance.LLMatcher.grammar_from_json_schema(schema, defaults=_JSON_STYLE)
-        except ValueError as error:
-            raise _unusable(str(error)) from error
-        matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0)
+    def for_tools(self, settings: SamplingParams, parser: OutputParser) -> Constraint:
+        """A forced call is the whole answer. Otherwise the model decides whether to call."""
+        form = self._vocabulary.tool_format
+        assert form
+        layout = form.body + form.end
+        if settings.forces_call:
+            layout = form.lead + form.start + layout
+        rules, calls = [], []
+        for number, tool in enumerate(settings.callable_tools):
+            rules.append(f"arguments{number}: %json {_arguments_schema(tool['function'])}")
+            calls.append(self._rule(layout, tool["function"]["name"], f"arguments{number}"))
+        matcher = self._matcher("\n".join([f"start: {' | '.join(calls)}", *rules]))
+        if settings.forces_call:
+            return GrammarConstraint(matcher.deep_copy(), self._fragments)
+        return StrictCallConstraint(matcher, self._fragments, parser, ends_turn=not form.end)
+
+    def _rule(self, layout: str, name: str, arguments: str) -> str:
+        """A call's layout in Lark. A grammar can name a special token only by its number."""
+        known = {"$arguments": arguments, "$index": "/[0-9]{1,3}/"}
+        for text, token in self._vocabulary.added.items():
+            if text in layout and self._tokenizer.is_special_token(token):
+                known[text] = f"<[{token}]>"
+        pattern = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+        return " ".join(
+            known.get(part) or orjson.dumps(part.replace("$name", name)).decode()
+            for part in re.split(f"({pattern})", layout)
+            if part
+        )
+
+    def _compile(self, grammar: str) -> LLMatcher:
+        matcher = LLMatcher(self._tokenizer, grammar, log_level=0)
         if matcher.is_error():
             raise _unusable(matcher.get_error())
         return matcher
+
+
+def _json_grammar(schema: dict[str, object]) -> str:
+    try:
+        return str(LLMatcher.grammar_from_json_schema(orjson.dumps(schema).decode(), _JSON_STYLE))
+    except ValueError as error:
+        raise _unusable(str(error)) from error
+
+
+def _arguments_schema(function: Function) -> str:
+    """A tool that is not strict takes any object if its schema cannot be enforced."""
+    any_object: dict[str, object] = {"type": "object", "x-guidance": _JSON_STYLE}
+    schema = (function.get("parameters") or _NO_ARGUMENTS) | any_object
+    if not function.get("strict") and LLMatcher.validate_grammar(_json_grammar(schema)):
+        schema = any_object
+    return orjson.dumps(schema).decode()
 
 
 def _unusable(cause: str) -> Failure:

@@ -3,6 +3,8 @@
 import json
 from typing import Literal, NotRequired, TypedDict
 
+import orjson
+
 from mlxk.core.errors import Failure
 
 _ROLES = {"system": "system", "developer": "system"} | {r: r for r in ("user", "assistant", "tool")}
@@ -28,6 +30,7 @@ class Message(TypedDict):
     tool_call_id: NotRequired[str]
     tool_calls: NotRequired[list[ToolCall]]
     reasoning_content: NotRequired[str]
+    thinking: NotRequired[str]
     images: NotRequired[int]
     audio: NotRequired[int]
 
@@ -43,15 +46,18 @@ def _message(given: object) -> Message:
     if not isinstance(given, dict) or str(given.get("role")) not in _ROLES:
         raise Failure("invalid_input", "a message needs a role: system, user, assistant or tool")
     content, calls = given.get("content"), given.get("tool_calls")
+    reasoning = given.get("reasoning_content") or given.get("reasoning")
     if isinstance(content, list) and all(_is_text_part(part) for part in content):
         content = "\n".join(part["text"] for part in content)
-    if not isinstance(content, str) and not (content is None and calls):
+    if not isinstance(content, str) and not (content is None and (calls or reasoning)):
         problem = "a message's content must be text; a job lists its image files under images"
         raise Failure("invalid_input", problem)
     message: Message = {"role": _ROLES[given["role"]], "content": content or ""}
     for key in ("name", "tool_call_id"):
         if given.get(key):
             message[key] = given[key]
+    if isinstance(reasoning, str) and message["role"] == "assistant":
+        message["reasoning_content"] = reasoning
     if calls:
         message["tool_calls"] = _tool_calls(calls)
     return message
@@ -75,3 +81,12 @@ def _with_parsed_arguments(function: FunctionCall) -> FunctionCall:
     if isinstance(arguments, str):
         return {**function, "arguments": json.loads(arguments or "{}")}
     return function
+
+
+def with_text_arguments(call: ToolCall) -> dict[str, object]:
+    """A call in OpenAI's form."""
+    return {**call, "function": {**call["function"], "arguments": arguments_text(call)}}
+
+
+def arguments_text(call: ToolCall) -> str:
+    return orjson.dumps(call["function"]["arguments"]).decode()

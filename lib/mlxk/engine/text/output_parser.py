@@ -2,28 +2,30 @@
 
 mlx-lm's TextStateMachine does part of this. It is not used because it takes the marker that ends
 first and not the one that starts first, which is wrong for overlapping stop strings, and because
-it cannot tell a think tag at the start of an answer from one that the answer quotes.
+it cannot take back a section that turns out to be a quoted marker and no tool call.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from mlxk.engine.text.request import Delta
 
-Edges = Mapping[str, Mapping[str, str]]
-"""From a section, each marker and the section it opens. `opening` is `normal` before any text."""
+Transitions = Mapping[str, Mapping[str, str]]
+"""For each section, the markers that end it and the section that each one opens.
 
-HARMONY: Edges = {
-    "channel": {"<|message|>": "addressed"},
-    **{section: {"<|end|>": "channel"} for section in ("normal", "reasoning", "tool")},
-}
-"""gpt-oss: a header names the channel, which decides what `addressed` stands for."""
+`normal` is the answer, and `opening` is the answer before its first character. The text of an
+unknown section is a header and is dropped. After a header, `addressed` stands for the section that
+the header names.
+"""
+
+CALL_SECTIONS = ("tool", "tool_in_reasoning", "tool_in_answer")
+"""The last two may prove to be no call, and their text then returns to where it stood."""
 
 
 def scan(text: str, needles: Collection[str], *, final: bool) -> tuple[int, str | None]:
-    """How much of `text` is clear, and the needle that follows it, if a whole one does.
+    """Return how much of `text` holds no needle, and the needle that follows, if a whole one does.
 
-    A needle that has only begun holds text back, also from a later one that is already whole.
+    A needle that has only begun holds text back, even if a later one is already whole.
     """
     found = [(at, -len(needle), needle) for needle in needles if (at := text.find(needle)) >= 0]
     clear, _, needle = min(found, default=(len(text), 0, None))
@@ -34,28 +36,45 @@ def scan(text: str, needles: Collection[str], *, final: bool) -> tuple[int, str 
     return clear, needle
 
 
+@dataclass(eq=False)
+class CallText:
+    """The text of one tool section, with the marker that opened it."""
+
+    section: str
+    marker: str
+    text: str = ""
+
+
 @dataclass
 class OutputParser:
-    """With `trim`, the answer starts at its first character that is not blank."""
+    """With `trim`, the answer starts at its first character that is not blank.
 
-    edges: Edges
+    `is_call` decides the sections that may be no call. `rejected` is the last one that it refused.
+    """
+
+    transitions: Transitions
     section: str
-    stop: Collection[str] = ()
-    trim: bool = True
+    stop: Collection[str]
+    trim: bool
+    is_call: Callable[[str], bool]
     text: str = ""
     reasoning: str = ""
-    calls: list[tuple[str, str]] = field(default_factory=list)
-    """Each tool call's channel header, if it has one, and its text."""
-    stopped: bool = False
+    calls: list[CallText] = field(default_factory=list)
+    rejected: CallText | None = None
+    stop_string: str | None = None
     _unsorted: str = ""
     _held: str = ""
     _header: str = ""
 
+    @property
+    def open_call(self) -> CallText | None:
+        return self.calls[-1] if self.section in CALL_SECTIONS else None
+
     def feed(self, piece: str, *, final: bool = False) -> Delta:
         before = len(self.text), len(self.reasoning)
         self._unsorted += piece
-        while not self.stopped:
-            markers = self.edges.get(self.section, {})
+        while not self.stop_string:
+            markers = self.transitions.get(self.section, {})
             clear, marker = scan(self._unsorted, markers, final=final)
             text, self._unsorted = self._unsorted[:clear], self._unsorted[clear:]
             self._take(text)
@@ -63,10 +82,11 @@ class OutputParser:
                 self.section = "normal"
             elif marker:
                 self._unsorted = self._unsorted[len(marker) :]
-                self._open(markers[marker])
+                self._open(markers[marker], marker)
             else:
                 break
-        if final and not self.stopped:
+        if final and not self.stop_string:
+            self._take_back_false_call("")
             self._answer("", final=True)
         return Delta(self.text[before[0] :], self.reasoning[before[1] :])
 
@@ -75,19 +95,26 @@ class OutputParser:
             self._answer(text, final=False)
         elif self.section == "reasoning":
             self.reasoning += text if self.reasoning else text.lstrip()
-        elif self.section == "tool":
-            self.calls[-1] = (self.calls[-1][0], self.calls[-1][1] + text)
+        elif call := self.open_call:
+            call.text += text
         else:
             self._header += text
 
-    def _open(self, section: str) -> None:
+    def _open(self, section: str, marker: str) -> None:
+        self._take_back_false_call(marker if section == "reasoning" else "")
         header, self._header = self._header, ""
         if section == "addressed":
             section = "reasoning" if "analysis" in header else "normal"
-            section = "tool" if "to=" in header else section
-        if section == "tool":
-            self.calls.append((header, ""))
+        if section in CALL_SECTIONS:
+            self.calls.append(CallText(section, marker))
         self.section = section
+
+    def _take_back_false_call(self, closing: str) -> None:
+        call = self.open_call
+        if call and call.section != "tool" and not self.is_call(call.text):
+            self.rejected = self.calls.pop()
+            self.section = "reasoning" if call.section == "tool_in_reasoning" else "normal"
+            self._take(call.marker + call.text + closing)
 
     def _answer(self, text: str, *, final: bool) -> None:
         self._held += text
@@ -96,4 +123,4 @@ class OutputParser:
         clear, stop = scan(self._held, self.stop, final=final)
         self.text += self._held[:clear]
         self._held = self._held[clear:]
-        self.stopped = stop is not None
+        self.stop_string = self.stop_string or stop

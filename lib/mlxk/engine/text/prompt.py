@@ -1,10 +1,12 @@
-"""Messages to the text that the model continues."""
+"""Turns messages into the prompt that the model continues."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
-from mlxk.engine.text.messages import Message
+from mlxk.engine.text.messages import Message, with_text_arguments
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
@@ -12,6 +14,8 @@ Template = Callable[..., object]
 """Takes messages and the template's variables, and returns the prompt."""
 
 _LONGEST_TOKEN = 256
+_NEAREST_EFFORT = {"minimal": "low", "xhigh": "high", "max": "high"}
+_PROBE = "7310582946"
 
 
 class PromptBuilder:
@@ -31,49 +35,36 @@ class PromptBuilder:
         return settings.raw or self._template is None
 
     def text(self, messages: list[Message], settings: SamplingParams) -> str:
-        if settings.tools and not self._vocabulary.calls_tools:
+        if settings.callable_tools and not self._vocabulary.tool_format:
             raise Failure("unsupported_model", "this model's chat template has no tool calls")
         size = sum(len(message["content"]) for message in messages)
         if self._context and size > self._context * _LONGEST_TOKEN:
             raise self._overflow(f"{size:,} characters")  # too long even to tokenize
-        if self.is_raw(settings):
-            if [message["role"] for message in messages] not in (["user"], ["system", "user"]):
-                problem = "a conversation needs a chat template, and this model has none"
-                if settings.raw:
-                    raise Failure("invalid_input", "raw takes one prompt, not a conversation")
-                raise Failure("unsupported_model", f"{problem}; use its instruct version")
-            return "\n\n".join(message["content"] for message in messages)
-        variables: dict[str, object] = {"tools": settings.tools} if settings.tools else {}
-        if not (settings.no_think or settings.constrained):
-            return self._templated(messages, variables)
-        prompt = self._templated(messages, variables | {"enable_thinking": False})
-        return self._vocabulary.past_reasoning(prompt)
-
-    def _templated(self, messages: list[Message], variables: dict[str, object]) -> str:
-        """Where a template rejects or drops the system message, it opens the user's instead."""
-        assert self._template
-        system = messages[0]["content"] if messages[0]["role"] == "system" else None
-        movable = system is not None and len(messages) > 1 and messages[1]["role"] == "user"
-        try:
-            prompt = str(self._template(messages, **variables))
-            if not (movable and system and system.strip() not in prompt):
-                return prompt
-        except Exception as error:  # a template is a program, and can raise anything
-            if not movable:
-                message = f"the model's chat template rejects these messages: {error}"
-                raise Failure("invalid_input", message) from error
-        first: Message = {**messages[1], "content": f"{system}\n\n{messages[1]['content']}"}
-        return self._templated([first, *messages[2:]], variables)
+        if settings.raw or self._template is None:
+            return _raw_text(messages, settings)
+        variables = _variables(self._vocabulary, settings)
+        if self._vocabulary.has_channels:
+            messages = list(map(_with_thinking, messages))
+        prompt = _render(partial(_apply, self._template, **variables), messages, settings)
+        if variables.get("enable_thinking") is False:
+            to_call = bool(settings.callable_tools)
+            return self._vocabulary.past_reasoning(prompt, to_call=to_call)
+        return prompt
 
     def encode(self, prompt: str, settings: SamplingParams) -> list[int]:
-        """With one start token at most: a template writes its own."""
+        """The prompt's tokens. A start token is added only if no template has written its own."""
         tokenizer = self._vocabulary.tokenizer
         started = tokenizer.bos_token and prompt.startswith(tokenizer.bos_token)
         add = self.is_raw(settings) and not started
         return list(tokenizer.encode(prompt, add_special_tokens=add))
 
     def answer(self, prompt: str, tokens: list[int], settings: SamplingParams) -> Answer:
-        """An answer to come, limited to the room that the prompt leaves."""
+        """An empty answer, limited to the room that the prompt leaves.
+
+        With `max_tokens` 0 the prompt is only counted, and so it may have any length.
+        """
+        if not settings.max_tokens:
+            return Answer(self._vocabulary, settings, tokens, None, limit=0, continuation=False)
         if not tokens:
             raise Failure("invalid_input", "the prompt is empty")
         if self._context and len(tokens) >= self._context:
@@ -100,3 +91,89 @@ class PromptBuilder:
             "answer included; split the text or use a model with a longer context"
         )
         return Failure("context_overflow", message)
+
+
+def _raw_text(messages: list[Message], settings: SamplingParams) -> str:
+    if [message["role"] for message in messages] not in (["user"], ["system", "user"]):
+        if settings.raw:
+            raise Failure("invalid_input", "raw takes one prompt, not a conversation")
+        problem = "a conversation needs a chat template, and this model has none"
+        raise Failure("unsupported_model", f"{problem}; use its instruct version")
+    return "\n\n".join(message["content"] for message in messages)
+
+
+def _variables(vocabulary: Vocabulary, settings: SamplingParams) -> dict[str, object]:
+    """The variables of the chat template."""
+    variables: dict[str, object] = {"tools": settings.tools} if settings.callable_tools else {}
+    if variables and vocabulary.has_channels:  # gpt-oss's template raises without a description
+        tools = settings.tools or []
+        variables["tools"] = [
+            {**t, "function": {"description": "", **t["function"]}} for t in tools
+        ]
+    effort, is_enforced = settings.reasoning_effort, settings.constrained or settings.forces_call
+    if is_enforced and vocabulary.can_reason and effort not in (None, "none", "minimal"):
+        message = "a schema, choices or a forced tool call skip reasoning; drop reasoning_effort"
+        raise Failure("invalid_input", message, param="reasoning_effort")
+    if settings.hides_reasoning or is_enforced:
+        return variables | {"enable_thinking": False}
+    if effort:
+        variables["enable_thinking"] = True
+        # A template that is written in Python raises on a variable that it does not know.
+        if "reasoning_effort" in str(vocabulary.tokenizer.chat_template):
+            variables["reasoning_effort"] = _NEAREST_EFFORT.get(effort, effort)
+    return variables
+
+
+def _with_thinking(message: Message) -> Message:
+    """gpt-oss's template has its own name for reasoning, and refuses it beside a call with text."""
+    if "reasoning_content" not in message or (message["content"] and "tool_calls" in message):
+        return message
+    return {**message, "thinking": message["reasoning_content"]}
+
+
+def _apply(template: Template, messages: list[Message], **variables: object) -> object:
+    try:
+        return template(messages, **variables)
+    except TypeError:
+        # DeepSeek's templates take a call's arguments as JSON text, and all others as an object.
+        return template(list(map(_with_text_arguments, messages)), **variables)
+
+
+def _with_text_arguments(message: Message) -> Mapping[str, object]:
+    calls = [with_text_arguments(call) for call in message.get("tool_calls", ())]
+    return {**message, "tool_calls": calls} if calls else message
+
+
+def _render(template: Template, messages: list[Message], settings: SamplingParams) -> str:
+    """Apply the template, and see to it that the system message and the tools are not dropped."""
+    first, *rest = messages
+    movable = first["role"] == "system" and bool(rest) and rest[0]["role"] == "user"
+    try:
+        prompt = str(template(messages))
+        if first["role"] != "system":
+            return _showing_tools(template, messages, settings, prompt)
+        if not movable or first["content"].strip() in prompt:
+            return prompt
+        # The template either edits the system message or drops it. Plain text tells which.
+        if _PROBE in str(template([{**first, "content": _PROBE}, *rest])):
+            return prompt
+    except Exception as error:  # a template is a program, and can raise anything
+        if not movable:
+            message = f"the model's chat template rejects these messages: {error}"
+            raise Failure("invalid_input", message) from error
+    question: Message = {**rest[0], "content": f"{first['content']}\n\n{rest[0]['content']}"}
+    return _render(template, [question, *rest[1:]], settings)
+
+
+def _showing_tools(
+    template: Template, messages: list[Message], settings: SamplingParams, prompt: str
+) -> str:
+    """DeepSeek's template lists the tools only if there is a system message to put them in."""
+    names = [tool["function"]["name"] for tool in settings.callable_tools]
+    if all(f'"{name}"' in prompt for name in names):
+        return prompt
+    with suppress(Exception):
+        with_system = str(template([{"role": "system", "content": ""}, *messages]))
+        if with_system.count(names[0]) > prompt.count(names[0]):
+            return with_system
+    return prompt

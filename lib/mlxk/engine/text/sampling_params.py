@@ -134,6 +134,7 @@ def _tools(value: object) -> bool:
         isinstance(tool, dict)
         and isinstance(tool.get("function"), dict)
         and isinstance(tool["function"].get("name"), str)
+        and isinstance(tool["function"].get("parameters") or {}, dict)
         for tool in value
     )
 

@@ -1,123 +1,126 @@
 """One job inside an engine: how its next token is picked, and where that token goes."""
 
-import secrets
-from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import mlx.core as mx
-import numpy as np
-from mlx_lm import sample_utils
-from numpy.typing import ArrayLike
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
-from mlxk.engine.text.choices import Choice, spellings
-from mlxk.engine.text.request import Event
-from mlxk.engine.text.sampling_params import SamplingParams
+from mlxk.engine.text.choices import ChoiceTree, Fork, Spelling
+from mlxk.engine.text.request import Candidate, Event, TokenLogprob
+from mlxk.engine.text.sampler import Sampler
 from mlxk.engine.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from mlxk.engine.text.constraints import Grammars
+    from mlxk.engine.text.constraints import Constraint, Grammars
 
-_REPETITION_WINDOW = 64
-_COLDEST = 1e-4  # below this, dividing by the temperature overflows; it is greedy in effect
-
-
-Fork = Callable[[list[int]], mx.array]
-"""Runs the model over more tokens, on a copy of one sequence's cache. Returns a row of logits for
-each token."""
-
-
-class Constraint(Protocol):
-    def allowed(self) -> ArrayLike:
-        """The tokens that may come next."""
-
-    def take(self, token: int) -> tuple[list[int], bool]:
-        """Accept a token. Returns it with any that must follow, and whether that is the end."""
+_LEAST_LOGPROB = -9999.0  # JSON has no infinity
 
 
 class Sequence:
-    """Randomness is the row's own, so a seeded answer does not depend on its neighbours."""
+    """The engine calls `pick` with each step's logits, and then `take` with the picked token."""
 
-    def __init__(self, key: int, answer: Answer, constraint: Constraint | None) -> None:
-        self.key, self.answer, self.constraint = key, answer, constraint
-        settings = answer.settings
-        seed = secrets.randbits(64) if settings.seed is None else settings.seed % 2**64
-        self._random = mx.random.key(seed)
-        self._penalties = _penalties(settings)
-        self.is_greedy = settings.temperature < _COLDEST
+    def __init__(self, key: int, answer: Answer, constraint: "Constraint | None" = None) -> None:
+        self.key, self.answer, self._constraint = key, answer, constraint
+        self._sampler = Sampler(answer.settings, answer.prompt)
+        self.is_greedy = self._sampler.is_greedy
+        self._logits: mx.array | None = None  # kept between `pick` and `take` for logprobs
 
     @property
     def needs_last_token(self) -> bool:
-        """Whether `pick` must wait until the token before it has been `take`n."""
-        return bool(self.constraint or self._penalties)
+        """Whether every token must go through `pick`, and only after `take` of the one before."""
+        settings = self.answer.settings
+        is_held = bool(self._constraint or settings.choices)
+        return is_held or self._sampler.has_penalties or settings.logprobs is not None
 
-    def pick(self, logits: mx.array, fork: Fork | None = None) -> mx.array:
+    def pick(self, logits: mx.array, fork: Fork) -> mx.array:
         """The next token, from logits of shape (1, vocabulary)."""
-        answer = self.answer
-        for penalty, sees_prompt in self._penalties:
-            seen = answer.prompt[-_REPETITION_WINDOW:] * sees_prompt + answer.tokens
-            logits = penalty(mx.array(seen, dtype=mx.uint32), logits)
-        if not self.constraint:
-            return self._sample(logits)
-        tokens = np.array(self.constraint.allowed(), np.uint32)
+        if self.answer.settings.logprobs is not None:
+            self._logits = logits
+        logits = self._sampler.penalized(self.answer.tokens, logits)
+        if not self._constraint or (tokens := self._constraint.allowed()) is None:
+            return self._sampler.sample(logits)
         allowed = mx.array(tokens[tokens < logits.shape[-1]])  # a tokenizer may know more
-        return allowed[self._sample(logits[:, allowed])]
-
-    def _sample(self, logits: mx.array) -> mx.array:
-        if self.is_greedy:
-            return mx.argmax(logits, axis=-1)
-        settings, scores = self.answer.settings, logits.astype(mx.float32)
-        if settings.top_p < 1:
-            scores = scores - mx.logsumexp(scores, axis=-1, keepdims=True)
-            scores = sample_utils.apply_top_p(scores, max(settings.top_p, 1e-9))
-        if settings.min_p:
-            scores = sample_utils.apply_min_p(scores, settings.min_p)
-        if 0 < settings.top_k < scores.shape[-1]:
-            scores = sample_utils.apply_top_k(scores, settings.top_k)
-        self._random, key = mx.random.split(self._random)
-        return mx.random.categorical(scores / settings.temperature, key=key)
+        return allowed[self._sampler.sample(logits[:, allowed])]
 
     def take(self, token: int) -> list[tuple[int, Event]]:
         try:
-            tokens, complete = self.constraint.take(token) if self.constraint else ([token], False)
+            complete = self._constraint.take(token) if self._constraint else False
         except Failure as failure:
             self.answer.done = True
             return [(self.key, failure)]
-        return [(self.key, event) for event in self.answer.add(tokens, complete=complete)]
+        return self._add(token, 0, complete=complete)
+
+    def _add(self, token: int, row: int, *, complete: bool) -> list[tuple[int, Event]]:
+        logprob = None if self._logits is None else _logprob(self.answer, token, self._logits[row])
+        return [(self.key, event) for event in self.answer.add(token, logprob, complete=complete)]
 
 
-def _penalties(
-    settings: SamplingParams,
-) -> list[tuple[Callable[[mx.array, mx.array], mx.array], bool]]:
-    """Each penalty, and whether it counts the prompt. OpenAI's two count the answer alone."""
-    penalties = []
-    if settings.repetition_penalty != 1:
-        make = sample_utils.make_repetition_penalty
-        penalties.append((make(settings.repetition_penalty, _REPETITION_WINDOW), True))
-    for make, amount in (
-        (sample_utils.make_presence_penalty, settings.presence_penalty),
-        (sample_utils.make_frequency_penalty, settings.frequency_penalty),
-    ):
-        if amount:
-            penalties.append((make(amount, settings.max_tokens), False))
-    return penalties
+class ChoiceSequence(Sequence):
+    """Picks a whole choice in its first step, so that its other tokens need no step."""
+
+    def __init__(self, key: int, answer: Answer, tree: ChoiceTree) -> None:
+        super().__init__(key, answer)
+        self._tree = tree
+        self._picked: Spelling = ()
+
+    def pick(self, logits: mx.array, fork: Fork) -> mx.array:
+        tree, sampler = self._tree, self._sampler
+        logprobs = tree.logprobs(logits, fork, lambda path, row: sampler.penalized(list(path), row))
+        self.answer.probabilities = tree.probabilities(logprobs)
+        if self.is_greedy:
+            self._picked = tree.likeliest(logprobs)
+        else:
+            self._picked = tree.spellings[int(sampler.sample(mx.array([logprobs.tolist()]))[0])]
+        if self.answer.settings.logprobs is not None:
+            read = list(self._picked[: self.answer.limit][:-1])
+            self._logits = mx.concatenate([logits, fork(read)]) if read else logits
+        return mx.array(self._picked[:1], dtype=mx.uint32)
+
+    def take(self, token: int) -> list[tuple[int, Event]]:
+        events: list[tuple[int, Event]] = []
+        for row, picked in enumerate(self._picked):
+            if not self.answer.done:
+                events += self._add(picked, row, complete=row + 1 == len(self._picked))
+        return events
+
+
+def _logprob(answer: Answer, token: int, logits: mx.array) -> TokenLogprob:
+    """It is the model's own, before penalties, temperature and constraints."""
+    logits = logits.astype(mx.float32)
+    logprobs = mx.maximum(logits - mx.logsumexp(logits), _LEAST_LOGPROB)
+    count = min(answer.settings.logprobs or 0, logits.size)
+    top = mx.argpartition(-logprobs, count - 1)[:count] if count else ()
+    own, *others = (
+        Candidate(token=answer.vocabulary.token_text(t), logprob=float(logprobs[t]))
+        for t in (token, *map(int, top))
+    )
+    return {**own, "top": sorted(others, key=lambda candidate: -candidate["logprob"])}
 
 
 class SequenceFactory:
-    """Makes rows. The grammar library is loaded for the first one that needs it."""
+    """Makes sequences. The grammar library is loaded for the first one that needs it."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._spellings = lru_cache(maxsize=16)(partial(spellings, vocabulary))
+        self._trees = lru_cache(maxsize=16)(partial(ChoiceTree, vocabulary))
 
     def make(self, key: int, answer: Answer) -> Sequence:
-        schema, choices = answer.settings.schema, answer.settings.choices
-        if choices:
-            spelled = self._spellings(tuple(choices), answer.continuation)
-            return Sequence(key, answer, Choice(spelled, self._vocabulary.ends))
-        return Sequence(key, answer, None if schema is None else self._grammars.match(schema))
+        settings = answer.settings
+        if settings.choices:
+            tree = self._trees(tuple(settings.choices), answer.continuation)
+            if answer.limit <= tree.depth and answer.limit < settings.max_tokens:
+                message = "the prompt leaves too little of the context for the choices; shorten it"
+                raise Failure("context_overflow", message)
+            return ChoiceSequence(key, answer, tree)
+        if settings.schema is not None:
+            return Sequence(key, answer, self._grammars.for_schema(settings.schema))
+        if settings.forces_call or any(
+            t["function"].get("strict") for t in settings.callable_tools
+        ):
+            return Sequence(key, answer, self._grammars.for_tools(settings, answer.parser))
+        return Sequence(key, answer)
 
     @cached_property
     def _grammars(self) -> "Grammars":

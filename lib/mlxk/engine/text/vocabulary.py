@@ -1,20 +1,25 @@
 """What a model's tokens mean: which end a turn, and which mark reasoning or tool calls."""
 
-import re
 from collections.abc import Iterator
+from functools import cached_property
 
-import orjson
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
-from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.text.messages import FunctionCall
-from mlxk.engine.text.output_parser import HARMONY, Edges
-from mlxk.engine.text.sampling_params import Tool
+from mlxk.engine.text.output_parser import CALL_SECTIONS, Transitions
+from mlxk.engine.text.tool_formats import HARMONY, tool_format
 
-# Published models have forgotten to declare each of these.
-_TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<end_of_utterance>", "<|end|>")
-_FINAL_CHANNEL = "<|channel|>final<|message|>"
+# Published models have forgotten to declare each of these. They count if the template has them.
+_TURN_ENDS = (
+    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<turn|>", "<|tool_response>"),
+    *("<start_function_response>", "<end_of_utterance>", "<|end|>", "<|observation|>", "<|eot|>"),
+    *("<|end_of_msg|>", "<｜end▁of▁sentence｜>"),
+)
+_MORE_THINK_TOKENS = (("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
+_HARMONY: Transitions = {
+    "channel": {"<|message|>": "addressed", HARMONY.start: "tool"},
+    **{section: {"<|end|>": "channel"} for section in ("normal", "reasoning", "tool")},
+}
 
 
 class Vocabulary:
@@ -23,74 +28,96 @@ class Vocabulary:
     def __init__(self, tokenizer: TokenizerWrapper, model: ModelFolder) -> None:
         self.tokenizer = tokenizer
         added = tokenizer.added_tokens_decoder
-        ids = {token.content: number for number, token in added.items()}
-        self._harmony = {"<|channel|>", "<|message|>"} <= ids.keys()
-        self._think = (tokenizer.think_start or "<think>", tokenizer.think_end or "</think>")
-        self.declared_ends = {*tokenizer.eos_token_ids, *_declared_ends(model)}
-        if self._harmony:
-            turn_ends = ["<|return|>", "<|call|>"]
-        else:
-            turn_ends = [end for end in _TURN_ENDS if end in str(tokenizer.chat_template)]
-        ends = self.declared_ends | {ids[end] for end in turn_ends if end in ids}
+        self.added: dict[str, int] = {token.content: number for number, token in added.items()}
+        self.tool_format = tool_format(tokenizer, self.added)
+        self.has_channels = self.tool_format is HARMONY
+        pairs = [(tokenizer.think_start, tokenizer.think_end)] if tokenizer.has_thinking else []
+        pairs += [pair for pair in _MORE_THINK_TOKENS if pair[0] in self.added]
+        self._has_think_tokens = bool(pairs)
+        self._think: tuple[str, str] = pairs[0] if pairs else ("<think>", "</think>")
+        self.declared_ends: set[int] = {*tokenizer.eos_token_ids, *_declared_ends(model)}
+        ends = self.declared_ends | {self.added[e] for e in self._turn_ends() if e in self.added}
         self._special = {number: t.content for number, t in added.items() if t.special}
-        self._size = max(len(tokenizer), max(added, default=0) + 1)
+        self._size: int = max(len(tokenizer), max(added, default=0) + 1)
         self.ends = {token for token in ends if token in range(self._size)}
 
-    def is_silent(self, token: int, section: str, edges: Edges) -> bool:
+    def _turn_ends(self) -> list[str]:
+        if self.has_channels:
+            return ["<|return|>", "<|call|>"]
+        template = str(self.tokenizer.chat_template)
+        ends = [end for end in _TURN_ENDS if end in template]
+        # GLM has no end of turn, and stops by opening the user's.
+        return [*ends, "<|user|>"] if "[gMASK]" in template else ends
+
+    @property
+    def can_reason(self) -> bool:
+        has_headers = self.has_channels or bool(self.tokenizer.response_initial_state)
+        return has_headers or self._has_think_tokens
+
+    def is_silent(self, token: int, section: str, transitions: Transitions) -> bool:
         """Whether a token has no text: padding, or a special one that opens or closes nothing."""
-        if (content := self._special.get(token)) is None or section in ("tool", "channel"):
+        content = self._special.get(token)
+        if content is None or section in (*CALL_SECTIONS, "channel"):
             return token >= self._size
-        return not any(content in marker for marker in edges.get(section, ()))
+        return not any(content in marker for marker in transitions.get(section, ()))
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
-    @property
-    def calls_tools(self) -> bool:
-        return bool(self._harmony or self.tokenizer.has_tool_calling)
+    def token_text(self, token: int) -> str:
+        """One token's text. It is decoded after another, or it could lose its leading space."""
+        if token >= self._size:
+            return ""
+        return self.decode([*self._word, token])[len(self.decode(self._word)) :]
 
-    def edges(self, *, tools: bool) -> Edges:
-        if self._harmony:
-            return HARMONY
-        tokenizer, (start, end) = self.tokenizer, self._think
-        normal = dict.fromkeys(tokenizer.structural_markers, "normal")
-        edges = {"normal": normal, "reasoning": {end: "normal"}}
-        if tokenizer.has_thinking:
+    @cached_property
+    def _word(self) -> list[int]:
+        return list(self.tokenizer.encode("a", add_special_tokens=False))
+
+    def transitions(self, *, tools: bool) -> Transitions:
+        """The markers of the model's output. Those of tool calls count only with `tools`."""
+        if self.has_channels:
+            return _HARMONY
+        start, end = self._think
+        normal = dict.fromkeys(self.tokenizer.structural_markers, "normal")
+        if self._has_think_tokens:
             normal |= {start: "reasoning", end: "normal"}
-        if tools:
-            normal[tokenizer.tool_call_start] = "tool"
-            closing = tokenizer.tool_call_end
-            edges["tool"] = {closing: "normal"} if closing else {tokenizer.tool_call_start: "tool"}
-        for section, transitions in tokenizer.response_transitions.items():
-            edges.setdefault(section, {}).update(transitions)
+        table = {"normal": normal, "reasoning": {end: "normal"}, "opening": {}}
+        if tools and (calls := self.tool_format):
+            if calls.is_unmarked:
+                normal["<|python_tag|>"] = "opening"
+                starts = (calls.start, '{"type": "function", "name":')
+                table["opening"] = dict.fromkeys(starts, "tool_in_answer")
+            else:
+                normal[calls.start] = "tool"
+                table["tool"] = {calls.end: "normal"} if calls.end else {calls.start: "tool"}
+                table["reasoning"][calls.start] = "tool_in_reasoning"
+                closing = {calls.end: "reasoning"} if calls.end else {}
+                table["tool_in_reasoning"] = table["reasoning"] | closing
+        for section, transitions in self.tokenizer.response_transitions.items():
+            table.setdefault(section, {}).update(transitions)
         # Where think tags are no tokens, they count only at the start, not quoted in an answer.
-        return edges | {"opening": normal | {start: "reasoning"}}
+        table["opening"] |= normal | {start: "reasoning"}
+        return table
 
     def first_section(self, prompt: str) -> str:
-        if self._harmony:
+        if self.has_channels:
             return "channel" if prompt.endswith("assistant") else "normal"
         if prompt.rstrip().endswith(self._think[0]):
             return "reasoning"
+        if self.tokenizer.response_initial_state and prompt.endswith("<|message|>"):
+            return "normal"
         return str(self.tokenizer.response_initial_state or "opening")
 
-    def past_reasoning(self, prompt: str) -> str:
-        """The prompt, continued to the answer if its template insists on thinking."""
-        skip = {"channel": _FINAL_CHANNEL, "reasoning": f"\n{self._think[1]}\n\n"}
-        return prompt + skip.get(self.first_section(prompt), "")
+    def past_reasoning(self, prompt: str, *, to_call: bool) -> str:
+        """Continue a prompt up to the answer, for a template that insists on thinking.
 
-    def parse_call(self, header: str, text: str, tools: list[Tool] | None) -> list[FunctionCall]:
-        """`name` and `arguments` of the calls in one tool section."""
-        try:
-            if addressee := re.search(r"to=(?:functions\.)?([\w.-]+)", header):
-                return [{"name": addressee[1], "arguments": orjson.loads(text)}]
-            parsed = self.tokenizer.tool_parser(text, tools)
-            calls = parsed if isinstance(parsed, list) else [parsed]
-            return [
-                {"name": call["name"], "arguments": call.get("arguments", {})} for call in calls
-            ]
-        except (ValueError, SyntaxError, KeyError, TypeError) as error:
-            message = f"the model wrote a malformed tool call, {text!r:.200}; try a larger model"
-            raise Failure("unsupported_model", message) from error
+        A tool call has a header of its own, so `to_call` leaves a header open.
+        """
+        skips = {"reasoning": f"\n{self._think[1]}\n\n"}
+        if not to_call:
+            skips |= {"channel": "<|channel|>final<|message|>", "header": " to=user<|message|>"}
+        return prompt + skips.get(self.first_section(prompt), "")
 
 
 def _declared_ends(model: ModelFolder) -> Iterator[int]:

@@ -1,0 +1,160 @@
+"""How each family of models writes a tool call.
+
+mlx-lm has the markers and parsers of most families. Those of gpt-oss, Llama and DeepSeek are here.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import orjson
+from mlx_lm.tokenizer_utils import TokenizerWrapper
+
+from mlxk.core.errors import Failure
+from mlxk.engine.text.messages import ToolCall
+from mlxk.engine.text.sampling_params import Tool
+
+_JSON_CALL = '\n{"name": "$name", "arguments": $arguments}\n'
+
+
+@dataclass(frozen=True)
+class ToolFormat:
+    """A call stands between `start` and `end`. Without an `end`, it runs to the end of the turn.
+
+    A grammar that enforces a call writes `lead`, `start`, `body` and `end`. The body is the
+    family's own where that has JSON arguments. The others are held to JSON between their markers,
+    because their own notations cannot express every schema. A format `is_unmarked` if its start
+    could also begin an ordinary answer.
+    """
+
+    start: str
+    end: str
+    parser: Callable[[str, list[Tool] | None], object]
+    body: str = _JSON_CALL
+    lead: str = ""
+    is_unmarked: bool = False
+
+    def parse(self, text: str, tools: list[Tool] | None) -> list[ToolCall]:
+        """The calls in one tool section."""
+        try:
+            parsed = _json_call(text) or self.parser(text, tools)
+            if not parsed:
+                raise ValueError("it names no function")
+            return [_checked(call) for call in (parsed if isinstance(parsed, list) else [parsed])]
+        except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
+            message = (
+                f"the model wrote a malformed tool call, {text!r:.200} ({error!s:.100}); "
+                "make the tool strict, or try a larger model"
+            )
+            raise Failure("unsupported_model", message) from error
+
+    def is_call(self, tools: list[Tool], text: str) -> bool:
+        """Whether the text is well formed and calls only these tools."""
+        try:
+            called = {call["function"]["name"] for call in self.parse(text, tools)}
+        except Failure:
+            return False
+        return called <= {tool["function"]["name"] for tool in tools}
+
+
+def _json_call(text: str) -> object:
+    try:
+        call = json.loads(text)
+    except ValueError:
+        return None
+    return call if isinstance(call, dict) else None
+
+
+def _checked(call: object) -> ToolCall:
+    if not isinstance(call, dict) or not isinstance(name := call.get("name"), str) or not name:
+        raise ValueError("it names no function")
+    key = next((key for key in ("arguments", "parameters") if key in call), None)
+    if key is None and call.keys() - {"name", "id", "type"}:
+        raise ValueError("its arguments are not under the key arguments")
+    arguments = call.get(key)
+    if isinstance(arguments, str):
+        arguments = json.loads(arguments or "{}")
+    if not isinstance(arguments := {} if arguments is None else arguments, dict):
+        raise ValueError("its arguments are not an object")
+    # json refuses sets and infinity, and orjson refuses the integers that no record can hold.
+    arguments = json.loads(json.dumps(arguments, allow_nan=False))
+    checked: ToolCall = {"type": "function", "function": {"name": name, "arguments": arguments}}
+    if isinstance(call.get("id"), str):
+        checked["id"] = call["id"]
+    orjson.dumps(checked)
+    return checked
+
+
+def _by_pattern(pattern: str) -> Callable[[str, list[Tool] | None], object]:
+    """A parser for a regular expression with the groups `name` and `arguments`."""
+    return lambda text, _: [call.groupdict() for call in re.finditer(pattern, text, re.DOTALL)]
+
+
+def _parse_dsml(text: str, _: list[Tool] | None) -> object:
+    calls = re.findall(r'<｜DSML｜invoke name="(.*?)">(.*?)</｜DSML｜invoke>', text, re.DOTALL)
+    parameter = r'(?s)<｜DSML｜parameter name="(.*?)" string="(\w+)">(.*?)</｜DSML｜parameter>'
+    return [
+        {
+            "name": name,
+            "arguments": {
+                key: value if is_string == "true" else json.loads(value)
+                for key, is_string, value in re.findall(parameter, body)
+            },
+        }
+        for name, body in calls
+    ]
+
+
+HARMONY = ToolFormat(
+    "to=",
+    "",
+    _by_pattern(r"^(?:functions\.)?(?P<name>[\w.-]+).*?<\|message\|>(?P<arguments>.*)"),
+    body="functions.$name <|constrain|>json<|message|>$arguments",
+    lead="<|channel|>commentary ",
+)
+_LLAMA = ToolFormat(
+    '{"name":',
+    "",
+    lambda text, _: json.loads('{"name":' + text),
+    body=' "$name", "parameters": $arguments}',
+    is_unmarked=True,
+)
+_DEEPSEEK = ToolFormat(
+    "<｜tool▁calls▁begin｜>",
+    "<｜tool▁calls▁end｜>",
+    _by_pattern(
+        r"<｜tool▁call▁begin｜>(?:function<｜tool▁sep｜>(?=[\w.-]+\n))?(?P<name>[\w.-]+)"
+        r"(?:<｜tool▁sep｜>|\n```json\n)(?P<arguments>.*?)(?:\n```)?<｜tool▁call▁end｜>"
+    ),
+    body="<｜tool▁call▁begin｜>$name<｜tool▁sep｜>$arguments<｜tool▁call▁end｜>",
+)
+_DSML = ToolFormat("<｜DSML｜function_calls>", "</｜DSML｜function_calls>", _parse_dsml)
+
+_BODIES: Mapping[str, str] = {
+    "[TOOL_CALLS]": '[{"name": "$name", "arguments": $arguments}]',
+    "<|tool_calls_section_begin|>": "<|tool_call_begin|>functions.$name:$index"
+    "<|tool_call_argument_begin|>$arguments<|tool_call_end|>",
+}
+_LEADS: Mapping[str, str] = {"<atem:function_calls>": " to=$name<|message|>"}
+
+
+def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> ToolFormat | None:
+    """The model's format, or None if its chat template has no tools."""
+    template = str(tokenizer.chat_template)
+    if start := tokenizer.tool_call_start:
+        body = _BODIES.get(start, _JSON_CALL)
+        if start == "[TOOL_CALLS]" and "[ARGS]" in template:
+            body = "$name[ARGS]$arguments"
+        end, parser = tokenizer.tool_call_end, tokenizer.tool_parser
+        return ToolFormat(start, end, parser, body, _LEADS.get(start, ""))
+    if "<|channel|>" in added_tokens and "<|message|>" in added_tokens:
+        return HARMONY
+    if "｜DSML｜" in added_tokens or "｜DSML｜" in template:
+        return _DSML
+    # The templates of these families often show earlier calls, but never the tools on offer.
+    if not re.search(r"\b(?:in|if|set) tools\b", template):
+        return None
+    if _DEEPSEEK.start in template:
+        return _DEEPSEEK
+    return _LLAMA if "<|start_header_id|>" in template else None

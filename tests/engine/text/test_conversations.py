@@ -1,0 +1,347 @@
+"""Reasoning, tool calls and the end of a turn in each family's format, and what templates get.
+
+The models follow scripts. A template holds only the marks by which its format is recognised.
+"""
+
+import json
+from typing import NamedTuple
+
+import pytest
+from mlx_lm import tokenizer_utils
+
+from mlxk.core.models.folder import open_folder
+from mlxk.engine.text.answer import Answer
+from mlxk.engine.text.sampling_params import SamplingParams
+from mlxk.engine.text.vocabulary import Vocabulary
+from support import tiny
+
+CITY = {"type": "object", "properties": {"city": {"enum": ["Köln", "Oslo"]}}, "required": ["city"]}
+WEATHER = {"name": "weather", "parameters": CITY | {"additionalProperties": False}}
+TOOLS = [{"type": "function", "function": f} for f in ({"name": "time"}, WEATHER)]
+STRICT = [{"type": "function", "function": WEATHER | {"strict": True}}]
+ARGUMENTS = '{"city": "Köln"}'
+CALL = f'{{"name": "weather", "arguments": {ARGUMENTS}}}'
+THINK = ["<think>", "hmm", "</think>"]
+QWEN = "<tool_call> tool_call.name <|im_end|>"
+
+
+class Family(NamedTuple):
+    """`call` starts with the tokens that open it, and `body` is the index of the next one."""
+
+    marks: str
+    thought: list[str]
+    call: list[str]
+    end: str
+    body: int = 1
+    prompt: str = "q"
+
+
+def between(start, body, end, marks="", thought=THINK, turn_end="<|im_end|>", **more):
+    return Family(f"{marks or start} {turn_end}", thought, [start, body, end], turn_end, **more)
+
+
+FAMILIES = {
+    "qwen": between("<tool_call>", CALL, "</tool_call>", QWEN),
+    "qwen3_coder": between(
+        "<tool_call>",
+        "\n<function=weather>\n<parameter=city>\nKöln\n</parameter>\n</function>\n",
+        "</tool_call>",
+        "<tool_call>\n<function=",
+    ),
+    "glm": between(
+        "<tool_call>",
+        "weather<arg_key>city</arg_key><arg_value>Köln</arg_value>",
+        "</tool_call>",
+        "[gMASK] <arg_key>",
+        turn_end="<|observation|>",
+    ),
+    "gemma4": between(
+        "<|tool_call>",
+        'call:weather{city:<|"|>Köln<|"|>}',
+        "<tool_call|>",
+        "<|tool_call> <tool_call|>",
+        ["<|channel>", "thought\nhmm", "<channel|>"],
+        "<|tool_response>",
+    ),
+    "function_gemma": between(
+        "<start_function_call>",
+        "call:weather{city:<escape>Köln<escape>}",
+        "<end_function_call>",
+        thought=[],
+        turn_end="<start_function_response>",
+    ),
+    "llama": Family(
+        "<|start_header_id|> if tools <|eom_id|>",
+        [],
+        ["<|python_tag|>", '{"name":', f' "weather", "parameters": {ARGUMENTS}}}'],
+        "<|eom_id|>",
+        body=2,
+    ),
+    "mistral": Family(
+        "[TOOL_CALLS] [ARGS]",
+        ["[THINK]", "hmm", "[/THINK]"],
+        ["[TOOL_CALLS]", "weather", "[ARGS]", ARGUMENTS],
+        "</s>",
+    ),
+    "mistral_v3": Family("[TOOL_CALLS]", [], ["[TOOL_CALLS]", f"[{CALL}]"], "</s>"),
+    "deepseek_v3": between(
+        "<｜tool▁calls▁begin｜>",
+        f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>weather\n```json\n{ARGUMENTS}\n```"
+        "<｜tool▁call▁end｜>",
+        "<｜tool▁calls▁end｜>",
+        "in tools <｜tool▁calls▁begin｜>",
+    ),
+    "deepseek_v31": between(
+        "<｜tool▁calls▁begin｜>",
+        f"<｜tool▁call▁begin｜>weather<｜tool▁sep｜>{ARGUMENTS}<｜tool▁call▁end｜>",
+        "<｜tool▁calls▁end｜>",
+        "in tools <｜tool▁calls▁begin｜>",
+    ),
+    "deepseek_v32": between(
+        "<｜DSML｜function_calls>",
+        '\n<｜DSML｜invoke name="weather">\n<｜DSML｜parameter name="city" string="true">Köln'
+        "</｜DSML｜parameter>\n</｜DSML｜invoke>\n",
+        "</｜DSML｜function_calls>",
+    ),
+    "gpt_oss": Family(
+        "",
+        ["<|channel|>analysis<|message|>", "hmm", "<|end|>"],
+        ["<|channel|>", "commentary to=functions", ".weather json", "<|message|>", ARGUMENTS],
+        "<|call|>",
+        body=4,
+        prompt="assistant",
+    ),
+    "kimi_k2": between(
+        "<|tool_calls_section_begin|>",
+        f"<|tool_call_begin|>functions.weather:0<|tool_call_argument_begin|>{ARGUMENTS}"
+        "<|tool_call_end|>",
+        "<|tool_calls_section_end|>",
+    ),
+    "kimi_k3": Family(
+        "<|end_of_msg|>",
+        ["<|open|>think<|sep|>", "hmm", "<|close|>think<|sep|>"],
+        [
+            "<|open|>",
+            "tools<|sep|>",
+            '<|open|>call tool="weather"<|sep|><|open|>argument key="city" type="string"',
+            "<|sep|>",
+            "Köln<|close|>argument<|sep|><|close|>call<|sep|>",
+            "<|close|>",
+            "tools<|sep|> ",
+        ],
+        "<|end_of_msg|>",
+        body=2,
+    ),
+    "minimax": between(
+        "<minimax:tool_call>",
+        '<invoke name="weather"><parameter name="city">Köln</parameter></invoke>',
+        "</minimax:tool_call>",
+    ),
+    "longcat": between(
+        "<longcat_tool_call>",
+        "weather<longcat_arg_key>city</longcat_arg_key><longcat_arg_value>Köln</longcat_arg_value>",
+        "</longcat_tool_call>",
+        thought=["<longcat_think>", "hmm", "</longcat_think>"],
+    ),
+    "pythonic": between("<|tool_call_start|>", '[weather(city="Köln")]', "<|tool_call_end|>"),
+    "minicpm5": between(
+        "<function name=",
+        '"weather"><param name="city">Köln</param>',
+        "</function>",
+        '<function name=" <param name="',
+    ),
+}
+
+
+def is_special(piece):
+    is_one_tag = piece.count(piece[0]) == 1 and piece[0] + piece[-1] in ("<>", "[]")
+    return is_one_tag and piece.isascii() and " " not in piece and "(" not in piece
+
+
+def model_of(scripted, family, *more_scripts):
+    script = [family.prompt[-1], *family.thought, *family.call, family.end]
+    script += [] if family.end == "</s>" else ["more"]
+    template = f"{{# {family.marks} #}}{tiny.ECHO_LAST}"
+    special = list(filter(is_special, script))
+    return scripted(script, *more_scripts, special=special, template=template)
+
+
+def choices(server, model, prompt="q", **parameters):
+    reply = server.chat(model.name, prompt, **parameters)
+    assert reply.status_code == 200, reply.text
+    return reply.json()["choices"]
+
+
+def called(message):
+    functions = [call["function"] for call in message.get("tool_calls", ())]
+    return [(function["name"], json.loads(function["arguments"])) for function in functions]
+
+
+def streamed(server, model, prompt, **parameters):
+    lines = server.chat(model.name, prompt, stream=True, **parameters).text.split("\n\n")[:-2]
+    message = {}
+    for line in lines:
+        for key, value in json.loads(line.removeprefix("data: "))["choices"][0]["delta"].items():
+            message[key] = message[key] + value if key in message else value
+    return message
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_format_alone_batched_streamed_and_enforced(server, scripted, name):
+    family = FAMILIES[name]
+    model, prompt = model_of(scripted, family), family.prompt
+    answers = [*choices(server, model, prompt, tools=TOOLS)]
+    answers += choices(server, model, prompt, tools=TOOLS, n=2)
+    assert {answer["finish_reason"] for answer in answers} == {"tool_calls"}
+    messages = [answer["message"] for answer in answers]
+    for message in [*messages, streamed(server, model, prompt, tools=TOOLS)]:
+        assert called(message) == [("weather", {"city": "Köln"})]
+        assert message.get("reasoning_content") == ("hmm" if family.thought else None)
+        assert not message["content"]
+    # At this temperature the script counts for little, and only the grammar makes a call.
+    named = {"tools": TOOLS, "tool_choice": TOOLS[1], "temperature": 50, "seed": 0}
+    (forced,) = choices(server, model, prompt, **named)
+    assert called(forced["message"]) in ([("weather", {"city": c})] for c in ("Köln", "Oslo"))
+    assert not forced["message"]["content"]
+
+
+@pytest.mark.parametrize("name", ["qwen", "glm", "llama", "mistral", "gpt_oss", "kimi_k2"])
+def test_a_strict_tool_keeps_to_its_schema_and_leaves_the_model_free(server, scripted, name):
+    family = FAMILIES[name]
+    wrong = family._replace(call=[*family.call[: family.body], "nonsense"])
+    model = model_of(scripted, wrong, ["p", "plain"])
+    (answer,) = choices(server, model, family.prompt, tools=STRICT)
+    assert called(answer["message"]) in ([("weather", {"city": c})] for c in ("Köln", "Oslo"))
+    assert answer["message"].get("reasoning_content") == ("hmm" if family.thought else None)
+    assert choices(server, model, "p", tools=STRICT)[0]["message"]["content"] == "plain"
+
+
+def test_muse_sparks_headers(scripted):
+    """mlx-lm picks this format by the model's architecture, so the test takes the model's part."""
+    special = ["<|message|>", "<|eom|>", "<|start|>", "<|eot|>"]
+    folder = scripted(special=special, template="<atem:function_calls> <|eot|>")
+    tokenizer = tokenizer_utils.load(folder, defaults={"chat_template_type": "muse_spark"})
+    vocabulary = Vocabulary(tokenizer, open_folder(folder))
+    section, settings = vocabulary.first_section("assistant"), SamplingParams(tools=TOOLS)
+    answer = Answer(vocabulary, settings, [0], section, limit=999, continuation=False)
+    text = (
+        " to=self<|message|>hmm<|eom|><|start|>assistant to=user<|message|>Wait<|eom|><|start|>"
+        'assistant to=weather<|message|><atem:function_calls><atem:invoke name="weather">'
+        '<atem:parameter name="city">Köln</atem:parameter></atem:invoke></atem:function_calls>'
+        "<|eot|>"
+    )
+    for token in tokenizer.encode(text, add_special_tokens=False):
+        events = answer.add(token, None, complete=False)
+    assert (events[-1].reasoning, events[-1].text) == ("hmm", "Wait")
+    assert functions(vars(events[-1])) == [json.loads(CALL)]
+
+
+def test_a_required_call_is_of_any_tool_and_skips_reasoning(server, scripted):
+    model = model_of(scripted, FAMILIES["qwen"])
+    required = {"tools": TOOLS, "tool_choice": "required"}
+    answers = choices(server, model, n=6, temperature=50, seed=0, **required)
+    assert {called(answer["message"])[0][0] for answer in answers} == {"time", "weather"}
+    assert server.chat(model.name, "q", reasoning_effort="high", **required).status_code == 400
+
+
+def outcomes(served, scripted, texts, marks=QWEN):
+    """The record for each text that a model writes when it is offered tools."""
+    scripts = [[chr(ord("A") + number), text] for number, text in enumerate(texts)]
+    model = scripted(*scripts, special=THINK[::2], template=f"{{# {marks} #}}{tiny.ECHO_LAST}")
+    jobs = [{"prompt": script[0], "tools": TOOLS} for script in scripts]
+    return [r["data"] or r["error"] for r in served("gen", model, stdin=jobs).records]
+
+
+def functions(record):
+    return [call["function"] for call in record.get("tool_calls", ())]
+
+
+def test_a_tool_call_inside_reasoning(served, scripted):
+    call = f"<tool_call>{CALL}</tool_call>"
+    unclosed, closed, drafted, quoted, named, broken = outcomes(
+        served,
+        scripted,
+        [
+            f"<think>hmm{call}",
+            f"<think>hmm{call}</think>",
+            f"<think>hmm{call.replace('Köln', 'Oslo')}</think>{call}",
+            "<think>use <tool_call></tool_call> tags</think>no",
+            "<think>a <tool_call> then</think>no",
+            "<think>hmm<tool_call>{oops</tool_call>",
+        ],
+    )
+    for answer in (unclosed, closed, drafted):
+        assert functions(answer) == [json.loads(CALL)]
+        assert (answer["reasoning"], answer["finish_reason"]) == ("hmm", "tool_calls")
+    assert (quoted["reasoning"], quoted["text"]) == ("use <tool_call></tool_call> tags", "no")
+    assert (named["reasoning"], named["text"]) == ("a <tool_call> then", "no")
+    assert "malformed tool call" in broken["message"]
+
+
+def test_arguments_as_a_string_or_under_another_key(served, scripted):
+    forms = [{"arguments": ARGUMENTS}, {"parameters": {"city": "Köln"}}, {"city": "Köln"}]
+    texts = [f"<tool_call>{json.dumps({'name': 'weather'} | form)}</tool_call>" for form in forms]
+    as_string, as_parameters, loose = outcomes(served, scripted, texts)
+    assert functions(as_string) == functions(as_parameters) == [json.loads(CALL)]
+    assert "not under the key arguments" in loose["message"]
+
+
+def test_arguments_that_json_cannot_hold_fail_only_their_job(served, scripted):
+    values = ["1e999", "100000000000000000000", "{1, 2}", "1e20"]
+    texts = [f"<|tool_call_start|>[weather(city={value})]<|tool_call_end|>" for value in values]
+    *errors, good = outcomes(served, scripted, texts, "<|tool_call_start|>")
+    for error, cause in zip(errors, ["Out of range", "64-bit", "set"], strict=True):
+        assert (error["type"], cause in error["message"]) == ("unsupported_model", True)
+    assert functions(good)[0]["arguments"] == {"city": 1e20}
+
+
+def test_json_that_is_no_call_stays_llamas_answer(served, scripted):
+    (answer,) = outcomes(served, scripted, ['{"name": "Ada"}'], FAMILIES["llama"].marks)
+    assert (answer["text"], answer["finish_reason"]) == ('{"name": "Ada"}', "stop")
+
+
+def test_kimis_own_call_id_is_kept(server, scripted):
+    (answer,) = choices(server, model_of(scripted, FAMILIES["kimi_k2"]), tools=TOOLS)
+    assert answer["message"]["tool_calls"][0]["id"] == "functions.weather:0"
+
+
+def prompt_length(server, model, messages, **parameters):
+    """A tiny tokenizer has one token for each byte, so this shows what a template rendered."""
+    reply = server.chat(model.name, "", messages=messages, **parameters)
+    assert reply.status_code == 200, reply.text
+    return reply.json()["usage"]["prompt_tokens"]
+
+
+def test_a_template_may_edit_the_system_message(server, scripted):
+    template = (
+        "{% for m in messages %}{% if m.role == 'system' %}"
+        "[{{ m.content | replace('/no_think', '') }}]{% else %}{{ m.content }}{% endif %}"
+        "{% endfor %}"
+    )
+    messages = [{"role": "system", "content": "sys/no_think"}, {"role": "user", "content": "q"}]
+    assert prompt_length(server, scripted(template=template), messages) == len("[sys]q")
+
+
+@pytest.mark.parametrize(
+    ("field", "special"), [("reasoning_content", []), ("thinking", ["<|channel|>", "<|message|>"])]
+)
+def test_earlier_reasoning_and_the_effort_reach_the_template(server, scripted, field, special):
+    model = scripted(
+        template=f"{{{{ messages[1].{field} }}}}{{{{ reasoning_effort }}}}", special=special
+    )
+    question = {"role": "user", "content": "q"}
+    turns = [question, {"role": "assistant", "content": "a", "reasoning_content": "hmm"}, question]
+    assert prompt_length(server, model, turns) == len("hmm")
+    assert prompt_length(server, model, turns, reasoning_effort="medium") == len("hmmmedium")
+
+
+def test_deepseeks_python_template_gets_the_tools_and_earlier_calls(server, scripted):
+    model = scripted(special=["｜DSML｜"], template=None)
+    config = json.loads((model / "tokenizer_config.json").read_text())
+    config["chat_template_type"] = "deepseek_v32"
+    (model / "tokenizer_config.json").write_text(json.dumps(config))
+    call = {"id": "1", "type": "function", "function": {"name": "time", "arguments": "{}"}}
+    turns = [{"role": "user", "content": "q"}, {"role": "assistant", "tool_calls": [call]}]
+    turns.append({"role": "tool", "content": "noon"})
+    without = prompt_length(server, model, turns, reasoning_effort="high")
+    assert prompt_length(server, model, turns, tools=TOOLS) > without + len(json.dumps(WEATHER))
