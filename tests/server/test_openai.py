@@ -23,7 +23,7 @@ def client(server, babbler):
         yield client
 
 
-def test_chat(client):
+def test_chat(client, real_home):
     reply = client.chat.completions.create(model=CHAT, messages=FRANCE)
     (choice,) = reply.choices
     assert (choice.message.content, choice.finish_reason) == (
@@ -93,10 +93,36 @@ def test_response_format(client):
     assert isinstance(reply.choices[0].message.parsed, Verdict)
     ask = {"model": "babbler", "messages": Q, "max_tokens": 1}
     reply = client.chat.completions.create(**ask, response_format={"type": "json_object"})
-    assert reply.choices[0].message.content == "{"
+    assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == ("{", "length")
 
 
-def test_an_image(client):
+def test_logprobs_streamed_and_not(client):
+    ask = {"model": "babbler", "messages": Q, "max_tokens": 4, "logprobs": True, "top_logprobs": 2}
+    (choice,) = client.chat.completions.create(**ask, store=True).choices
+    entries = choice.logprobs.content
+    assert bytes(byte for e in entries for byte in e.bytes).decode() == choice.message.content
+    assert all(e.logprob == e.top_logprobs[0].logprob > e.top_logprobs[1].logprob for e in entries)
+    *chunks, _ = client.chat.completions.create(**ask, stream=True)
+    streamed = [e.logprob for chunk in chunks for e in chunk.choices[0].logprobs.content]
+    assert streamed == pytest.approx([entry.logprob for entry in entries], abs=1e-3)
+    (choice,) = client.completions.create(
+        model="babbler", prompt="q", max_tokens=3, logprobs=2
+    ).choices
+    assert ("".join(choice.logprobs.tokens), choice.logprobs.text_offset) == (
+        choice.text,
+        [0, 1, 2],
+    )
+    assert [
+        max(top.values()) for top in choice.logprobs.top_logprobs
+    ] == choice.logprobs.token_logprobs
+
+
+def test_an_embedding_model_is_refused(client, real_home):
+    with pytest.raises(openai.BadRequestError, match="unsupported_model"):
+        client.chat.completions.create(model=EMBEDDER, messages=Q)
+
+
+def test_an_image(client, real_home):
     picture = Image.new("RGB", (64, 64), "white")
     ImageDraw.Draw(picture).ellipse((8, 8, 56, 56), fill="green")
     picture.save(file := io.BytesIO(), "PNG")
@@ -108,7 +134,7 @@ def test_an_image(client):
     assert "green" in reply.choices[0].message.content.lower()
 
 
-def test_completions(client):
+def test_completions(client, real_home):
     ask = {"model": BASE, "prompt": ["The meaning of life is", "One, two,"], "max_tokens": 2}
     reply = client.completions.create(**ask)
     assert [choice.text for choice in reply.choices] == [" not the", " three,"]
@@ -123,13 +149,14 @@ def test_completions(client):
     ("parameters", "status", "code"),
     [
         ({"model": "no/such-model"}, 404, "model_not_found"),
-        ({"model": EMBEDDER}, 400, "unsupported_model"),
         ({"messages": [{"role": "user", "content": "q" * 5000}]}, 400, "context_overflow"),
         ({"messages": []}, 400, "invalid_input"),
         ({"temperature": -1}, 400, "invalid_input"),
-        ({"logprobs": True}, 400, "invalid_input"),
+        ({"top_logprobs": 2}, 400, "invalid_input"),
+        ({"logprobs": True, "top_logprobs": 21}, 400, "invalid_input"),
         ({"logit_bias": {"1": 5}}, 400, "invalid_input"),
-        ({"tools": TOOLS, "tool_choice": "required"}, 400, "invalid_input"),
+        ({"tool_choice": "required"}, 400, "invalid_input"),
+        ({"tools": TOOLS, "tool_choice": "required"}, 400, "unsupported_model"),
         ({"extra_body": {"adapters": "/"}}, 400, "invalid_input"),
     ],
 )

@@ -15,7 +15,7 @@ from mlxk.server.errors import Refusal, error_response
 from mlxk.server.guard import Access, Guard
 from mlxk.server.log import log
 from mlxk.server.request_queue import RequestQueue
-from mlxk.server.routes import audio, completions, embeddings, filters, models
+from mlxk.server.routes import audio, completions, embeddings, filters, messages, models, responses
 
 _DRAIN_SECONDS = 60
 
@@ -53,7 +53,7 @@ class _Server(uvicorn.Server):
 def create_app(request_queue: RequestQueue, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None, exception_handlers={HTTPException: _unrouted})
     app.state.request_queue, app.state.access = request_queue, access
-    for module in (completions, embeddings, audio, models, filters):
+    for module in (completions, responses, messages, embeddings, audio, models, filters):
         app.include_router(module.routes)
     app.add_middleware(Guard, access=access)
     if access.origins:

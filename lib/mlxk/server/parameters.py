@@ -11,8 +11,11 @@ from mlxk.core.errors import Failure
 from mlxk.server.errors import bad
 from mlxk.server.request_queue import queue_of
 
-# These label a request for a provider's books, and ask for nothing.
-_LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key")
+# These tell a provider how to bill, keep or schedule a request, and cannot change its answer.
+_LABELS = (
+    *("user", "metadata", "safety_identifier", "store", "service_tier"),
+    *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
+)
 
 _Value = TypeVar("_Value")
 

@@ -45,7 +45,7 @@ class PromptBuilder:
         variables = _variables(self._vocabulary, settings)
         if self._vocabulary.has_channels:
             messages = list(map(_with_thinking, messages))
-        prompt = _render(partial(_apply, self._template, **variables), messages, settings)
+        prompt = _render(partial(_apply, self._template, variables), messages, settings)
         if variables.get("enable_thinking") is False:
             to_call = bool(settings.callable_tools)
             return self._vocabulary.past_reasoning(prompt, to_call=to_call)
@@ -131,7 +131,7 @@ def _with_thinking(message: Message) -> Message:
     return {**message, "thinking": message["reasoning_content"]}
 
 
-def _apply(template: Template, messages: list[Message], **variables: object) -> object:
+def _apply(template: Template, variables: dict[str, object], messages: list[Message]) -> object:
     try:
         return template(messages, **variables)
     except TypeError:

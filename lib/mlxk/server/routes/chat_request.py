@@ -1,11 +1,14 @@
-"""OpenAI's chat and completion bodies as requests for the engine."""
+"""Reads OpenAI's chat and completion bodies as requests for the engine.
+
+The Responses and Messages APIs are first rewritten as chat bodies, and then come through here.
+"""
 
 import base64
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from mlxk.engine.text.messages import checked_messages
-from mlxk.engine.text.request import GenerationRequest, ImageFile
+from mlxk.engine.text.messages import Message, checked_messages
+from mlxk.engine.text.request import AudioFile, GenerationRequest, ImageFile
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.server.errors import bad
 from mlxk.server.parameters import one_of, refuse_others
@@ -16,36 +19,40 @@ _SETTINGS = (
     *("max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop", "choices"),
     *("repetition_penalty", "presence_penalty", "frequency_penalty"),
 )
-_CHAT_SETTINGS = (*_SETTINGS, "tools", "no_think", "max_image_size", "no_tiling", "exif_context")
-_BOTH = ("model", "n", "stream", "stream_options")
-_CHAT = (
-    *("messages", "max_completion_tokens", "response_format", "tool_choice"),
-    *("parallel_tool_calls", "reasoning_effort", "chat_template_kwargs"),
+_CHAT_SETTINGS = (
+    *(*_SETTINGS, "tools", "tool_choice", "reasoning_effort", "no_think"),
+    *("max_image_size", "no_tiling", "exif_context"),
 )
-_NEUTRAL = {"logit_bias": {}, "store": False, "service_tier": "auto", "modalities": ["text"]}
+_BOTH = ("model", "n", "stream", "stream_options", "logprobs")
+_CHAT = (
+    *("messages", "max_completion_tokens", "response_format", "parallel_tool_calls"),
+    *("top_logprobs", "chat_template_kwargs", "prediction"),
+)
+_NEUTRAL: dict[str, object] = {"logit_bias": {}, "modalities": ["text"], "verbosity": "medium"}
 
 
-def chat_requests(body: dict[str, Any]) -> list[GenerationRequest]:
-    neutral = _NEUTRAL | {"logprobs": False, "top_logprobs": 0}
-    refuse_others(body, (*_BOTH, *_CHAT, *_CHAT_SETTINGS), neutral)
+def chat_requests(body: Mapping[str, object]) -> list[GenerationRequest]:
+    refuse_others(body, (*_BOTH, *_CHAT, *_CHAT_SETTINGS), _NEUTRAL)
     fields = {name: body[name] for name in _CHAT_SETTINGS if name in body}
     fields["max_tokens"] = body.get("max_completion_tokens", body.get("max_tokens"))
     fields["schema"] = _schema(body.get("response_format", {"type": "text"}))
-    if one_of(body, "tool_choice", "auto", "none") == "none":
+    if body.get("tool_choice") == "none":
         fields["tools"] = None
-    thinking = one_of(body, "chat_template_kwargs", {}, *({"enable_thinking": b} for b in (1, 0)))
-    if one_of(body, "reasoning_effort", None, "none") or thinking == {"enable_thinking": False}:
+    if one_of(body, "logprobs", False, True):
+        fields["logprobs"] = body.get("top_logprobs", 0)
+    elif body.get("top_logprobs"):
+        raise bad("top_logprobs", "needs logprobs to be true")
+    switches = ({"enable_thinking": is_on} for is_on in (True, False))
+    if one_of(body, "chat_template_kwargs", {}, *switches) == {"enable_thinking": False}:
         fields["no_think"] = True
-    settings = SamplingParams().updated(fields)
-    if any(tool["function"].get("strict") for tool in settings.tools or ()):
-        raise bad("tools", "cannot be strict on this server; use response_format for that")
-    return _repeated([_conversation(body.get("messages"), settings)], body)
+    return _repeated([_conversation(body.get("messages"), SamplingParams().updated(fields))], body)
 
 
-def completion_requests(body: dict[str, Any]) -> list[GenerationRequest]:
-    neutral = _NEUTRAL | {"echo": False, "best_of": 1, "suffix": "", "logprobs": False}
+def completion_requests(body: Mapping[str, object]) -> list[GenerationRequest]:
+    neutral = _NEUTRAL | {"echo": False, "best_of": 1, "suffix": ""}
     refuse_others(body, (*_BOTH, *_SETTINGS, "prompt"), neutral)
-    settings = SamplingParams(raw=True).updated(body)
+    fields = {**body, "logprobs": None} if body.get("logprobs") is False else body
+    settings = SamplingParams(raw=True).updated(fields)
     prompts = [body["prompt"]] if isinstance(body.get("prompt"), str) else body.get("prompt")
     if not (prompts and isinstance(prompts, list) and all(isinstance(p, str) for p in prompts)):
         raise bad("prompt", "must be a string or a list of strings")
@@ -54,18 +61,24 @@ def completion_requests(body: dict[str, Any]) -> list[GenerationRequest]:
     )
 
 
-def _repeated(requests: list[GenerationRequest], body: dict[str, Any]) -> list[GenerationRequest]:
-    """Each `n` times, with seeds that count up."""
+def answers_per_prompt(body: Mapping[str, object], prompts: int = 1) -> int:
     times = body.get("n", 1)
-    if type(times) is not int or not 1 <= times * len(requests) <= _MOST_ANSWERS:
+    if type(times) is not int or not 1 <= times * prompts <= _MOST_ANSWERS:
         raise bad("n", f"times the number of prompts must be from 1 to {_MOST_ANSWERS}")
-    settings = requests[0].settings
+    return times
+
+
+def _repeated(
+    requests: list[GenerationRequest], body: Mapping[str, object]
+) -> list[GenerationRequest]:
+    """Repeat each request `n` times, with seeds that count up."""
+    settings, times = requests[0].settings, answers_per_prompt(body, len(requests))
     seeds = [None if settings.seed is None else settings.seed + n for n in range(times)]
     return [replace(r, settings=replace(settings, seed=seed)) for r in requests for seed in seeds]
 
 
-def _schema(format: Any) -> Any:
-    match format:
+def _schema(response_format: object) -> object:
+    match response_format:
         case {"type": "text"}:
             return None
         case {"type": "json_object"}:
@@ -75,46 +88,69 @@ def _schema(format: Any) -> Any:
     raise bad("response_format", "must have the type text, json_object, or json_schema with one")
 
 
-def _conversation(given: Any, settings: SamplingParams) -> GenerationRequest:
-    if not isinstance(given, list) or not all(isinstance(message, dict) for message in given):
-        raise bad("messages", "must be a list of {role, content}")
-    pictures = [[part for part in _parts(message) if _is_image(part)] for message in given]
-    texts = [
-        message | {"content": [part for part in _parts(message) if not _is_image(part)]}
-        if shown
-        else message
-        for message, shown in zip(given, pictures, strict=True)
-    ]
-    messages = [
-        message | {"images": len(shown)} if shown else message
-        for message, shown in zip(checked_messages(texts), pictures, strict=True)
-    ]
-    sources = [part.get("image_url") for shown in pictures for part in shown]
+def objects(value: object, name: str) -> list[dict[str, object]]:
+    """The parameter `name`, which must be a list of objects."""
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise bad(name, "must be a list of objects")
+    return value
+
+
+def present(**fields: object) -> dict[str, object]:
+    """The fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _conversation(given: object, settings: SamplingParams) -> GenerationRequest:
+    messages: list[Message] = []
+    sources: list[object] = []
+    sounds: list[object] = []
+    for turn in objects(given, "messages"):
+        parts = turn["content"] if isinstance(turn.get("content"), list) else []
+        texts, shown, heard = _sorted_parts(objects(parts, "content"))
+        (message,) = checked_messages([turn | {"content": texts} if parts else turn])
+        if shown:
+            message["images"] = len(shown)
+        if heard:
+            message["audio"] = len(heard)
+        messages.append(message)
+        sources += shown
+        sounds += heard
+    if not messages:
+        raise bad("messages", "must not be empty")
     images = tuple(_image(source, number) for number, source in enumerate(sources, 1))
+    audio = tuple(_audio(source, number) for number, source in enumerate(sounds, 1))
     if sources and all(isinstance(s, dict) and s.get("detail") == "low" for s in sources):
         settings = replace(settings, max_image_size=settings.max_image_size or _LOW_DETAIL)
-    return GenerationRequest(messages, settings, images)
+    return GenerationRequest(messages, settings, images, audio)
 
 
-def _parts(message: dict[str, Any]) -> list[Any]:
-    return message["content"] if isinstance(message.get("content"), list) else []
+def _sorted_parts(parts: list[dict[str, object]]) -> list[list[object]]:
+    """A message's text parts, the sources of its images, and those of its audio."""
+    kinds: dict[str, list[object]] = {"text": [], "image_url": [], "input_audio": []}
+    for part in parts:
+        if (kind := str(part.get("type", "text"))) not in kinds:
+            raise bad("messages", f"can hold text, images and audio only, not {kind:.40}")
+        kinds[kind].append(part if kind == "text" else part.get(kind))
+    return list(kinds.values())
 
 
-def _is_image(part: Any) -> bool:
-    kind = part.get("type", "text") if isinstance(part, dict) else None
-    if kind not in ("text", "image_url"):
-        raise bad("messages", "can hold text and image_url parts only; audio has its own route")
-    return bool(kind == "image_url")
-
-
-def _image(source: Any, number: int) -> ImageFile:
+def _image(source: object, number: int) -> ImageFile:
     url = source.get("url") if isinstance(source, dict) else source
     header, _, data = str(url).partition(",")
     if not (header.startswith("data:") and header.endswith(";base64")):
-        raise bad(
-            "image_url", "must be a data:…;base64, URL; this server fetches and opens nothing"
-        )
+        problem = "must be a data:…;base64, URL; this server fetches and opens nothing"
+        raise bad("image_url", problem)
+    return ImageFile(f"image {number}", _decoded(data, "image_url"))
+
+
+def _audio(source: object, number: int) -> AudioFile:
+    if not isinstance(source, dict) or not isinstance(data := source.get("data"), str):
+        raise bad("input_audio", "must hold the recording under data, in base64")
+    return AudioFile(f"audio {number}", _decoded(data, "input_audio"))
+
+
+def _decoded(data: str, name: str) -> bytes:
     try:
-        return ImageFile(f"image {number}", base64.b64decode(data))
+        return base64.b64decode(data)
     except ValueError as error:
-        raise bad("image_url", f"is not base64: {error}") from None
+        raise bad(name, f"is not base64: {error}") from None

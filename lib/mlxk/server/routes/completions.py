@@ -1,148 +1,142 @@
-"""/v1/chat/completions and /v1/completions."""
+"""OpenAI's /v1/chat/completions and /v1/completions."""
 
 import time
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
 
-import orjson
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
 
 from mlxk.core.errors import Failure
-from mlxk.engine.tasks import GENERATE
+from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.text.messages import with_text_arguments
 from mlxk.engine.text.request import Completion, Delta
-from mlxk.output.envelope import encode
-from mlxk.server.errors import bad, error_body, json_response
-from mlxk.server.parameters import json_body, one_of
-from mlxk.server.request_queue import queue_of
+from mlxk.server.errors import bad, error_body, server_sent_event
+from mlxk.server.parameters import json_body
 from mlxk.server.routes import chat_request
+from mlxk.server.routes.chat_request import present
+from mlxk.server.routes.generation import openai_logprobs, respond
 
 routes = APIRouter()
 
 
-@dataclass(frozen=True)
-class _Reply:
-    """The shape of one response. `head` has the fields that all its chunks repeat."""
+class _TextReply:
+    """The reply to a request for `count` answers. A chat's reply differs only in its choices."""
 
-    head: dict[str, Any]
-    chat: bool
-    answers_per_prompt: int
-    most_calls: int | None
-    streams_usage: bool
+    id_prefix, kind, chunk_kind = "cmpl-", "text_completion", "text_completion"
 
-    def whole(self, answers: list[Completion]) -> dict[str, Any]:
+    def __init__(self, body: Mapping[str, object], count: int, model: ModelFolder, id: str) -> None:
+        self._head = {
+            "id": self.id_prefix + id,
+            "object": self.chunk_kind if body.get("stream") else self.kind,
+            "created": int(time.time()),
+            "model": model.name,
+            "system_fingerprint": model.hash,
+        }
+        self._count, self._per_prompt = count, chat_request.answers_per_prompt(body)
+        self._streams_usage = _streams_usage(body)
+        self._answers: dict[int, Completion] = {}
+        self._begun: set[int] = set()
+        self._offsets = Counter[int]()
+
+    def whole(self, answers: list[Completion]) -> object:
+        self._answers = dict(enumerate(answers))
         choices = [
-            _choice(index, self._message(answer), answer.finish_reason)
+            {"index": index, **self.choice(index, answer), "finish_reason": answer.finish_reason}
             for index, answer in enumerate(answers)
         ]
-        return self.head | {"choices": choices, "usage": self._usage(dict(enumerate(answers)))}
+        return {**self._head, "choices": choices, "usage": self._usage()}
 
-    def _message(self, answer: Completion) -> dict[str, Any]:
-        if not self.chat:
-            return {"text": answer.text}
-        calls = self._calls(answer)
+    def chunks(self, index: int, event: Delta | Completion) -> Iterator[bytes]:
+        reason = None
+        if isinstance(event, Completion):
+            self._answers[index], reason = event, event.finish_reason
+        choice = {"index": index, **self.streamed_choice(index, event), "finish_reason": reason}
+        self._begun.add(index)
+        yield server_sent_event({**self._head, "choices": [choice]})
+        if len(self._answers) == self._count:
+            if self._streams_usage:
+                yield server_sent_event({**self._head, "choices": [], "usage": self._usage()})
+            yield b"data: [DONE]\n\n"
+
+    def failed(self, failure: Failure) -> bytes:
+        return server_sent_event(error_body(failure))
+
+    def choice(self, index: int, answer: Delta | Completion) -> dict[str, object]:
+        if (entries := answer.logprobs) is None:
+            return {"text": answer.text, "logprobs": None}
+        offsets = []
+        for entry in entries:
+            offsets.append(self._offsets[index])
+            self._offsets[index] += len(entry["token"])
+        logprobs = {
+            "tokens": [entry["token"] for entry in entries],
+            "token_logprobs": [entry["logprob"] for entry in entries],
+            "top_logprobs": [{c["token"]: c["logprob"] for c in (*e["top"], e)} for e in entries],
+            "text_offset": offsets,
+        }
+        return {"text": answer.text, "logprobs": logprobs}
+
+    def streamed_choice(self, index: int, event: Delta | Completion) -> dict[str, object]:
+        return self.choice(index, event if isinstance(event, Delta) else Delta())
+
+    def _usage(self) -> dict[str, object]:
+        firsts = [answer for index, answer in self._answers.items() if not index % self._per_prompt]
+        prompt = sum(answer.prompt_tokens for answer in firsts)
+        written = sum(answer.completion_tokens for answer in self._answers.values())
+        reasoned = sum(answer.reasoning_tokens for answer in self._answers.values())
+        return {
+            "prompt_tokens": prompt,
+            "completion_tokens": written,
+            "total_tokens": prompt + written,
+            "prompt_tokens_details": {"cached_tokens": sum(a.cached_tokens for a in firsts)},
+            "completion_tokens_details": {"reasoning_tokens": reasoned},
+        }
+
+
+class _ChatReply(_TextReply):
+    id_prefix, kind, chunk_kind = "chatcmpl-", "chat.completion", "chat.completion.chunk"
+
+    def choice(self, index: int, answer: Delta | Completion) -> dict[str, object]:
+        calls = _calls(answer)
         message = {"role": "assistant", "content": answer.text or (None if calls else "")}
-        return {"message": message | _present(reasoning_content=answer.reasoning, tool_calls=calls)}
+        more = present(reasoning_content=answer.reasoning or None, tool_calls=calls or None)
+        return {"message": message | more, "logprobs": _logprobs(answer)}
 
-    def _calls(self, answer: Completion) -> list[dict[str, Any]]:
-        return [
-            call | {"function": call["function"] | {"arguments": _text(call["function"])}}
-            for call in answer.tool_calls[: self.most_calls]
-        ]
-
-    def _usage(self, answers: dict[int, Completion]) -> dict[str, int]:
-        prompt = sum(a.prompt_tokens for i, a in answers.items() if not i % self.answers_per_prompt)
-        written = sum(answer.completion_tokens for answer in answers.values())
-        total = prompt + written
-        return {"prompt_tokens": prompt, "completion_tokens": written, "total_tokens": total}
-
-    async def stream(
-        self, first: tuple[int, Any], later: AsyncIterator[tuple[int, Any]]
-    ) -> AsyncIterator[bytes]:
-        begun: set[int] = set()
-        answers: dict[int, Completion] = {}
-        pair: tuple[int, Any] | None = first
-        try:
-            while pair:
-                index, event = pair
-                yield _event(self.head | {"choices": [self._chunk(index, event, index in begun)]})
-                begun.add(index)
-                if isinstance(event, Completion):
-                    answers[index] = event
-                pair = await anext(later, None)
-        except Failure as failure:
-            yield _event(error_body(failure))
-            return
-        if self.streams_usage:
-            yield _event(self.head | {"choices": [], "usage": self._usage(answers)})
-        yield b"data: [DONE]\n\n"
-
-    def _chunk(self, index: int, event: Delta | Completion, begun: bool) -> dict[str, Any]:
+    def streamed_choice(self, index: int, event: Delta | Completion) -> dict[str, object]:
         part = event if isinstance(event, Delta) else Delta()
-        reason = None if isinstance(event, Delta) else event.finish_reason
-        if not self.chat:
-            return _choice(index, {"text": part.text}, reason)
-        calls = self._calls(event) if isinstance(event, Completion) else []
-        delta = _present(
-            content=part.text,
-            reasoning_content=part.reasoning,
-            tool_calls=[call | {"index": number} for number, call in enumerate(calls)],
+        calls = [call | {"index": number} for number, call in enumerate(_calls(event))]
+        opening = {} if index in self._begun else {"role": "assistant", "content": ""}
+        delta = present(
+            content=part.text or None,
+            reasoning_content=part.reasoning or None,
+            tool_calls=calls or None,
         )
-        opening = {} if begun else {"role": "assistant", "content": ""}
-        return _choice(index, {"delta": opening | delta}, reason)
+        return {"delta": opening | delta, "logprobs": _logprobs(part)}
 
 
-def _choice(index: int, content: dict[str, Any], reason: str | None) -> dict[str, Any]:
-    return {"index": index, **content, "logprobs": None, "finish_reason": reason}
+def _calls(event: Delta | Completion) -> list[dict[str, object]]:
+    return [] if isinstance(event, Delta) else list(map(with_text_arguments, event.tool_calls))
 
 
-def _present(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}
+def _logprobs(event: Delta | Completion) -> object:
+    return None if event.logprobs is None else {"content": openai_logprobs(event.logprobs)}
 
 
-def _text(function: dict[str, Any]) -> str:
-    return orjson.dumps(function["arguments"]).decode()
-
-
-def _event(body: dict[str, Any]) -> bytes:
-    return b"data: " + encode(body) + b"\n"
-
-
-def _streams_usage(body: dict[str, Any]) -> bool:
-    options = body.get("stream_options", {})
-    if not isinstance(options, dict) or any(v for k, v in options.items() if k != "include_usage"):
+def _streams_usage(body: Mapping[str, object]) -> bool:
+    options, known = body.get("stream_options", {}), ("include_usage", "include_obfuscation")
+    if not isinstance(options, dict) or any(v for k, v in options.items() if k not in known):
         raise bad("stream_options", "can only have include_usage")
     return bool(options.get("include_usage"))
 
 
-async def _answer(http: Request, *, chat: bool) -> Response:
-    body, request_queue = await json_body(http), queue_of(http)
-    jobs = (chat_request.chat_requests if chat else chat_request.completion_requests)(body)
-    stream = one_of(body, "stream", False, True)
-    most_calls = None if one_of(body, "parallel_tool_calls", True, False) else 1
-    model = await request_queue.model(http, body.get("model"), GENERATE)
-    head = {
-        "id": ("chatcmpl-" if chat else "cmpl-") + http.state.log["request_id"],
-        "object": "chat.completion" + ".chunk" * stream if chat else "text_completion",
-        "created": int(time.time()),
-        "model": model.name,
-        "system_fingerprint": model.hash,
-    }
-    reply = _Reply(head, chat, body.get("n", 1), most_calls, _streams_usage(body))
-    exchange = request_queue.submit(http, GENERATE, model, jobs, partials=stream)
-    if not stream:
-        return json_response(reply.whole(await exchange.results()))
-    events = exchange.events()
-    first = await anext(events)  # what fails before the first token still gets its status
-    return StreamingResponse(reply.stream(first, events), media_type="text/event-stream")
-
-
 @routes.post("/v1/chat/completions")
 async def chat_completions(http: Request) -> Response:
-    return await _answer(http, chat=True)
+    jobs = chat_request.chat_requests(body := await json_body(http))
+    return await respond(http, body, jobs, partial(_ChatReply, body, len(jobs)))
 
 
 @routes.post("/v1/completions")
 async def completions(http: Request) -> Response:
-    return await _answer(http, chat=False)
+    jobs = chat_request.completion_requests(body := await json_body(http))
+    return await respond(http, body, jobs, partial(_TextReply, body, len(jobs)))

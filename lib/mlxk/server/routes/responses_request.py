@@ -1,0 +1,117 @@
+"""Rewrites a body of OpenAI's Responses API as a chat body."""
+
+from collections.abc import Mapping
+
+from mlxk.server.errors import bad
+from mlxk.server.parameters import refuse_others
+from mlxk.server.routes.chat_request import objects, present
+
+_SAME = ("model", "stream", "temperature", "top_p", "parallel_tool_calls")
+_REWRITTEN = (
+    *("input", "instructions", "max_output_tokens", "tools", "tool_choice", "text", "reasoning"),
+    *("include", "top_logprobs"),
+)
+# `max_tool_calls` bounds only the tools that OpenAI runs itself.
+_WITHOUT_EFFECT = ("stream_options", "max_tool_calls", "client_metadata")
+_STATELESS = "cannot be used, as this server stores nothing; send the whole conversation as input"
+
+
+def chat_body(body: Mapping[str, object]) -> dict[str, object]:
+    for name in ("previous_response_id", "conversation"):
+        if name in body:
+            raise bad(name, _STATELESS)
+    neutral = {"truncation": "disabled", "background": False}
+    refuse_others(body, (*_SAME, *_REWRITTEN, *_WITHOUT_EFFECT), neutral)
+    text = _options(body, "text", ("format",), {"verbosity": "medium"})
+    summaries = ("summary", "generate_summary")  # The reasoning is always given whole.
+    reasoning = _options(body, "reasoning", ("effort", *summaries), {"context": "auto"})
+    include, tool_choice = body.get("include"), body.get("tool_choice")
+    includes_logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
+    return {name: body[name] for name in _SAME if name in body} | present(
+        messages=_messages(body),
+        max_tokens=body.get("max_output_tokens"),
+        tools=[_tool(tool) for tool in objects(body.get("tools", []), "tools")],
+        tool_choice=_tool(tool_choice) if isinstance(tool_choice, dict) else tool_choice,
+        response_format=_response_format(text.get("format")),
+        reasoning_effort=reasoning.get("effort"),
+        logprobs=includes_logprobs or bool(body.get("top_logprobs")),
+        top_logprobs=body.get("top_logprobs"),
+    )
+
+
+def _options(
+    body: Mapping[str, object], name: str, known: tuple[str, ...], neutral: Mapping[str, object]
+) -> dict[str, object]:
+    if not isinstance(given := body.get(name, {}), dict):
+        raise bad(name, "must be an object")
+    refuse_others(options := present(**given), known, neutral)
+    return options
+
+
+def _tool(tool: dict[str, object]) -> dict[str, object]:
+    if (kind := tool.get("type")) != "function":
+        raise bad("tools", f"can only be functions on this server, not {kind!s:.40}")
+    names = ("name", "description", "parameters", "strict")
+    return {"type": "function", "function": present(**{name: tool.get(name) for name in names})}
+
+
+def _response_format(given: object) -> object:
+    if isinstance(given, dict) and given.get("type") == "json_schema":
+        return {"type": "json_schema", "json_schema": given}
+    return given
+
+
+def _messages(body: Mapping[str, object]) -> list[dict[str, object]]:
+    given = body.get("input")
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    messages: list[dict[str, object]] = []
+    if instructions := body.get("instructions"):
+        messages.append({"role": "system", "content": _parts(instructions)})
+    for message in map(_message, objects(items, "input")):
+        # Reasoning, text and calls are items of their own here, and one turn to a chat template.
+        role = message["role"]
+        if messages and messages[-1]["role"] == role and role in ("assistant", "system"):
+            for key, value in message.items():
+                before = messages[-1].get(key)
+                if isinstance(before, list) and isinstance(value, list):
+                    value = before + value
+                messages[-1][key] = value
+        else:
+            messages.append(message)
+    return messages
+
+
+def _message(item: dict[str, object]) -> dict[str, object]:
+    match kind := item.get("type", "message"):
+        case "message":
+            role = "system" if item.get("role") == "developer" else item.get("role")
+            return {"role": role, "content": _parts(item.get("content"))}
+        case "reasoning":
+            parts = objects(item.get("content") or item.get("summary") or [], "content")
+            reasoning = "\n".join(str(part.get("text", "")) for part in parts)
+            return {"role": "assistant", "content": [], "reasoning_content": reasoning}
+        case "function_call":
+            function = {"name": item.get("name"), "arguments": item.get("arguments")}
+            call = {"id": item.get("call_id"), "type": "function", "function": function}
+            return {"role": "assistant", "content": [], "tool_calls": [call]}
+        case "function_call_output":
+            content = _parts(item.get("output"))
+            return {"role": "tool", "tool_call_id": item.get("call_id"), "content": content}
+        case "item_reference":
+            raise bad("item_reference", _STATELESS)
+    raise bad("input", f"can hold messages, reasoning and function calls, not {kind!s:.40}")
+
+
+def _parts(content: object) -> list[dict[str, object]]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return list(map(_part, objects(content, "content")))
+
+
+def _part(part: dict[str, object]) -> dict[str, object]:
+    if part.get("type") in ("input_text", "output_text"):
+        return {"type": "text", "text": part.get("text")}
+    if part.get("type") == "input_image":
+        source = {"url": part.get("image_url"), "detail": part.get("detail")}
+        return {"type": "image_url", "image_url": source}
+    return part  # `input_audio` is the same in a chat, which also refuses the other kinds
