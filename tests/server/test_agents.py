@@ -182,7 +182,7 @@ def said(*parts):
         ({"input": 7}, "input"),
         ({"input": said({"type": "input_file", "file_id": "1"})}, "input_file"),
         ({"input": said({"type": "input_image", "image_url": f"data:;base64,{PIXEL}"})}, "images"),
-        ({"input": said({"type": "input_audio", "input_audio": {"data": "AAAA"}})}, "audio"),
+        ({"input": said({"type": "input_audio", "input_audio": {"data": "AAAA"}})}, "hear"),
     ],
 )
 def test_what_responses_refuses(gpt, parameters, cause):

@@ -118,8 +118,9 @@ def test_logprobs_streamed_and_not(client):
 
 
 def test_an_embedding_model_is_refused(client, real_home):
-    with pytest.raises(openai.BadRequestError, match="unsupported_model"):
+    with pytest.raises(openai.BadRequestError, match="embedding") as caught:
         client.chat.completions.create(model=EMBEDDER, messages=Q)
+    assert caught.value.code == "unsupported_model"
 
 
 def test_an_image(client, real_home):

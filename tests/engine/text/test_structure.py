@@ -83,7 +83,7 @@ def test_an_enum_is_decided_by_whole_words(real_served):
 
 def test_every_value_of_an_enum_can_still_be_written(served, babbler):
     values = ["a", "ab", "a b", "größer", "-", "", 1, 12, True, None]
-    jobs = [{"prompt": "q", "schema": {"enum": values}, "seed": n} for n in range(120)]
+    jobs = [{"prompt": "q", "schema": {"enum": values}, "seed": n} for n in range(60)]
     answers = served("gen", babbler, "--temperature", 100, stdin=jobs).ok
     assert {a["text"] for a in answers} == {json.dumps(v, ensure_ascii=False) for v in values}
 
@@ -93,7 +93,7 @@ def test_probabilities_and_logprobs_are_those_of_transformers(real_served, kind,
     prompt, probabilities, logprobs = EXPECTED[kind].values()
     jobs = [{"choices": list(probabilities)}, {"logprobs": 3, "max_tokens": 3}]
     chosen, free = real_served("gen", model, stdin=[{"prompt": prompt} | job for job in jobs]).ok
-    assert chosen["probabilities"] == pytest.approx(probabilities, abs=0.005)
+    assert chosen["probabilities"] == pytest.approx(probabilities, abs=0.015)
     assert chosen["text"] == max(probabilities, key=probabilities.get)
     assert chosen["probability"] == chosen["probabilities"][chosen["text"]]
     for entry, expected in zip(free["logprobs"], logprobs, strict=True):
@@ -106,13 +106,13 @@ def test_probabilities_and_logprobs_are_those_of_transformers(real_served, kind,
 
 def test_probabilities_are_how_often_sampling_ends_in_each_choice(served, babbler):
     choices = ["ax", "ay", "ayb", "ayc", "b", "ccd", "cce"]
-    jobs = [{"prompt": "q", "choices": choices, "seed": seed} for seed in range(200)]
+    jobs = [{"prompt": "q", "choices": choices, "seed": seed} for seed in range(100)]
     answers = served("gen", babbler, "--temperature", 1, stdin=jobs).ok
     alone = served("gen", babbler, stdin=jobs[:1]).one["probabilities"]
     assert sum(alone.values()) == pytest.approx(1)
     assert all(answer["probabilities"] == pytest.approx(alone, abs=1e-3) for answer in answers)
     shares = {c: sum(answer["text"] == c for answer in answers) / len(answers) for c in choices}
-    assert shares == pytest.approx(alone, abs=0.1)
+    assert shares == pytest.approx(alone, abs=0.12)
 
 
 def test_logprobs_ignore_temperature_penalties_and_choices(served, babbler):

@@ -49,6 +49,13 @@ class _Admission:
         self.waiting: deque[Sequence] = deque()
         self.running: list[Sequence] = []
 
+    def counted(self) -> Events:
+        """Finish the sequences with a limit of 0, which only ask for their prompt's length."""
+        empty = [sequence for sequence in self.waiting if not sequence.answer.limit]
+        for sequence in empty:
+            self.waiting.remove(sequence)
+        return [(sequence.key, sequence.answer.completion("length", [])) for sequence in empty]
+
     def admit(self, is_wanted: Callable[[Sequence], bool] | None = None) -> list[Sequence]:
         """Start sequences in their order, as long as they fit."""
         admitted = []
@@ -116,7 +123,7 @@ class TextEngine:
             sequence.answer.done = True  # the next step drops it
 
     def step(self) -> Events:
-        events: Events = []
+        events = self._queue.counted()
         try:
             self._drop_finished()
             self._prefill()
@@ -125,7 +132,7 @@ class TextEngine:
             self._batch.drop_finished()  # those that were cancelled while they were being read
             if self._batch.sequences:
                 started = time.perf_counter()
-                events = self._batch.step(look_ahead=not self._prefilled)
+                events += self._batch.step(look_ahead=not self._prefilled)
                 self._decode_seconds = time.perf_counter() - started
             self._drop_finished()
         except Exception as error:

@@ -85,6 +85,9 @@ class SerialVisionEngine:
 
     def _steps(self, key: int, request: GenerationRequest) -> Iterator[Events]:
         sequence, inputs = self._media.prepare(key, request)
+        if not sequence.answer.limit:  # only the prompt's length was asked for
+            yield [(key, sequence.answer.completion("length", []))]
+            return
         language, events = self._model.language_model, Events()
         cache = make_prompt_cache(language)
 
