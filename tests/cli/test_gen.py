@@ -160,6 +160,8 @@ def test_text_that_looks_like_records_names_the_flag(served, babbler, text):
         ["-m", "both-operands-are-prompts"],
         ["--logprobs", "21"],
         ["-n", "--join"],
+        ["--num-draft-tokens", "2"],
+        ["--server", "http://127.0.0.1:1", "--kv-bits", "8"],
         ["--server", "http://127.0.0.1:1", "--memory-limit", "1G"],
         ["--server", "localhost"],
     ],
@@ -285,3 +287,14 @@ def test_logprobs_come_for_each_token(served, babbler):
     answer = served("gen", babbler, "q", "--max-tokens", 3, "--logprobs", 2).one
     assert [len(token["top"]) for token in answer["logprobs"]] == [2, 2, 2]
     assert all(t["logprob"] == t["top"][0]["logprob"] < 0 for t in answer["logprobs"])
+
+
+def test_engine_flags_reach_the_engine_and_the_fingerprint(mlxk, served, babbler):
+    command = ["gen", babbler, "a long question " * 4, "--max-tokens", 24]
+    plain = served(*command).one
+    forgetful = mlxk(*command, "--max-kv-size", 16).one
+    assert forgetful["text"] != plain["text"]
+    assert forgetful["fingerprint"] != plain["fingerprint"]
+    drafted = mlxk(*command, "--draft-model", babbler).one
+    assert (drafted["text"], drafted["fingerprint"]) == (plain["text"], plain["fingerprint"])
+    assert mlxk(*command, "--draft-model", "missing").error["type"] == "model_not_found"

@@ -83,7 +83,7 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
     @cached_property
     def _engine_recipe(self) -> dict[str, object]:
         args = self._args
-        recipe = {name: getattr(args, name, None) for name in ("kv_bits", "max_kv_size")}
+        recipe = {"kv_bits": args.kv_bits, "max_kv_size": args.max_kv_size}
         for name in _ADAPTER_FILES if args.adapter else ():
             if os.path.isfile(path := os.path.join(args.adapter, name)):
                 recipe[name] = sha256_file(path)

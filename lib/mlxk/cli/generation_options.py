@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from mlxk.cli import options
 from mlxk.cli.options import operand_text
-from mlxk.cli.parser import Parser
+from mlxk.cli.parser import Parser, whole_number
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
+from mlxk.engine.load import require_runnable
 from mlxk.engine.tasks import GENERATE
 from mlxk.engine.text.sampling_params import REASONING_EFFORTS, SamplingParams
 from mlxk.operations.generate import TextModel
-from mlxk.operations.load import open_model
+from mlxk.operations.load import find_or_pull, open_model
 from mlxk.output.progress import Bar
 
 
@@ -32,6 +33,10 @@ def add_generation(parser: Parser) -> None:
     add("--reasoning-effort", choices=REASONING_EFFORTS, help="for models that have the setting")
     add = parser.add_argument_group("engine").add_argument
     add("--adapter", metavar="DIR", help="apply the LoRA adapter in DIR")
+    add("--kv-bits", type=int, choices=(4, 8), help="quantize the KV cache")
+    add("--max-kv-size", type=whole_number(16), metavar="N", help="keep only the last N tokens")
+    add("--draft-model", metavar="MODEL", help="a small model that guesses ahead")
+    add("--num-draft-tokens", type=whole_number(1, 64), metavar="N", help="guesses (default: 3)")
     options.add_remote_code(parser)
     options.add_server(parser)
     options.add_loading(parser)
@@ -50,17 +55,29 @@ def settings_of(fields: dict[str, object]) -> SamplingParams:
 
 
 def check_engine_flags(args: Namespace) -> None:
-    options.refuse_with_server(args, "--adapter", "--no-prefix-cache")
+    local_only = ("--adapter", "--no-prefix-cache", "--kv-bits", "--max-kv-size", "--draft-model")
+    options.refuse_with_server(args, *local_only)
     if args.adapter is not None and not os.path.isdir(args.adapter):
         raise Failure("usage", f"--adapter takes a folder, and {args.adapter} is none")
+    if args.num_draft_tokens and args.draft_model is None:
+        raise Failure("usage", "--num-draft-tokens needs --draft-model")
+    if args.draft_model is not None and args.max_kv_size:
+        raise Failure("usage", "--draft-model does not work with --max-kv-size")
 
 
-def start(args: Namespace, *, batch_size: int, sharded: bool = False) -> TextModel:
-    prefix_cache = not getattr(args, "no_prefix_cache", False)
-    chosen = options.engine_options(args)
-    chosen = replace(chosen, batch_size=batch_size, prefix_cache=prefix_cache, sharded=sharded)
+def open_text_model(args: Namespace, *, has_media: bool, sharded: bool = False) -> TextModel:
+    chosen = replace(
+        options.engine_options(args),
+        prefix_cache=not getattr(args, "no_prefix_cache", False),
+        sharded=sharded,
+        expects_media=has_media and not args.server,
+    )
     shown = args.form == "human"
     with Bar("downloading") as bar:
+        if args.draft_model is not None:
+            GENERATE.require_kind(draft := find_or_pull(args.draft_model, chosen, bar))
+            require_runnable(draft, trusted=args.trust_remote_code)
+            chosen = replace(chosen, draft_model=draft)
         return open_model(
             GENERATE, args.model, chosen, server=args.server, partials=shown, progress=bar
         )

@@ -40,6 +40,7 @@ def parser() -> Parser:
     add("--file", "--image", action="append", metavar="FILE", help=help)
     add("--max-image-size", type=int, metavar="PIXELS", help="bound the longer side, and the tiles")
     add("--no-tiling", action="store_true", help="read each image as one tile; much faster")
+    parser.set_defaults(batch_size=1)
     return parser
 
 
@@ -113,7 +114,7 @@ def _open(args: Namespace, session: SessionFile | None) -> Conversation:
     attachments = Attachments()
     for path in args.file or ():
         attachments.add(path)
-    model = generation_options.start(args, batch_size=1)
+    model = generation_options.open_text_model(args, has_media=bool(attachments.images))
     system = saved.system if saved and args.system is None else args.system
     conversation = Conversation(model.engine, settings, system)
     conversation.attachments = attachments

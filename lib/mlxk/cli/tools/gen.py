@@ -43,7 +43,7 @@ def parser() -> Parser:
     add("--no-job-options", action="store_true", help="take every field as data, not a setting")
     add("--join", action="store_true", help="make one job of all records, each under its id")
     add("--raw", "--no-chat-template", action="store_true", help="continue the text as it is")
-    add("--batch-size", type=whole_number(1, 1024), default=32, metavar="N", help="jobs at once")
+    add("--batch-size", type=whole_number(1, 1024), metavar="N", help="most at once (default: 32)")
     add("--no-prefix-cache", action="store_true", help="compute shared prefixes for every job")
     add("--no-stream", action="store_true", help="show each answer only when it is whole")
     add = parser.add_argument_group("structure").add_argument
@@ -122,7 +122,8 @@ def work(args: Namespace) -> Iterator[Outcome]:
         raise Failure("usage", "--server and --adapter do not work under mlx.launch")
 
     def start() -> TextModel:
-        return generation_options.start(args, batch_size=args.batch_size, sharded=sharded)
+        has_media = bool(args.image or args.audio) or args.input == "files"
+        return generation_options.open_text_model(args, has_media=has_media, sharded=sharded)
 
     if rank:
         distributed.follow(start())
