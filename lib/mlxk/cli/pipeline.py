@@ -12,10 +12,11 @@ from mlxk.cli.fingerprint import fingerprint
 from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.resume import ResumeFile, Reuse
-from mlxk.cli.sink import Outcome, Relayed
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.engine.base import LoadedModel, ModelIdentity, is_partial
 from mlxk.engine.scheduler import Scheduler
+from mlxk.output.envelope import Relayed
 from mlxk.output.progress import Bar
 
 Request = TypeVar("Request")

@@ -12,12 +12,13 @@ from mlxk.cli.input.stdin import Stdin
 from mlxk.cli.input.texts import check_template, text_jobs
 from mlxk.cli.input.vector_filter import VectorFilter
 from mlxk.cli.scoring import Located, Scored
-from mlxk.cli.sink import Outcome, Relayed
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.engine.tasks import EMBED
 from mlxk.operations.rank import Best, VectorSpace, similar_pairs
 from mlxk.output import envelope
+from mlxk.output.envelope import Relayed
 
 
 @dataclass(frozen=True)

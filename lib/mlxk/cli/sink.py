@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mlxk.core.errors import Failure
 from mlxk.output import envelope
-from mlxk.output.envelope import Record, Result
+from mlxk.output.envelope import Record, Relayed, Result
 from mlxk.output.streams import OutputStream, complain
 
 if TYPE_CHECKING:  # These are imported late, since imports are most of the time of mlxk-ls.
@@ -14,12 +14,6 @@ if TYPE_CHECKING:  # These are imported late, since imports are most of the time
     from mlxk.output.human import HumanView
 
 Form = Literal["records", "human", "raw"]
-
-
-class Relayed(NamedTuple):
-    """A finished record that is written as it is, such as an error from upstream."""
-
-    record: Record
 
 
 class Streamed(NamedTuple):

@@ -4,12 +4,18 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, ClassVar, Protocol, TypeGuard
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeGuard
 
 import orjson
 
 Record = dict[str, Any]
 """An envelope or its data as raw JSON, which jq may have reshaped."""
+
+
+class Relayed(NamedTuple):
+    """A finished record that is written as it is, such as an error from upstream."""
+
+    record: Record
 
 
 class Result(Protocol):

@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 
 from mlxk.cli.input.lines import Line, numbered_lines, open_stdin
 from mlxk.cli.input.values import read_values
-from mlxk.cli.sink import Relayed
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models.names import ModelName
-from mlxk.output.envelope import is_envelope
+from mlxk.output.envelope import Relayed, is_envelope
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mlxk.cli.input.items import Input, Item
-from mlxk.cli.sink import Relayed
 from mlxk.core.errors import Failure, as_failure
-from mlxk.output.envelope import is_result
+from mlxk.output.envelope import Relayed, is_result
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from mlxk.cli.input.items import Input, Item, each, read_items
 from mlxk.cli.input.lines import numbered_lines, open_stdin
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
-from mlxk.cli.sink import Outcome, Relayed
+from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.output import envelope
-from mlxk.output.envelope import Record
+from mlxk.output.envelope import Record, Relayed
 from mlxk.output.streams import OutputStream
 
 # When jq has taken the envelope off, the first of these fields tells which command wrote the data.
