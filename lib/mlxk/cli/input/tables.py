@@ -35,13 +35,15 @@ class Row:
 class _Layout:
     """`header` counts rows from 0, and `fit` is the share of sampled rows that are as wide.
 
-    A header is `clean` if no name holds a quote or another delimiter.
+    A header is `clean` if no name holds a quote or another delimiter, and `spaced` if a space
+    follows each of its delimiters.
     """
 
     delimiter: str
     header: int
     fit: float = 0
     clean: bool = True
+    spaced: bool = False
 
     @property
     def merit(self) -> tuple[bool, bool, float, int]:
@@ -57,11 +59,11 @@ def read_rows(stream: BinaryIO) -> Iterator[Row | Failure]:
     if not _is_plain(sample):
         sample += itertools.islice(lines, _SAMPLE_LINES)
     try:
-        if sample and "\0" in "".join(sample[:2]):
+        if sample and "\0" in sample[0]:
             kind = "a workbook" if sample[0].startswith(("PK", "\udcd0")) else "UTF-16 or binary"
             raise Failure("invalid_input", f"the table is {kind}, not UTF-8 text; {_SAVE_AS}")
         layout = _layout(sample)
-        yield from _rows(_parse(itertools.chain(sample, lines), layout.delimiter), layout.header)
+        yield from _rows(_parse(itertools.chain(sample, lines), layout), layout.header)
     except Failure as failure:
         yield failure
 
@@ -83,7 +85,9 @@ def _layout(sample: list[str]) -> _Layout:
 
 
 def _try_delimiter(sample: list[str], delimiter: str) -> _Layout | None:
-    rows = [[cell.strip() for cell in row] for row in csv.reader(sample, delimiter=delimiter)]
+    spaced = all(0 < line.count(delimiter) <= line.count(f"{delimiter} ") for line in sample[:2])
+    reader = csv.reader(sample, delimiter=delimiter, skipinitialspace=spaced)
+    rows = [[cell.strip() for cell in row] for row in reader]
     filled = [row for row in rows if any(row)]
     widths = Counter(len(row) for row in filled if len(row) > 1)
     if not widths:
@@ -97,7 +101,8 @@ def _try_delimiter(sample: list[str], delimiter: str) -> _Layout | None:
         fit = sum(len(other) == len(row) for other in table) / len(table)
         # Under a title the rows must bear the header out, or it may be one column of prose.
         if row is filled[0] or (len(table) > 1 and fit > _MOST):
-            return _Layout(delimiter, index, fit, set("".join(row)).isdisjoint(_DELIMITERS + '"'))
+            clean = set("".join(row)).isdisjoint(_DELIMITERS + '"')
+            return _Layout(delimiter, index, fit, clean, spaced)
         return None
     return None
 
@@ -109,8 +114,8 @@ def _is_title(row: list[str], below: list[str], used: list[int]) -> bool:
     return sum(map(bool, row)) <= len(used) / 2 or not any(below)
 
 
-def _parse(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str] | Failure]]:
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+def _parse(lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[str] | Failure]]:
+    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.spaced, strict=True)
     while True:
         line = reader.line_num + 1
         try:
@@ -139,7 +144,7 @@ def _rows(
             yield cells
         elif len(header) > 1 and cells == header:
             continue  # Each of several concatenated files brings its header.
-        elif "".join(cells).strip():
+        elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
             yield _row(names, cells, line)
 
 
