@@ -130,6 +130,11 @@ def test_no_text_is_lost_and_every_line_number_is_right(markdown):
         assert not text[position:].strip()
 
 
+def test_a_heading_stays_with_the_start_of_a_long_section():
+    block = Block("# A\n\n## B\n\nc d e\n\nf g h i j k\n\n## L\n\nm", markdown=True)
+    assert next(Splitter(None, 8, 0).split([block])).text == "# A\n\n## B\n\nc d e"
+
+
 def test_overlap_repeats_the_end_of_a_passage(mlxk):
     ran = mlxk("split", "--tokens", 6, "--overlap", 3, stdin="A b. C d. E f.")
     assert [p["text"] for p in ran.ok] == ["A b. C d.", "C d. E f."]

@@ -101,9 +101,9 @@ def _pdf(file: BinaryIO, name: str) -> Iterator[Block]:
     with closing(pypdfium2.PdfDocument(_seekable(file))) as document:
         for number, page in enumerate(document, 1):
             with closing(page):
-                # PDFium ends lines with CRLF, and marks a word that was hyphenated at a line's end.
+                # PDFium ends lines with CRLF, and marks where a word was broken at a line's end.
                 text = page.get_textpage().get_text_range().replace("\r\n", "\n")
-                text = re.sub("[\x02\ufffe]", "-", text).replace("\0", "\ufffd")
+                text = re.sub("[\x02\ufffe]", "", text).replace("\0", "\ufffd")
                 if not text.strip() and next(page.get_objects(), None) is not None:
                     scanned.append(number)
             if text.strip():

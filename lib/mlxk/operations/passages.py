@@ -1,6 +1,7 @@
 """Cuts a document's text into passages that end at natural boundaries."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -10,12 +11,13 @@ from mlxk.core.models import sentence_modules, traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.operations.documents import Block
 
-ESTIMATED_TOKENS = 240
-"""The size without a model. The estimate runs high, so this suits a model that reads 256."""
+ESTIMATED_TOKENS = 224
+"""The size without a model, which leaves a margin for one that reads 256 tokens."""
 
 _GENERATION_TOKENS = 4096
 _QUERY_TOKENS = 64
 _MOST_CHARACTERS_PER_TOKEN = 32
+_HEADINGS = re.compile(r"(?:#{1,6} .*+\s*+)+")
 _ESTIMATED_TOKEN = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}|[0-9]{1,2}|\S")
 
 
@@ -56,7 +58,17 @@ class Splitter:
         yield from _chunks(rest, self._spans(rest), line)
 
     def _spans(self, block: Block) -> list[tuple[int, str]]:
-        return (self._markdown if block.markdown else self._plain).chunk_indices(block.text)
+        """Each chunk with its offset. Headings stay with the text below them if both fit."""
+        if not block.markdown:
+            return self._plain.chunk_indices(block.text)
+        spans: list[tuple[int, str]] = []
+        for start, text in self._markdown.chunk_indices(block.text):
+            if spans and _HEADINGS.fullmatch(spans[-1][1]):
+                joined = block.text[spans[-1][0] : start + len(text)]
+                if self._measure(joined) <= self._tokens:
+                    start, text = spans.pop()[0], joined
+            spans.append((start, text))
+        return spans
 
     def _measure(self, text: str) -> int:
         """Count tokens, except in a text whose length alone shows that it is too long."""
@@ -74,7 +86,8 @@ def _chunks(block: Block, spans: list[tuple[int, str]], line: int) -> Iterator[C
 
 
 def _estimate(text: str) -> int:
-    return len(_ESTIMATED_TOKEN.findall(text))
+    """Count short runs of Latin letters, and every other character, with Hangul taken apart."""
+    return len(_ESTIMATED_TOKEN.findall(unicodedata.normalize("NFD", text)))
 
 
 def _token_counter(model: ModelFolder) -> Callable[[str], int]:

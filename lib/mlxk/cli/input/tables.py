@@ -47,7 +47,7 @@ class _Layout:
 
     @property
     def merit(self) -> tuple[bool, bool, float, int]:
-        return self.fit > _MOST, self.clean, self.fit, -self.header
+        return self.fit >= _MOST, self.clean, self.fit, -self.header
 
 
 def read_rows(stream: BinaryIO) -> Iterator[Row | Failure]:
@@ -100,7 +100,7 @@ def _try_delimiter(sample: list[str], delimiter: str) -> _Layout | None:
         table = [other for other in rows[index:] if any(other)]
         fit = sum(len(other) == len(row) for other in table) / len(table)
         # Under a title the rows must bear the header out, or it may be one column of prose.
-        if row is filled[0] or (len(table) > 1 and fit > _MOST):
+        if row is filled[0] or (len(table) > 1 and fit >= _MOST):
             clean = set("".join(row)).isdisjoint(_DELIMITERS + '"')
             return _Layout(delimiter, index, fit, clean, spaced)
         return None
@@ -115,7 +115,9 @@ def _is_title(row: list[str], below: list[str], used: list[int]) -> bool:
 
 
 def _parse(lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[str] | Failure]]:
-    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.spaced, strict=True)
+    reader = csv.reader(
+        lines, delimiter=layout.delimiter, skipinitialspace=layout.spaced, strict=True
+    )
     while True:
         line = reader.line_num + 1
         try:
