@@ -292,6 +292,7 @@ def test_logprobs_come_for_each_token(served, babbler):
 def test_engine_flags_reach_the_engine_and_the_fingerprint(mlxk, served, babbler):
     command = ["gen", babbler, "a long question " * 4, "--max-tokens", 24]
     plain = served(*command).one
+    mlxk.env["MLXK_WORKSPACE_HOME"] = babbler.parent  # The model then has the server's name for it.
     forgetful = mlxk(*command, "--max-kv-size", 16).one
     assert forgetful["text"] != plain["text"]
     assert forgetful["fingerprint"] != plain["fingerprint"]
