@@ -261,7 +261,7 @@ def test_n_with_one_operand_says_that_it_is_the_model(mlxk):
 
 
 def test_an_empty_pipe_is_warned_of_and_dev_null_is_not(served, babbler):
-    command = f"mlxk-gen {babbler} q --choice a"
+    command = f"mlxk-gen {babbler} q --choices a"
     piped, cron = served.pipeline(f"true | {command}"), served.pipeline(f"{command} </dev/null")
     assert (piped.one["text"], "empty" in piped.stderr) == ("a", True)
     assert (cron.one["text"], cron.stderr) == ("a", "")

@@ -152,7 +152,7 @@ def test_another_model_option_or_text_is_another_job(served, workspaces, babbler
 
 
 def test_a_run_that_fails_or_has_other_jobs_takes_nothing_away(served, babbler, tmp_path):
-    flags, out = ["--choice", "a", "--resume", "out"], tmp_path / "out"
+    flags, out = ["--choices", "a", "--resume", "out"], tmp_path / "out"
     served("gen", babbler, *flags, stdin=[{"id": "j", "prompt": "q"}])
     missing = served("gen", "no/such-model", *flags, stdin=[{"id": "j", "prompt": "q"}])
     assert missing.error["type"] == "model_not_found"
@@ -165,7 +165,7 @@ def test_in_a_chain_equal_texts_are_each_answered(served, babbler, tmp_path):
     labels = [
         {"id": n, "model": "m", "hash": None, "text": "yes", "input": {}} for n in (1, 2, "c")
     ]
-    command = ["gen", babbler, "--choice", "a", "--resume", "out"]
+    command = ["gen", babbler, "--choices", "a", "--resume", "out"]
     served(*command, stdin=labels[:1])
     assert [answer["id"] for answer in served(*command, stdin=labels[1:]).ok] == [2, "c"]
     assert [id for id, _ in answers(tmp_path / "out")] == [1, 2, "c"]
@@ -215,3 +215,10 @@ def test_reindexing_embeds_only_what_changed_and_leaves_only_what_is_there(real_
     assert all(r["embedding"] == pytest.approx(vectors[r["text"]], abs=1e-5) for r in stored[2:])
     assert {"four", "six"} <= {text for _, text in answers(tmp_path / "index.old")}
     assert index.stat().st_mode & 0o777 == 0o640
+
+
+def test_results_are_never_resumed_into_the_file_that_is_being_read(served, babbler, tmp_path):
+    command = f"mlxk-gen {babbler} q --max-tokens 1 --resume out"
+    ran = served.pipeline(f"{command} -n > /dev/null; {command} < out")
+    assert "also the input" in ran.error["message"]
+    assert len(saved(tmp_path / "out")) == 1

@@ -28,6 +28,9 @@ class RecordFile:
         status = os.fstat(self._descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise Failure("usage", f"--resume needs a regular file, and {path} is none", file=path)
+        if os.path.samestat(status, os.fstat(0)):
+            message = f"{path} is also the input; --resume takes another file, for the results"
+            raise Failure("invalid_input", message, file=path)
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             is_ours = os.path.samestat(status, os.stat(path))  # Another run may have replaced it.
