@@ -124,6 +124,15 @@ def test_a_forced_tool_in_both_apis(gpt, claude, agent):
     assert claude.messages.create(**ask, tool_choice={"type": "none"}).content[0].text == "warm"
 
 
+def test_a_strict_tool_from_nested_classes(gpt, agent):
+    class Review(pydantic.BaseModel):
+        verdict: Verdict
+
+    tools = [openai.pydantic_function_tool(Review)]
+    (choice,) = gpt.chat.completions.parse(model=agent, messages=Q, tools=tools).choices
+    assert isinstance(choice.message.tool_calls[0].function.parsed_arguments, Review)
+
+
 def test_the_three_apis_give_one_answer(gpt, claude):
     system = [{"role": "system", "content": "Be brief."}]
     chat = gpt.chat.completions.create(model="babbler", messages=system + Q, max_tokens=12)

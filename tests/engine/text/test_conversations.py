@@ -71,7 +71,7 @@ FAMILIES = {
         turn_end="<start_function_response>",
     ),
     "llama": Family(
-        "<|start_header_id|> if tools <|eom_id|>",
+        '<|start_header_id|> if tools "parameters": <|eom_id|>',
         [],
         ["<|python_tag|>", '{"name":', f' "weather", "parameters": {ARGUMENTS}}}'],
         "<|eom_id|>",

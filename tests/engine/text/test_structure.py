@@ -93,6 +93,7 @@ def test_probabilities_and_logprobs_are_those_of_transformers(real_served, kind,
     prompt, probabilities, logprobs = EXPECTED[kind].values()
     jobs = [{"choices": list(probabilities)}, {"logprobs": 3, "max_tokens": 3}]
     chosen, free = real_served("gen", model, stdin=[{"prompt": prompt} | job for job in jobs]).ok
+    # The key/value cache has the model's 16 bits here, and 32 in the reference.
     assert chosen["probabilities"] == pytest.approx(probabilities, abs=0.015)
     assert chosen["text"] == max(probabilities, key=probabilities.get)
     assert chosen["probability"] == chosen["probabilities"][chosen["text"]]

@@ -34,7 +34,8 @@ class FragmentFilter:
         """The tokens that the grammar allows next, without the fragments of words."""
         mask = _mask(matcher)
         tokens = np.flatnonzero(mask)
-        if 1 < len(tokens) <= _MOST_TOKENS and (words := self._words(matcher)):
+        has_long_tokens = len(tokens) > max(1, int(mask[self._tokens].sum()))
+        if has_long_tokens and len(tokens) <= _MOST_TOKENS and (words := self._words(matcher)):
             firsts = {word: self._tokenizer.tokenize_bytes(word)[0] for word in words}
             # A word whose own first token is not allowed here can only be written in fragments.
             needed = _prefixes([word for word, token in firsts.items() if not mask[token]])

@@ -157,4 +157,5 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
         return None
     if _DEEPSEEK.start in template:
         return _DEEPSEEK
-    return _LLAMA if "<|start_header_id|>" in template else None
+    # Models that are tuned from Llama keep its headers, but may ask for calls in another form.
+    return _LLAMA if "<|start_header_id|>" in template and '"parameters": ' in template else None
