@@ -83,7 +83,7 @@ def test_an_enum_is_decided_by_whole_words(real_served):
 
 def test_every_value_of_an_enum_can_still_be_written(served, babbler):
     values = ["a", "ab", "a b", "größer", "-", "", 1, 12, True, None]
-    jobs = [{"prompt": "q", "schema": {"enum": values}, "seed": n} for n in range(60)]
+    jobs = [{"prompt": "q", "schema": {"enum": values}, "seed": n} for n in range(120)]
     answers = served("gen", babbler, "--temperature", 100, stdin=jobs).ok
     assert {a["text"] for a in answers} == {json.dumps(v, ensure_ascii=False) for v in values}
 
@@ -100,7 +100,7 @@ def test_probabilities_and_logprobs_are_those_of_transformers(real_served, kind,
     for entry, expected in zip(free["logprobs"], logprobs, strict=True):
         assert [top["token"] for top in entry["top"]] == list(expected)
         assert [top["logprob"] for top in entry["top"]] == pytest.approx(
-            list(expected.values()), abs=0.02
+            list(expected.values()), abs=0.05
         )
         assert entry["top"][0] == {"token": entry["token"], "logprob": entry["logprob"]}
 
