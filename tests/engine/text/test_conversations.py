@@ -71,7 +71,7 @@ FAMILIES = {
         turn_end="<start_function_response>",
     ),
     "llama": Family(
-        '<|start_header_id|> if tools "parameters": <|eom_id|>',
+        '<|start_header_id|> if tools "parameters": ',
         [],
         ["<|python_tag|>", '{"name":', f' "weather", "parameters": {ARGUMENTS}}}'],
         "<|eom_id|>",
@@ -102,6 +102,12 @@ FAMILIES = {
         '\n<｜DSML｜invoke name="weather">\n<｜DSML｜parameter name="city" string="true">Köln'
         "</｜DSML｜parameter>\n</｜DSML｜invoke>\n",
         "</｜DSML｜function_calls>",
+    ),
+    "deepseek_v4": between(
+        "<｜DSML｜tool_calls>",
+        '<｜DSML｜invoke name="weather"><｜DSML｜parameter name="city" string="false">"Köln"'
+        "</｜DSML｜parameter></｜DSML｜invoke>",
+        "</｜DSML｜tool_calls>",
     ),
     "gpt_oss": Family(
         "",
@@ -296,7 +302,9 @@ def test_arguments_that_json_cannot_hold_fail_only_their_job(served, scripted):
 
 
 def test_json_that_is_no_call_stays_llamas_answer(served, scripted):
-    (answer,) = outcomes(served, scripted, ['{"name": "Ada"}'], FAMILIES["llama"].marks)
+    texts = ['{"name": "Ada"}', '{"name": "weather", oops']
+    answer, broken = outcomes(served, scripted, texts, FAMILIES["llama"].marks)
+    assert "malformed tool call" in broken["message"]
     assert (answer["text"], answer["finish_reason"]) == ('{"name": "Ada"}', "stop")
 
 

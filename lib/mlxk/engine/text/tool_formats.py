@@ -50,12 +50,15 @@ class ToolFormat:
             raise Failure("unsupported_model", message) from error
 
     def is_call(self, tools: list[Tool], text: str) -> bool:
-        """Whether the text is well formed and calls only these tools."""
+        """Whether text that may be no call is a call of these tools."""
+        names = {tool["function"]["name"] for tool in tools}
+        if self.is_unmarked:
+            return text.lstrip().startswith(tuple(f'"{name}"' for name in names))
         try:
             called = {call["function"]["name"] for call in self.parse(text, tools)}
         except Failure:
             return False
-        return called <= {tool["function"]["name"] for tool in tools}
+        return called <= names
 
 
 def _json_call(text: str) -> object:
@@ -129,7 +132,6 @@ _DEEPSEEK = ToolFormat(
     ),
     body="<｜tool▁call▁begin｜>$name<｜tool▁sep｜>$arguments<｜tool▁call▁end｜>",
 )
-_DSML = ToolFormat("<｜DSML｜function_calls>", "</｜DSML｜function_calls>", _parse_dsml)
 
 _BODIES: Mapping[str, str] = {
     "[TOOL_CALLS]": '[{"name": "$name", "arguments": $arguments}]',
@@ -151,7 +153,8 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
     if "<|channel|>" in added_tokens and "<|message|>" in added_tokens:
         return HARMONY
     if "｜DSML｜" in added_tokens or "｜DSML｜" in template:
-        return _DSML
+        block = "｜DSML｜tool_calls" if "tool_calls>" in template else "｜DSML｜function_calls"
+        return ToolFormat(f"<{block}>", f"</{block}>", _parse_dsml)
     # The templates of these families often show earlier calls, but never the tools on offer.
     if not re.search(r"\b(?:in|if|set) tools\b", template):
         return None

@@ -11,10 +11,12 @@ from mlxk.engine.text.tool_formats import HARMONY, tool_format
 
 # Published models have forgotten to declare each of these. They count if the template has them.
 _TURN_ENDS = (
-    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<turn|>", "<|tool_response>"),
+    *("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<turn|>", "<|tool_response>"),
     *("<start_function_response>", "<end_of_utterance>", "<|end|>", "<|observation|>", "<|eot|>"),
     *("<|end_of_msg|>", "<｜end▁of▁sentence｜>"),
 )
+# GLM stops by opening the user's turn, and Llama ends a tool call with a token of its own.
+_IMPLIED_ENDS = {"[gMASK]": "<|user|>", "<|start_header_id|>": "<|eom_id|>"}
 _MORE_THINK_TOKENS = (("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
 _HARMONY: Transitions = {
     "channel": {"<|message|>": "addressed", HARMONY.start: "tool"},
@@ -46,8 +48,7 @@ class Vocabulary:
             return ["<|return|>", "<|call|>"]
         template = str(self.tokenizer.chat_template)
         ends = [end for end in _TURN_ENDS if end in template]
-        # GLM has no end of turn, and stops by opening the user's.
-        return [*ends, "<|user|>"] if "[gMASK]" in template else ends
+        return ends + [end for mark, end in _IMPLIED_ENDS.items() if mark in template]
 
     @property
     def can_reason(self) -> bool:
