@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import real_models, tiny
-from support.commands import ROOT, Shell, isolated
+from support.commands import Shell, isolated
 from support.server import Server
 
 # Libraries imported by the tests themselves must not find the user's cache either.
@@ -17,8 +17,6 @@ os.environ.update(_environment)
 # Tests run side by side, and OpenBLAS's threads spin while they wait for a core.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-os.environ["PYTHONPATH"] = str(ROOT / "tests" / "startup")
-importlib.import_module("startup.sitecustomize")
 importlib.import_module("mlxk.engine.device")  # binds OpenBLAS before a test imports MLX
 
 

@@ -16,7 +16,7 @@ BATS = os.environ.get("BATS") or shutil.which("bats") or ROOT / ".tools/bats/bin
 
 
 def run_suite(shell, suite, **env):
-    env["PYTHONPATH"] = os.pathsep.join([str(ROOT / "tests"), os.environ["PYTHONPATH"]])
+    env["PYTHONPATH"] = ROOT / "tests"
     ran = shell.run([BATS, "--print-output-on-failure", suite], env=env)
     assert ran.status == 0, ran.text + ran.stderr
     assert "\nok 1 " in ran.text
