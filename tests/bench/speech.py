@@ -5,9 +5,11 @@ BENCH_AUDIO names a clip of about 14 s. Without it, one is made from the tests' 
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack
+from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from support.sound import silence, speech, write_wav
 from support.whisper import scripted_whisper
 
 OURS = ["mlxk-transcribe", "-m", real_models.WHISPER]
+OTHERS = ("facebook/wav2vec2-base-960h", "nvidia/parakeet-ctc-0.6b")
 
 # Its command assumes English, so the function is called: both sides detect the language.
 _MLX_AUDIO = """
@@ -48,6 +51,7 @@ def run(shell):
     whole_process(shell, clip)
     model_loaded(shell, clip)
     peak_memory(shell)
+    other_families(shell, clip)
 
 
 def whole_process(shell, clip):
@@ -88,6 +92,23 @@ def model_loaded(shell, clip):
         times = race(asks)
     job = f"whisper-tiny, {clip.name}, model loaded"
     report(job, times["ours"], "faster-whisper", times["peer"], target="0.67")
+
+
+def other_families(shell, clip):
+    """Real models of mlx-audio's families must hear most of the words that whisper-tiny hears."""
+
+    def transcribe(model):
+        done = cost(shell, ["mlxk-transcribe", "-m", model, "--text", clip])
+        return done, re.findall(r"[a-z']+", done.stdout.decode().lower())
+
+    whisper, wanted = transcribe(real_models.WHISPER)
+    real_models.fetch(OTHERS)
+    for name in OTHERS:
+        done, words = transcribe(name)
+        assert SequenceMatcher(None, wanted, words).ratio() > 0.6, words
+        report(f"{name}, whole process", done.seconds, "whisper-tiny", whisper.seconds)
+        megabytes = done.peak_bytes / 1e6, whisper.peak_bytes / 1e6
+        report(f"{name}, peak memory", megabytes[0], "whisper-tiny", megabytes[1], "MB")
 
 
 def peak_memory(shell):

@@ -37,7 +37,7 @@ def why_not_runnable(model: ModelFolder) -> str | None:
 
 def _wrong_task(model: ModelFolder) -> str:
     what = next(iter(traits.classes(model)), traits.architecture(model))
-    return f"{what} is no text, vision, embedding or Whisper model"
+    return f"{what} is no text, vision, embedding or speech model"
 
 
 def _wrong_weights(model: ModelFolder, kind: traits.Kind) -> str | None:

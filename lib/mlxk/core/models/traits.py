@@ -5,6 +5,7 @@ from typing import Literal, TypedDict
 
 from mlxk.core.models import architectures
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.speech_families import speech_family
 
 Kind = Literal["text", "vision", "speech", "embedding", "reranker", "unknown"]
 
@@ -36,7 +37,7 @@ def architecture(model: ModelFolder) -> str | None:
     name = model.config.get("model_type")
     if isinstance(name, str) and name.isprintable():
         return name
-    return "whisper" if "n_audio_ctx" in model.config else None
+    return speech_family(model.config)  # The configs of MLX's Whisper and of NeMo name no type.
 
 
 def classes(model: ModelFolder) -> list[str]:
@@ -59,7 +60,7 @@ def _kind(model: ModelFolder) -> Kind:
         return "reranker"
     if name is None or _OTHER_TASK.search(named):
         return "unknown"
-    if name == "whisper":
+    if speech_family(model.config):
         return "speech"
     if _embeds(model, name, named):
         return "embedding"

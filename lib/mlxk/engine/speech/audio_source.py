@@ -55,7 +55,9 @@ class AudioSource:
         if is_raw and re.match(rb"(?:RIFF|RF64)....WAVE|fLaC|OggS|ID3|....ftyp", self.head, re.S):
             raise Failure("invalid_input", "it has a header of its own; leave out --raw-rate")
         if not is_raw and _TEXT.fullmatch(self.head):
-            message = "it is text, not audio; for file names on stdin, say --input lines"
+            message = (
+                "it is text, not audio; for file names on stdin, say --input lines or --input files"
+            )
             raise Failure("invalid_input", message)
 
     @contextlib.contextmanager

@@ -12,6 +12,7 @@ from mlx_whisper.whisper import ModelDimensions, MultiHeadAttention, Whisper
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.speech_families import speech_family
 
 # MLX's name for each dimension, and Transformers'.
 _DIMENSIONS = {
@@ -51,6 +52,8 @@ _NAME_PARTS = {
 def load_whisper(folder: Path) -> Whisper:
     """Load the model lazily, in its stored dtype. A missing or misshapen weight is an error."""
     model = ModelFolder(str(folder), folder)
+    if speech_family(model.config) not in (None, "whisper"):
+        raise Failure("unsupported_model", "of the speech models, only Whisper can be converted")
     dims = _dimensions(model)
     tensors = _tensors(model)
     stored = tensors.get("encoder.conv1.weight")

@@ -11,6 +11,7 @@ import numpy as np
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.speech_families import speech_family
 from mlxk.engine.base import is_partial
 from mlxk.engine.memory_plan import MemoryPlan
 from mlxk.engine.options import EngineOptions
@@ -20,7 +21,6 @@ from mlxk.engine.speech.transcript import (
     RATE,
     Segment,
     SpeechEvent,
-    SpeechOptions,
     SpeechRequest,
     TranscriptDelta,
     TranscriptEnd,
@@ -40,10 +40,6 @@ class SpeechEngine:
         self._model = _load(model, options.trust_remote_code)
         self._batch_size = options.batch_size or _BATCH_SIZE
         self._running: deque[tuple[int, Generator[SpeechEvent, None, None]]] = deque()
-
-    def check(self, options: SpeechOptions) -> None:
-        """Raise `Failure` if the model cannot honour one of the options."""
-        self._model.decoder(options)
 
     @property
     def has_room(self) -> bool:
@@ -130,6 +126,11 @@ def _places(places: list[str]) -> str:
 
 
 def _load(model: ModelFolder, trust_remote_code: bool) -> SpeechModel:
+    family = speech_family(model.config)
+    if family and family != "whisper":
+        from mlxk.engine.speech.mlx_audio_model import load_speech_model
+
+        return load_speech_model(model, family, trusted=trust_remote_code)
     with _skipping_init("mlx_whisper"):
         from mlxk.engine.speech.whisper import WhisperModel
 
