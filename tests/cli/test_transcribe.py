@@ -3,16 +3,18 @@
 import json
 import os
 import pty
+import select
 import shutil
 import signal
 import termios
 import time
 
+import numpy as np
 import pytest
 
 from bench.timing import cost
 from support.commands import SPEECH
-from support.sound import silence, speech, write_wav
+from support.sound import encode, encode_tracks, silence, speech, write_wav
 from support.whisper import GREETING, scripted_whisper
 
 TEXT = "Hello there. Goodbye!"
@@ -34,8 +36,9 @@ def transcribe(mlxk, model):
 
 
 def test_the_record(transcribe, model):
-    ran = transcribe("a.wav")
-    assert ran.one == {
+    data = transcribe("a.wav").one
+    assert isinstance(data.pop("fingerprint"), str)
+    assert data == {
         "id": 1,
         "model": str(model),
         "hash": None,
@@ -84,7 +87,46 @@ def test_resume_skips_what_succeeded_in_any_order(transcribe, mlxk):
     assert ([data["file"] for data in first.data], first.error["file"]) == (["a.wav"], "c.wav")
     shutil.copy(SPEECH, mlxk.home / "c.wav")
     assert transcribe(*flags, stdin="c.wav\na.wav\n").one["file"] == "c.wav"
-    assert transcribe(*flags, "-m", "absent", stdin="a.wav\nc.wav\n").ok == []
+    idle = transcribe(*flags, stdin="a.wav\nc.wav\n", env={"PYTHONPROFILEIMPORTTIME": 1})
+    assert (idle.records, idle.status, "mlx.core" in idle.stderr) == ([], 0, False)
+
+
+def test_files_go_beside_the_recordings_and_resume_redoes_what_changed(transcribe, mlxk):
+    talks = mlxk.home / "talks"
+    for name in ("a.mp4", "old/b c.mp4"):
+        (talks / name).parent.mkdir(exist_ok=True)
+        encode(talks / name, speech(), "aac", video=True)
+
+    def run(flags=""):
+        find = "find talks -name '*.mp4' | sort | mlxk-transcribe --input files"
+        return mlxk.pipeline(f"{find} --format srt,txt --beside --resume done.jsonl {flags}")
+
+    first, _ = run().ok
+    assert (first["id"], first["outputs"]) == ("talks/a.mp4", ["talks/a.srt", "talks/a.txt"])
+    assert (talks / "old/b c.txt").read_text() == f"{TEXT}\n"
+    subtitles = (talks / "a.srt").read_text()
+    assert subtitles.startswith("1\n00:00:00,000 --> 00:00:01,500\nHello there.\n")
+    (talks / "a.srt").unlink()
+    (talks / "a.txt").write_text("corrected")
+    encode(talks / "old/b c.mp4", speech(1.2), "aac", video=True)
+    second = run()
+    assert [data["id"] for data in second.data] == ["talks/a.mp4"]
+    assert (second.error["type"], second.error["file"]) == ("target_exists", "talks/old/b c.mp4")
+    assert (talks / "a.srt").read_text() == subtitles
+    assert run("--overwrite").one["id"] == "talks/old/b c.mp4"
+    assert (talks / "old/b c.txt").read_text() == "Hello there.\n"
+    assert (talks / "a.txt").read_text() == "corrected"
+
+
+def test_a_transcript_never_replaces_a_recording(transcribe, mlxk):
+    shutil.copy(SPEECH, mlxk.home / "odd.txt")
+    assert transcribe("--beside", "--overwrite", "odd.txt").error["type"] == "target_exists"
+    assert (mlxk.home / "odd.txt").read_bytes() == SPEECH.read_bytes()
+
+
+def test_a_track_is_chosen_and_written_as_plain_text(transcribe, mlxk):
+    encode_tracks(mlxk.home / "a.mkv", {"eng": [(0, silence(4))], "spa": [(0, speech())]})
+    assert transcribe("--track", "2", "--format", "txt", "a.mkv").text == f"{TEXT}\n"
 
 
 @pytest.mark.parametrize(
@@ -95,6 +137,11 @@ def test_resume_skips_what_succeeded_in_any_order(transcribe, mlxk):
         "--format srt a.wav b.wav",
         "--format srt --json a.wav",
         "--overwrite a.wav",
+        "--format srt,txt a.wav",
+        "--format srt,doc --beside a.wav",
+        "--beside",
+        "--beside --output-dir out a.wav",
+        "--raw-rate 16",
         "--input lines a.wav",
         "--resume done",
         "--temperature nan",
@@ -155,15 +202,27 @@ def test_segments_follow_a_pipe_that_is_still_open(transcribe, mlxk, interrupt):
         ]
         if interrupt:
             process.send_signal(signal.SIGINT)
-            assert (process.wait(60), process.stdout.read(), process.stderr.read()) == (
-                130,
-                b"",
-                b"",
-            )
+            assert (process.wait(60), process.stderr.read()) == (130, b"")
+            late = process.stdout.read().splitlines()
         else:
             late = process.communicate(data[32 * 32_000 :])[0].splitlines()
-            assert [json.loads(line)["data"]["start"] for line in late] == [30, 31.52]
             assert process.returncode == 0
+        assert [json.loads(line)["data"]["start"] for line in late] == [30, 31.52]
+
+
+@pytest.mark.parametrize("flags", [(), ("--raw-rate", "16000")])
+def test_a_live_segment_is_written_when_the_speaker_pauses(transcribe, mlxk, flags):
+    utterance = np.concatenate([speech(3.5), silence(1.2)]).tobytes()
+    header = b"" if flags else write_wav(mlxk.home / "endless.wav", silence(0)).read_bytes()
+    with mlxk.start("transcribe", "--segments", *flags) as process:
+        for earliest, data in ((0, header + utterance), (3.5, utterance)):
+            process.stdin.write(data)
+            process.stdin.flush()
+            assert select.select([process.stdout], [], [], 60)[0]
+            heard = [json.loads(process.stdout.readline())["data"] for _ in range(2)]
+            assert " ".join(segment["text"] for segment in heard) == TEXT
+            assert earliest <= heard[0]["start"] < earliest + 1.2
+        assert (process.communicate(), process.returncode) == ((b"", b""), 0)
 
 
 def test_a_terminal_shows_progress(transcribe, mlxk):

@@ -1,12 +1,13 @@
 """Chooses the default speech model, and renders and saves transcripts as text or subtitles."""
 
-import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file
 from mlxk.engine.speech.transcript import Segment
+from mlxk.output.envelope import encode
 from mlxk.output.subtitles import Subtitles, Timed
 from mlxk.output.wording import printable
 
@@ -45,36 +46,62 @@ def document(format: str, segments: list[Segment]) -> str:
 
 
 class TranscriptFiles:
-    """Saves the transcripts of one run. None of them replaces another, even with `overwrite`."""
+    """Saves the transcripts of one run in `folder`, or without one beside each recording.
 
-    def __init__(self, path: str, format: str, overwrite: bool) -> None:
-        self._path, self._format, self._overwrite = Path(path), format, overwrite
-        self._sources: dict[tuple[int, int], str] = {}
-        self._path.mkdir(parents=True, exist_ok=True)
+    Even with `overwrite`, none replaces a recording or another transcript of the run.
+    """
 
-    def _target(self, file: str | None) -> Path:
-        return self._path / f"{Path(file or 'stdin').stem}.{self._format}"
+    def __init__(self, folder: str | None, formats: Sequence[str], *, overwrite: bool) -> None:
+        self._folder, self._formats, self._overwrite = folder, formats, overwrite
+        self._owners: dict[tuple[int, int], str] = {}
+        """The recording that each file of this run belongs to, by device and inode."""
+        self._kept: dict[str | None, list[Path]] = {}
+        if folder:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+
+    def resume(self, file: str | None, written: Sequence[object]) -> bool:
+        """Keep the files that an earlier run has `written`, and return whether none is missing."""
+        # A record holds a name that is not UTF-8 only roughly, so names are compared as there.
+        known = {encode(os.path.abspath(path)) for path in written if isinstance(path, str)}
+        targets = self._targets(file)
+        kept = [t for t in targets if t.exists() and encode(os.path.abspath(t)) in known]
+        for target in kept:
+            self._owners[_inode(target)] = file or "stdin"
+        if len(kept) < len(targets):
+            self._kept[file] = kept
+        return len(kept) == len(targets)
 
     def check(self, file: str | None) -> None:
-        if not os.path.lexists(target := self._target(file)):
-            return
-        status = target.lstat()
-        if other := self._sources.get((status.st_dev, status.st_ino)):
-            cause = f"{target} is already the transcript of {other}"
-            remedy = "rename one of them, or use another --output-dir"
-        elif not self._overwrite:
-            cause, remedy = f"{target} exists", "pass --overwrite to replace it"
-        else:
-            return
-        raise Failure("target_exists", f"{file or 'stdin'}: {cause}; {remedy}", file=file)
+        """Raise `Failure` if the name of one of the recording's transcripts is taken."""
+        for target in self._targets(file):
+            if not os.path.lexists(target) or target in self._kept.get(file, ()):
+                continue
+            if other := self._owners.get(_inode(target)):
+                cause = f"{target} is already the transcript of {other}"
+                remedy = "rename one of them, or use another --output-dir"
+            elif file and target.exists() and target.samefile(file):
+                cause, remedy = "its transcript would replace it", "rename it"
+            elif not self._overwrite:
+                cause, remedy = f"{target} exists", "pass --overwrite to replace it"
+            else:
+                continue
+            raise Failure("target_exists", f"{file or 'stdin'}: {cause}; {remedy}", file=file)
 
-    def claim(self, file: str | None) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            status = self._target(file).lstat()
-            self._sources[status.st_dev, status.st_ino] = file or "stdin"
-
-    def write(self, file: str | None, segments: list[Segment]) -> str:
+    def write(self, file: str | None, segments: list[Segment]) -> list[str]:
         self.check(file)
-        replace_file(self._target(file), document(self._format, segments).encode())
-        self.claim(file)
-        return str(self._target(file))
+        targets, kept = self._targets(file), self._kept.pop(file, [])
+        for target, format in zip(targets, self._formats, strict=True):
+            if target not in kept:
+                replace_file(target, document(format, segments).encode())
+                self._owners[_inode(target)] = file or "stdin"
+        return [str(target) for target in targets]
+
+    def _targets(self, file: str | None) -> list[Path]:
+        recording = Path(file or "stdin")
+        folder = Path(self._folder) if self._folder else recording.parent
+        return [folder / f"{recording.stem}.{format}" for format in self._formats]
+
+
+def _inode(path: Path) -> tuple[int, int]:
+    status = path.lstat()
+    return status.st_dev, status.st_ino

@@ -110,7 +110,7 @@ def test_minutes_of_m4a_with_the_index_last_by_path_redirect_and_pipe(mlxk, mode
     assert data.index(b"moov") > data.index(b"mdat") + 1_000_000
     script = f"t() {{ mlxk-transcribe -m {model} $1; }}; t a.m4a && t < a.m4a && cat a.m4a | t"
     named, redirected, piped = mlxk.pipeline(script).ok
-    assert named | {"file": None} == redirected == piped
+    assert named | {"file": None, "fingerprint": piped["fingerprint"]} == redirected == piped
     assert (named["duration"], len(named["segments"])) == (130, 10)
 
 
@@ -210,7 +210,7 @@ def test_a_whole_recording_is_decoded_at_any_rate_up_to_a_limit(tmp_path):
 
 def test_quiet_speech_in_noise_is_never_an_empty_success(tmp_path, model):
     hiss = np.random.default_rng(0).normal(0, 600, 10 * RATE)
-    quiet = np.concatenate([silence(3), speech(4), silence(3)]) * 150 / speech().std()
+    quiet = np.concatenate([silence(3), speech(4), silence(3)]) * (150 / speech().std())
     buried = write_wav(tmp_path / "buried.wav", hiss + quiet)
     *deltas, end = events(engine_for(model), buried)
     assert "".join(delta.text for delta in deltas)

@@ -3,11 +3,12 @@
 import os
 import re
 import select
+import signal
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
 from io import BufferedReader, RawIOBase
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from mlxk.cli.input.items import Item
 from mlxk.cli.input.jobs import Job, JobInput, as_jobs
@@ -16,31 +17,53 @@ from mlxk.cli.input.stdin import read_stdin
 from mlxk.core.errors import Failure
 
 _HINT = "name an audio file, or pipe one in"
+_PIPE_BYTES = 65_536
+_POLL_SECONDS = 0.1
 
 
-class _Rejoined(RawIOBase):
-    """A pipe with the bytes that were taken from it put back."""
+class _Pipe(RawIOBase):
+    """Reads `head` and then a pipe. After `stop`, it ends with what has already arrived."""
 
-    def __init__(self, head: bytes, descriptor: int) -> None:
-        self._head, self._descriptor = head, descriptor
+    def __init__(self, pipe: IO[bytes], head: bytes = b"") -> None:
+        self.pipe, self._head = pipe, head
+        self._left: int | None = None
 
-    def readinto(self, buffer: Any) -> int:
-        data, self._head = self._head[: len(buffer)], self._head[len(buffer) :]
-        if not data:
-            select.select([self._descriptor], [], [])  # the pipe may be non-blocking
-            data = os.read(self._descriptor, len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+    def stop(self) -> None:
+        self._left = _PIPE_BYTES
+
+    def read(self, size: int = -1) -> bytes:
+        size = _PIPE_BYTES if size < 0 else size
+        data, self._head = self._head[:size], self._head[size:]
+        while size and not data:
+            is_ready = select.select([self.pipe], [], [], _POLL_SECONDS)[0]
+            if self._left is not None and (self._left <= 0 or not is_ready):
+                break
+            if is_ready and not (data := os.read(self.pipe.fileno(), size)):
+                break
+        if self._left is not None:
+            self._left = self._left - len(data) if data else 0
+        return data
 
 
 class Recordings:
-    """The jobs of one run. One whose audio is stdin has no `file`."""
+    """The jobs of one run. The one whose audio is stdin has no `file`.
 
-    def __init__(self, args: Namespace) -> None:
+    If the output is written as it comes, a pipe is live: Ctrl-C then ends the recording, and the
+    run only once the rest has been written. A second Ctrl-C ends the run at once.
+    """
+
+    def __init__(self, args: Namespace, *, writes_as_it_comes: bool) -> None:
+        self.is_interrupted = False
+        self._follows_pipes = writes_as_it_comes
         self._stdin: IO[bytes] | None = None
+        self._head = b""
+        self._live: list[_Pipe] = []
         self.jobs = self._named(args) if args.files else self._piped(args)
         if self._stdin and args.resume:
             raise Failure("usage", "--resume knows recordings by name, and audio on stdin has none")
+        if self._stdin and args.beside:
+            cause = "--beside needs files, and stdin holds no jobs"
+            raise Failure("usage", f"{cause}; for file names on stdin, say --input files")
 
     def _named(self, args: Namespace) -> Iterable[JobInput]:
         if args.input:
@@ -53,21 +76,20 @@ class Recordings:
         return as_jobs(items, "file")
 
     def _piped(self, args: Namespace) -> Iterable[JobInput]:
-        stdin = read_stdin(args.input, default="audio", hint=_HINT)
+        form = args.input or ("audio" if args.raw_rate else None)  # A sample may look like a {.
+        stdin = read_stdin(form, default="audio", hint=_HINT)
         if stdin.form not in ("audio", "text"):
             return as_jobs(replace(stdin, guessed=False).items(), "file")
         self._keep(stdin.stream, stdin.head)
         return [Job(1, {"file": None})]
 
     def _keep(self, stream: BufferedReader, head: bytes) -> None:
+        self._stdin, self._head = stream, head
         if stream.seekable():
             stream.seek(-len(head), os.SEEK_CUR)
-            self._stdin = stream
-        else:
-            self._stdin = cast(IO[bytes], _Rejoined(head, stream.fileno()))
 
     def name(self, job: Job) -> str | None:
-        """The job's file, or None for stdin."""
+        """Return the job's file, or None for stdin."""
         file = job.fields.get("file")
         if file is None and self._stdin:
             return None
@@ -75,18 +97,43 @@ class Recordings:
             raise Failure("invalid_input", 'a job needs "file", the path of a recording')
         return file
 
-    def open(self, file: str | None) -> IO[bytes]:
-        if file is None:
-            assert self._stdin
-            return self._stdin
-        if re.match(r"[a-zA-Z][\w+.-]*://", file) and not os.path.lexists(file):
+    def open(self, file: str | None) -> tuple[IO[bytes], bool]:
+        """Return the recording, and whether it is live."""
+        if file and re.match(r"[a-zA-Z][\w+.-]*://", file) and not os.path.lexists(file):
             message = f"{file} is a URL, and only local files are read; pipe it in with curl"
             raise Failure("invalid_input", message, file=file)
-        return open(file, "rb", buffering=0)
+        audio = open(file, "rb", buffering=0) if file else self._stdin  # noqa: SIM115
+        assert audio
+        if audio.seekable():
+            return audio, False
+        pipe = _Pipe(audio, b"" if file else self._head)
+        if self._follows_pipes:
+            self._live.append(pipe)
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                signal.signal(signal.SIGINT, self._interrupt)
+        return cast(IO[bytes], pipe), self._follows_pipes
 
-    def is_file(self, audio: IO[bytes]) -> bool:
-        return audio is not self._stdin and audio.seekable()
+    def regular_file(self, audio: IO[bytes]) -> str | None:
+        """Return the path of a recording that can be read again."""
+        path = getattr(audio, "name", None)
+        return path if isinstance(path, str) and os.path.isfile(path) else None
 
-    def close(self, audio: IO[bytes]) -> None:
+    def close(self, audio: object) -> None:
+        if isinstance(audio, _Pipe):
+            audio.stop()
+            self._live = [pipe for pipe in self._live if pipe is not audio]
+            audio = audio.pipe
         if audio is not self._stdin:
-            audio.close()
+            cast(IO[bytes], audio).close()
+
+    def raise_interrupt(self) -> None:
+        """Raise the `KeyboardInterrupt` that was put off, if there is one."""
+        if self.is_interrupted:
+            raise KeyboardInterrupt
+
+    def _interrupt(self, _number: int, _frame: object) -> None:
+        if self.is_interrupted or not self._live:
+            raise KeyboardInterrupt
+        self.is_interrupted = True
+        for pipe in self._live:
+            pipe.stop()
