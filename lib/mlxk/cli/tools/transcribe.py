@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from itertools import permutations
 
 from mlxk.cli import options
 from mlxk.cli.input.recordings import Recordings
@@ -14,13 +13,19 @@ from mlxk.cli.transcript_handler import Transcription
 from mlxk.core.errors import Failure
 from mlxk.operations.transcribe import TranscriptFiles
 
-_FORMATS = [",".join(f) for n in (1, 2, 3) for f in permutations(("srt", "vtt", "txt"), n)]
 _EXAMPLES = [
     "mlxk-transcribe < talk.m4a",
     "mlxk-transcribe --format srt talk.mp4 > talk.srt",
     "find talks -name '*.mp4' | mlxk-transcribe --input files --format srt,txt --beside",
     "arecord -q -f S16_LE -r 16000 | mlxk-transcribe --segments | jq -r .data.text",
 ]
+
+
+class _ListChoices(list[str]):
+    """Choices that the shell completes one by one, and that may be joined with commas."""
+
+    def __contains__(self, value: object) -> bool:
+        return set(str(value).split(",")) <= set(self)
 
 
 def parser() -> Parser:
@@ -38,9 +43,10 @@ def parser() -> Parser:
     add("--temperature", type=float, metavar="T", help="from 0, the default, to 1")
     add("--track", dest="audio_track", metavar="N", help="the audio track: from 1, or a tag as eng")
     add("--raw-rate", type=int, metavar="HZ", help="the audio is 16-bit mono without a header")
+    formats = _ListChoices(["srt", "vtt", "txt"])
     add = parser.add_argument_group("output").add_argument
     add("--segments", action="store_true", help="write a record for each segment, once it is final")
-    add("--format", choices=_FORMATS, metavar="LIST", help="srt, vtt or txt, or a list as srt,txt")
+    add("--format", choices=formats, metavar="LIST", help="srt, vtt or txt, or a list as srt,txt")
     add("--output-dir", metavar="DIR", help="write text or subtitle files into DIR")
     add("--beside", action="store_true", help="write them next to each recording")
     add("--overwrite", action="store_true", help="replace files that are already there")
@@ -81,7 +87,7 @@ def _refuse_conflicts(args: Namespace) -> None:
 
 
 def work(args: Namespace) -> Iterator[Outcome]:
-    args.format = args.format and tuple(args.format.split(","))
+    args.format = args.format and tuple(dict.fromkeys(args.format.split(",")))
     _refuse_conflicts(args)
     options.refuse_with_server(args)
     stores = args.resume or _writes_files(args)
