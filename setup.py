@@ -43,7 +43,7 @@ def primitive_units():
     nanobind = package("nanobind")
     folders = (package("mlx") / "include", nanobind / "include", nanobind / "ext/robin_map/include")
     # In MLX's domain, nanobind knows mx.array.
-    flags = [*FLAGS, "-O2", "-DNB_DOMAIN=mlx", *(f"-isystem{folder}" for folder in folders)]
+    flags = [*FLAGS, "-O3", "-DNB_DOMAIN=mlx", *(f"-isystem{folder}" for folder in folders)]
     return [(CPU / "primitives/module.cpp", flags), (nanobind / "src/nb_combined.cpp", flags)]
 
 

@@ -1,7 +1,7 @@
 """What differs between Metal and the CPU. Import this module before anything that imports MLX."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -114,6 +114,15 @@ def materializing(model: nn.Module) -> Iterator[None]:
     yield
     mx.eval(model.parameters())
     mx.clear_cache()
+
+
+def decoder(model: Callable[..., mx.array]) -> Callable[..., mx.array]:
+    """What to call, as `(tokens, cache=cache)`, in place of the model for decoding steps."""
+    if not has_kernels():
+        return model
+    from mlxk.engine.cpu.decode_graph import DecodeGraph
+
+    return DecodeGraph(model)
 
 
 def release() -> None:

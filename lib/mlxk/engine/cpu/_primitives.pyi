@@ -25,6 +25,20 @@ def gathered_linear(
     bits: int = 0,
     mode: str = "",
 ) -> mx.array: ...
+def embedding(
+    ids: mx.array,
+    w: mx.array,
+    scales: mx.array | None = None,
+    biases: mx.array | None = None,
+    group_size: int = 0,
+    bits: int = 0,
+    mode: str = "",
+) -> mx.array: ...
+def write_token(cache: mx.array, token: mx.array, position: mx.array, /) -> mx.array: ...
+
+class Graph:
+    def __init__(self, inputs: list[mx.array], output: mx.array, /) -> None: ...
+    def __call__(self, inputs: list[mx.array], /) -> mx.array: ...
 
 # These take the arguments of MLX's operators of the same names.
 scaled_dot_product_attention = mx.fast.scaled_dot_product_attention

@@ -1,5 +1,8 @@
 """Makes a loaded model compute in float32 on weights that stay as they are stored."""
 
+from contextlib import suppress
+from typing import cast
+
 import mlx.core as mx
 import mlx.nn as nn
 from mlx.nn.layers.distributed import AllToShardedLinear, ShardedToAllLinear
@@ -21,18 +24,18 @@ class QuantizedLinear(nn.QuantizedLinear):  # type: ignore[misc]
     half = False
 
     def __call__(self, x: mx.array) -> mx.array:
+        weight, bias = self["weight"], self.get("bias")
         try:
-            stored = self["scales"], self.get("biases"), self.group_size, self.bits, self.mode
-            return _primitives.linear(x, self["weight"], self.get("bias"), self.half, *stored)
-        except ValueError:  # an empty x, or a format that is newer than the kernels
-            y: mx.array = super().__call__(x)
-            return y
+            return _primitives.linear(x, weight, bias, self.half, *_quantization(self))
+        except ValueError:  # x is empty, or the format is newer than the kernels
+            return cast(mx.array, super().__call__(x))
 
 
 class Embedding(nn.Embedding):  # type: ignore[misc]
     def __call__(self, x: mx.array) -> mx.array:
-        rows: mx.array = self["weight"][x]
-        return rows.astype(mx.float32)
+        with suppress(TypeError, ValueError):  # x is empty, or is a list or a slice
+            return _primitives.embedding(x, self["weight"])
+        return cast(mx.array, super().__call__(x)).astype(mx.float32)
 
     def as_linear(self, x: mx.array) -> mx.array:
         return _primitives.linear(x, self["weight"])
@@ -40,8 +43,9 @@ class Embedding(nn.Embedding):  # type: ignore[misc]
 
 class QuantizedEmbedding(nn.QuantizedEmbedding):  # type: ignore[misc]
     def __call__(self, x: mx.array) -> mx.array:
-        rows: mx.array = super().__call__(x)
-        return rows.astype(mx.float32)
+        with suppress(TypeError, ValueError):
+            return _primitives.embedding(x, self["weight"], *_quantization(self))
+        return cast(mx.array, super().__call__(x)).astype(mx.float32)
 
 
 class ColumnParallelLinear(AllToShardedLinear):  # type: ignore[misc]
@@ -53,6 +57,10 @@ class RowParallelLinear(ShardedToAllLinear):  # type: ignore[misc]
     def __call__(self, x: mx.array) -> mx.array:
         y = mx.distributed.all_sum(_primitives.linear(x, self["weight"]), group=self.group)
         return y + self["bias"] if "bias" in self else y
+
+
+def _quantization(layer: nn.Module) -> tuple[mx.array, mx.array | None, int, int, str]:
+    return layer["scales"], layer.get("biases"), layer.group_size, layer.bits, layer.mode
 
 
 _OURS = (Linear, QuantizedLinear, Embedding, QuantizedEmbedding)

@@ -26,20 +26,24 @@ inline Query query_at(const Attention& a, long b, long head, long position) {
   Query q{head, position, 0, a.keys, a.mask.data ? place_in(a.mask, b, head, position) : nullptr};
   if (a.masking == Attention::causal) q.end = most(0, a.keys - a.queries + position + 1);
   if (a.masking == Attention::boolean) {
-    while (q.end > 0 && !q.mask[(q.end - 1) * a.mask.strides[3]]) q.end--;
-    while (q.first < q.end && !q.mask[q.first * a.mask.strides[3]]) q.first++;
+    while (q.end > 0 && !q.mask[q.end - 1]) q.end--;
+    while (q.first < q.end && !q.mask[q.first]) q.first++;
   }
   return q;
 }
 
 // Turns a query's scores for the keys from `first` to `end` into weights. Returns their factor.
 inline float weigh(const Attention& a, const Query& q, float* scores, long first, long end) {
-  const long stride = a.mask.strides[3];
-  for (long key = q.first; key < q.end; key++) scores[key] *= a.scale;
-  if (a.masking == Attention::boolean)
-    for (long key = q.first; key < q.end; key++) scores[key] = q.mask[key * stride] ? scores[key] : MINUS_INFINITY;
-  if (a.masking == Attention::additive)
-    for (long key = q.first; key < q.end; key++) scores[key] += load<float>(q.mask + key * stride);
+  for (long key = q.first; key < q.end; key += LANES) {
+    const long left = least(q.end - key, LANES);
+    Floats x = load<Floats>(scores + key) * a.scale;
+    if (a.masking == Attention::additive) x += load_floats(q.mask, Type::f32, key, left);
+    if (a.masking == Attention::boolean) {
+      Bytes visible = left == LANES ? load<Bytes>(q.mask + key) : load_part<Bytes>(q.mask + key, left);
+      x = widen(visible) != 0 ? x : all(MINUS_INFINITY);
+    }
+    store(scores + key, x);
+  }
   for (long key = first; key < q.first; key++) scores[key] = 0;
   for (long key = most(first, q.end); key < end; key++) scores[key] = 0;
   float sink = a.sinks ? a.sinks[q.head] : MINUS_INFINITY;
@@ -82,7 +86,7 @@ void mix(const Attention& a, const uint8_t* values, const float* weights, long s
 // M of the queries that share a key/value head, counted by position and then by head.
 template <int M>
 void attend(const Attention& a, long b, long kv_head, long number) {
-  const long sharing = a.heads / a.kv_heads, stride = round_up(a.keys + TILE_N, 16);
+  const long sharing = a.heads / a.kv_heads, stride = round_up(a.keys + LANES, 16);
   Query queries[M];
   float *y[M], factors[M];
   long first = a.keys, end = 0;

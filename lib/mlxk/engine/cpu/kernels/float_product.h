@@ -29,20 +29,25 @@ template <class Format, int M, int LINES>
 INLINE void tile(const Row* w, const Floats* x, int k, float* y, long y_stride, const uint8_t* ahead,
                  long pace) {
   Floats sums[M * TILE_N] = {};
-  auto add_step = [&](long at, long left) __attribute__((always_inline)) {
+  // `detail` is the group of quantized weights, and else the number of values that are left.
+  auto add_step = [&](long at, long detail) __attribute__((always_inline)) {
+    UNROLLED for (int line = 0; line < LINES; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
     Floats weights[TILE_N];
-    UNROLLED for (int n = 0; n < TILE_N; n++) weights[n] = Format::weights(w[n], at, left);
+    UNROLLED for (int n = 0; n < TILE_N; n++) weights[n] = Format::weights(w[n], at, detail);
     UNROLLED for (int row = 0; row < M; row++) {
       UNROLLED for (int n = 0; n < TILE_N; n++)
         sums[row * TILE_N + n] = Format::add_product(sums[row * TILE_N + n], weights[n], x[row]);
     }
+    x += M, ahead += pace;
   };
   long at = 0;
-  for (; at + Format::STEP <= k; at += Format::STEP, x += M, ahead += pace) {
-    UNROLLED for (int line = 0; line < LINES; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
-    add_step(at, Format::STEP);
+  if constexpr (Format::QUANTIZED) {
+    for (long group = 0; at < k; group++)
+      for (long end = at + w[0].group_size; at < end; at += Format::STEP) add_step(at, group);
+  } else {
+    for (; at + Format::STEP <= k; at += Format::STEP) add_step(at, Format::STEP);
+    if (at < k) add_step(at, k - at);
   }
-  if (!Format::QUANTIZED && at < k) add_step(at, k - at);
   sum_runs<M * TILE_N, LANES>(sums);
   UNROLLED for (int i = 0; i < M * TILE_N; i++)
     y[i / TILE_N * y_stride + i % TILE_N] = sums[i / LANES][i % LANES];
@@ -81,8 +86,7 @@ void quantized_tiles(Row* w, const Floats* x, int m, int k, float* y, const uint
   long stride = k + 16;  // rows a power of two apart would compete for the same cache sets
   auto plain = static_cast<float*>(scratch(Slot::weights, TILE_N * stride * sizeof(float)));
   for (int n = 0; n < TILE_N; n++) {
-    const Row row = w[n];
-    for (long at = 0; at < k; at += LANES) store(plain + n * stride + at, Format::weights(row, at));
+    decode<Format>(w[n], k, plain + n * stride);
     w[n].data = reinterpret_cast<const uint8_t*>(plain + n * stride);
   }
   tiles<Dense<Type::f32>>(w, x, m, k, y, ahead, bytes);
@@ -101,10 +105,10 @@ void float_block(const Product& p, const Floats* x, long row, int m, long first,
     for (int n = 0; n < TILE_N; n++) {
       long own = least(n, count - 1);  // a ragged last tile repeats its last row
       rows[n] = {w.data + (column + own) * stride, scales.scales + own * groups,
-                 scales.biases + own * groups, __builtin_ctz(w.group_size)};
+                 scales.biases + own * groups, w.group_size};
     }
     long place = (column - first) % MOST_COLUMNS;
-    const uint8_t* ahead = rows[0].data + bytes;
+    const uint8_t* ahead = rows[0].data + most(bytes, 4096);
     if constexpr (Format::QUANTIZED) quantized_tiles<Format>(rows, x, m, w.k, block + place, ahead, bytes);
     else tiles<Format>(rows, x, m, w.k, block + place, ahead, bytes);
     if (place + TILE_N == MOST_COLUMNS || column + count == end)

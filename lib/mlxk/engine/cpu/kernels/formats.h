@@ -12,7 +12,7 @@ namespace {
 struct Row {
   const uint8_t* data;
   const float *scales, *biases;  // one of each for a group, already as floats
-  int group_shift;               // log2 of the group size
+  int group_size;
 };
 
 struct FloatInputs {
@@ -79,9 +79,8 @@ template <int BITS, bool AFFINE>
 struct Quantized : FloatInputs {
   static constexpr bool QUANTIZED = true;
   static constexpr int STEP_BYTES = pieces(LANES * BITS, 8);
-  INLINE static Floats weights(const Row& row, long k, long = STEP) {
+  INLINE static Floats weights(const Row& row, long k, long group) {
     Words code = codes<BITS>(row.data, k);
-    long group = k >> row.group_shift;
     if constexpr (AFFINE) return fma(to_floats(Ints(code)), all(row.scales[group]), all(row.biases[group]));
     else if constexpr (BITS == 4) return minifloats<2, 1>(code) * row.scales[group];
     else return minifloats<4, 3>(code) * row.scales[group];
@@ -90,6 +89,12 @@ struct Quantized : FloatInputs {
 
 constexpr long row_bytes(const Matrix& w) {
   return long(w.k) * (w.mode == Mode::dense ? 8 * size_of(w.type) : w.bits) / 8;
+}
+
+template <class Format>
+INLINE void decode(const Row row, long k, float* to) {
+  for (long at = 0, group = 0; at < k; group++)
+    for (long end = at + row.group_size; at < end; at += LANES) store(to + at, Format::weights(row, at, group));
 }
 
 // The scales and biases of `count` rows from `first` on, as floats in this thread's scratch memory.
@@ -116,7 +121,7 @@ struct Scales {
   }
 };
 
-// Calls body<Format>() with the format of `w`. Four-bit affine weights have int_product.h instead.
+// Calls body<Format>() with the format of `w`.
 template <class Body>
 void with_format(const Matrix& w, const Body& body) {
   switch (w.mode) {
@@ -127,6 +132,7 @@ void with_format(const Matrix& w, const Body& body) {
     case Mode::affine:
       if (w.bits == 2) return body.template operator()<Quantized<2, true>>();
       if (w.bits == 3) return body.template operator()<Quantized<3, true>>();
+      if (w.bits == 4) return body.template operator()<Quantized<4, true>>();
       if (w.bits == 5) return body.template operator()<Quantized<5, true>>();
       if (w.bits == 6) return body.template operator()<Quantized<6, true>>();
       return body.template operator()<Quantized<8, true>>();

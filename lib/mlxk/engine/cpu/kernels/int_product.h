@@ -1,8 +1,8 @@
 // Matrix products with 4-bit affine weights, as integer dot products with x rounded to 8 bits.
 //
 // There are two paths, for a few rows and for many. A group's dot product is exact in both, and both
-// add the groups' terms one after the other, so they give the same bits. Wider weights keep x in
-// floating point: there the rounding would cost as much accuracy as the quantization does.
+// add every fourth group to the same one of four sums, so they give the same bits. Wider weights
+// keep x in floating point: there the rounding would cost as much accuracy as the quantization does.
 #pragma once
 
 #include "float_product.h"
@@ -15,68 +15,68 @@ constexpr int CHUNK = 8;  // rows of weights at a time
 constexpr int LANE_BLOCKS = REGISTERS == 32 ? 2 : 1;
 constexpr int FEW_ROWS = LANES / 2 - 1;
 
+typedef float Quad __attribute__((vector_size(16)));
+
+template <class Four>
+INLINE auto sum_of_four(const Four& x) { return (x[0] + x[1]) + (x[2] + x[3]); }
 INLINE Ints low_halves(Ints w) { return w & 0x0f0f0f0f; }
 INLINE Ints high_halves(Ints w) { return w >> 4 & 0x0f0f0f0f; }
 INLINE Floats group_term(Ints dot, Floats scale, Floats bias, Floats step, Floats sum) {
   return fma(to_floats(dot), scale * step, bias * sum);
 }
 
-// One row of x against `count` rows of weights, with the lanes along k. `x.steps` and `x.sums` are
-// repeated for each row of a chunk, and `dots` has room for one number for every 8 weights.
-template <int GROUP>
-INLINE void row_by_chunk(const Matrix& w, long first, long count, const RoundedRow& x, int32_t* dots,
-                         float* y) {
-  const long stride = w.k / 2, groups = w.k / GROUP, length = count * groups;
-  const uint8_t* packed = w.data + first * stride;
-  for (long n = 0; n < count; n++, packed += stride) {
-    auto multiply = [&](long at, Ints both) {
-      __builtin_prefetch(packed + at + 4096, 0, 2);
-      Ints dot = dot4(Ints{}, low_halves(both), load<Ints>(x.even + at));
-      store(dots + (n * stride + at) / 4, widen_dots(dot4(dot, high_halves(both), load<Ints>(x.odd + at))));
-    };
-    long at = 0;
-    for (; at + VECTOR_BYTES <= stride; at += VECTOR_BYTES) multiply(at, load<Ints>(packed + at));
-    if (at < stride) multiply(at, load_part<Ints>(packed + at, stride - at));
-  }
-  auto terms = reinterpret_cast<float*>(dots);  // each is written after its dots were read
-  for (long i = 0; i < length; i += LANES) {
-    Ints runs[GROUP / 8];
-    UNROLLED for (int j = 0; j < GROUP / 8; j++) runs[j] = load<Ints>(dots + i * (GROUP / 8) + j * LANES);
-    sum_runs<GROUP / 8, GROUP / 8>(runs);
-    long at = first * groups + i;
-    __builtin_prefetch(w.scales + at * size_of(w.type) + 512, 0, 2);
-    __builtin_prefetch(w.biases + at * size_of(w.type) + 512, 0, 2);
-    store(terms + i, group_term(runs[0], load_floats(w.scales, w.type, at, length - i),
-                                load_floats(w.biases, w.type, at, length - i),
-                                load<Floats>(x.steps + i), load<Floats>(x.sums + i)));
-  }
-  float sums[CHUNK] = {};
-  for (long group = 0; group < groups; group++) {
-    UNROLLED for (int n = 0; n < CHUNK; n++) sums[n] += load<float>(terms + n * groups + group);
-  }
-  __builtin_memcpy(y, sums, sizeof sums);
+// One row of x against two rows of weights, LANES groups at a time, with the lanes along k.
+template <int GROUP, Type TYPE>
+INLINE void row_by_pair(const Matrix& w, long first, long second, const RoundedRow& x, float* y) {
+  constexpr int VECTORS = GROUP / 8;
+  const long stride = w.k / 2, groups = w.k / GROUP, rows[] = {first, second};
+  Quad sums[2] = {};
+  auto add_groups = [&]<bool WHOLE>(long group) __attribute__((always_inline)) {
+    Ints dots[2][VECTORS] = {};
+    UNROLLED for (int v = 0; v < VECTORS; v++) {
+      const long at = group * GROUP / 2 + v * VECTOR_BYTES;
+      if (!WHOLE && at >= stride) break;
+      const Ints even = load<Ints>(x.even + at), odd = load<Ints>(x.odd + at);
+      UNROLLED for (int n = 0; n < 2; n++) {
+        const uint8_t* from = w.data + rows[n] * stride + at;
+        __builtin_prefetch(w.data + second * stride + stride + 2048 + 2 * at + n * VECTOR_BYTES, 0, 2);
+        Ints both = WHOLE || stride - at >= VECTOR_BYTES ? load<Ints>(from) : load_part<Ints>(from, stride - at);
+        dots[n][v] = widen_dots(dot4(dot4(Ints{}, low_halves(both), even), high_halves(both), odd));
+      }
+    }
+    UNROLLED for (int n = 0; n < 2; n++) {
+      sum_runs<VECTORS, VECTORS>(dots[n]);
+      const long at = rows[n] * groups + group, left = WHOLE ? LANES : groups - group;
+      __builtin_prefetch(w.scales + at * size_of(TYPE) + 512, 0, 2);
+      __builtin_prefetch(w.biases + at * size_of(TYPE) + 512, 0, 2);
+      Floats terms = group_term(dots[n][0], load_floats(w.scales, TYPE, at, left), load_floats(w.biases, TYPE, at, left),
+                                load<Floats>(x.steps + group), load<Floats>(x.sums + group));
+      UNROLLED for (int i = 0; i < LANES; i += 4) sums[n] += Quad{terms[i], terms[i + 1], terms[i + 2], terms[i + 3]};
+    }
+  };
+  long group = 0;
+  for (; group + LANES <= groups; group += LANES) add_groups.template operator()<true>(group);
+  if (group < groups) add_groups.template operator()<false>(group);
+  UNROLLED for (int n = 0; n < 2; n++) y[n] = sum_of_four(sums[n]);
 }
 
-template <int GROUP>
+template <int GROUP, Type TYPE>
 void few_rows(const Product& p) {
-  const long k = p.w.k, groups = k / GROUP, size = RoundedRow::bytes(k, CHUNK * groups);
+  const long k = p.w.k, groups = k / GROUP, size = RoundedRow::bytes(k, groups);
   auto memory = static_cast<uint8_t*>(scratch(Slot::inputs, p.m * size));
-  auto rounded = [&](long row) { return RoundedRow(memory + row * size, k, CHUNK * groups); };
-  for (long row = 0; row < p.m; row++) {
-    RoundedRow x = rounded(row);
-    x.round(p.x + row * k, k, GROUP);
-    for (long i = groups; i < CHUNK * groups; i++) x.steps[i] = x.steps[i - groups], x.sums[i] = x.sums[i - groups];
-  }
+  __builtin_memset(memory, 0, p.m * size);  // the lanes beyond the last group add nothing
+  auto rounded = [=](long row) { return RoundedRow(memory + row * size, k, groups); };
+  for (long row = 0; row < p.m; row++) rounded(row).round(p.x + row * k, k, GROUP);
   parallel(p.w.n, columns_in_a_part(p.w, 1), [&](long first, long end) {
-    auto dots = static_cast<int32_t*>(scratch(Slot::sums, (CHUNK * k + LANES * GROUP) / 2));
+    const Matrix w = p.w;
     alignas(64) float block[FEW_ROWS * MOST_COLUMNS];
     for (; first < end; first += MOST_COLUMNS) {
-      long width = least(MOST_COLUMNS, end - first);
-      for (long n = 0; n < width; n += CHUNK)
-        for (long row = 0; row < p.m; row++)
-          row_by_chunk<GROUP>(p.w, first + n, least(CHUNK, width - n), rounded(row), dots,
-                              block + row * MOST_COLUMNS + n);
-      write_block(p, block, 0, p.m, first, width);
+      const long width = least(MOST_COLUMNS, end - first), m = p.m;
+      for (long n = 0; n < width; n += 2)
+        for (long row = 0; row < m; row++)
+          row_by_pair<GROUP, TYPE>(w, first + n, least(first + n + 1, end - 1), rounded(row),
+                                   block + row * MOST_COLUMNS + n);
+      write_block(p, block, 0, m, first, width);
     }
   });
 }
@@ -87,7 +87,7 @@ template <int BLOCKS>
 INLINE void lanes_by_chunk(const RoundedLanes* x, const int32_t* unpacked, long stride, const Scales& s,
                            int k, int group_size, float* y) {
   const long groups = k / group_size, plane = stride / 2;
-  Floats sums[CHUNK][BLOCKS] = {};
+  Floats sums[CHUNK][BLOCKS][4] = {};
   for (long group = 0, word = 0; group < groups; group++) {
     Ints dots[CHUNK][BLOCKS] = {}, narrow[CHUNK][BLOCKS] = {};
     auto& target = NARROW_DOTS ? narrow : dots;
@@ -109,12 +109,16 @@ INLINE void lanes_by_chunk(const RoundedLanes* x, const int32_t* unpacked, long 
     }
     UNROLLED for (int n = 0; n < CHUNK; n++) {
       UNROLLED for (int b = 0; b < BLOCKS; b++)
-        sums[n][b] += group_term(dots[n][b], all(s.scales[n * groups + group]),
-                                 all(s.biases[n * groups + group]), x[b].steps[group], x[b].sums[group]);
+        sums[n][b][group & 3] += group_term(dots[n][b], all(s.scales[n * groups + group]),
+                                            all(s.biases[n * groups + group]), x[b].steps[group], x[b].sums[group]);
     }
   }
-  for (int row = 0; row < BLOCKS * LANES; row++) {
-    UNROLLED for (int n = 0; n < CHUNK; n++) y[row * MOST_COLUMNS + n] = sums[n][row / LANES][row % LANES];
+  for (int b = 0; b < BLOCKS; b++) {
+    Floats results[CHUNK];
+    UNROLLED for (int n = 0; n < CHUNK; n++) results[n] = sum_of_four(sums[n][b]);
+    transpose(results);
+    UNROLLED for (int row = 0; row < LANES; row++)
+      __builtin_memcpy(y + (b * LANES + row) * MOST_COLUMNS, reinterpret_cast<float*>(results) + row * CHUNK, 4 * CHUNK);
   }
 }
 
@@ -156,6 +160,13 @@ inline void many_rows(const Product& p) {
     }
     write_block(p, block, top, m, first, columns);
   });
+}
+
+template <int GROUP>
+void few_rows(const Product& p) {
+  if (p.w.type == Type::bf16) few_rows<GROUP, Type::bf16>(p);
+  else if (p.w.type == Type::f16) few_rows<GROUP, Type::f16>(p);
+  else few_rows<GROUP, Type::f32>(p);
 }
 
 inline void int_product(const Product& p) {

@@ -77,6 +77,7 @@ struct Norm {
 struct Kernels {
   const char* name;
   void (*product)(const Product&);
+  void (*lookup)(const Matrix&, const int32_t* rows, long count, float* y);
   void (*attention)(const Attention&);
   void (*rope)(const Rope&);
   void (*norm)(const Norm&);

@@ -42,7 +42,11 @@ bool do_a_part() {
 template <class Condition>
 bool soon(std::chrono::microseconds limit, Condition condition) {
   auto deadline = std::chrono::steady_clock::now() + limit;
-  while (!condition()) {
+  for (int turn = 1; !condition(); turn++) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();  // leaves the core's units to its other hardware thread
+#endif
+    if (turn % 128) continue;
     if (std::chrono::steady_clock::now() > deadline) return false;
     sched_yield();
   }

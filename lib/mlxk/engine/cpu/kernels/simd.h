@@ -85,6 +85,17 @@ INLINE void sum_runs(V* v) {
   }
 }
 
+// Turns COUNT rows of LANES values into LANES rows of COUNT values.
+template <int COUNT>
+INLINE void transpose(Floats (&v)[COUNT]) {
+  UNROLLED for (int run = LANES; run > 1; run /= 2) {
+    Floats next[COUNT];
+    UNROLLED for (int i = 0; i < COUNT; i += 2)
+      next[i / 2] = alternate<0>(v[i], v[i + 1]), next[(COUNT + i) / 2] = alternate<1>(v[i], v[i + 1]);
+    UNROLLED for (int i = 0; i < COUNT; i++) v[i] = next[i];
+  }
+}
+
 template <class V>
 INLINE auto total(V x) {
   sum_runs<1, LANES>(&x);

@@ -2,12 +2,14 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "operators.h"
+#include "graph.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -38,6 +40,16 @@ NB_MODULE(_primitives, module) {
     return gathered_linear(x, {w, scales, biases, group_size, bits, mode}, indices);
   }, "x"_a, "w"_a, "indices"_a, "scales"_a = nb::none(), "biases"_a = nb::none(),
      "group_size"_a = 0, "bits"_a = 0, "mode"_a = "");
+  module.def("embedding", [](Array ids, Array w, Maybe scales, Maybe biases, int group_size, int bits,
+                             std::string_view mode) {
+    return embedding(ids, {w, scales, biases, group_size, bits, mode});
+  }, "ids"_a, "w"_a, "scales"_a = nb::none(), "biases"_a = nb::none(), "group_size"_a = 0, "bits"_a = 0,
+     "mode"_a = "");
+
+  module.def("write_token", write_token);
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<std::vector<mx::array>, mx::array>(), nb::call_guard<nb::gil_scoped_release>())
+      .def("__call__", &Graph::operator());
 
   module.def("scaled_dot_product_attention", attention, "q"_a, "k"_a, "v"_a, nb::kw_only(),
              "scale"_a, "mask"_a = nb::none(), "sinks"_a = nb::none());

@@ -37,7 +37,7 @@ inline mx::array attention(const mx::array& q, const mx::array& k, const mx::arr
   if (sinks) inputs.push_back(as_float32(*sinks));
   auto run = [a, has_sinks = bool(sinks)](const Kernels& kernels, Inputs& in, void* y) mutable {
     a.q = in[0].heads(Type::f32), a.k = in[1].heads(a.k.type), a.v = in[2].heads(a.v.type);
-    if (a.masking >= Attention::boolean) a.mask = in[3].heads(Type::f32, true);
+    if (a.masking >= Attention::boolean) a.mask = in[3].heads(Type::f32);
     if (has_sinks) a.sinks = in.back().dense<float>();
     a.y = static_cast<float*>(y);
     kernels.attention(a);

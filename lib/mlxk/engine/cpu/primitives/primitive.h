@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <functional>
+#include <numeric>
 #include <stdexcept>
 #include <vector>
 
@@ -41,29 +42,26 @@ class Input {
   // The values without gaps. Only an array that is laid out otherwise is copied.
   template <class T = uint8_t>
   const T* dense() {
-    if (!dense_) compact();
-    return reinterpret_cast<const T*>(data_);
+    if (!dense_ && copy_.empty()) {
+      copy_.resize(std::reduce(shape_.begin(), shape_.end(), size_, std::multiplies<long>()));
+      uint8_t* to = copy_.data();
+      copy_axis(0, data_, to);
+    }
+    return reinterpret_cast<const T*>(dense_ ? data_ : copy_.data());
   }
 
-  // An array of four axes. A mask may have any strides; other arrays need a contiguous last axis.
-  Heads heads(Type type, bool is_mask = false) {
-    if (!is_mask && strides_[3] != 1) dense();
-    Heads result{data_, type, {}};
-    for (int axis = 0; axis < 4; axis++) result.strides[axis] = strides_[axis] * size_;
+  // An array of four axes, the last of them contiguous.
+  Heads heads(Type type) {
+    bool as_it_is = strides_[3] == 1 || shape_[3] == 1;
+    Heads result{as_it_is ? data_ : dense(), type, {}};
+    for (long axis = 3, packed = size_; axis >= 0; packed *= shape_[axis--])
+      result.strides[axis] = as_it_is ? strides_[axis] * size_ : packed;
     return result;
   }
 
- private:
-  void compact() {
-    mx::Strides packed(shape_.size());
-    long count = 1;
-    for (int axis = shape_.size() - 1; axis >= 0; count *= shape_[axis--]) packed[axis] = count;
-    copy_.resize(count * size_);
-    uint8_t* to = copy_.data();
-    copy_axis(0, data_, to);
-    data_ = copy_.data(), strides_ = packed, dense_ = true;
-  }
+  void forget_copy() { copy_.clear(); }
 
+ private:
   void copy_axis(size_t axis, const uint8_t* from, uint8_t*& to) const {
     bool is_run = axis + 1 == shape_.size() && strides_[axis] == 1;
     if (is_run || axis == shape_.size()) {
@@ -84,20 +82,29 @@ class Input {
 };
 
 using Inputs = std::vector<Input>;
+using Run = std::function<void(const Kernels&, Inputs&, void* result)>;
 
-template <class Run>
 class KernelPrimitive : public mx::UnaryPrimitive {
  public:
-  KernelPrimitive(const char* name, Run run)
-      : UnaryPrimitive(mx::default_stream(mx::Device::cpu)), name_(name), run_(std::move(run)) {}
+  KernelPrimitive(const char* name, Run run, bool in_place)
+      : UnaryPrimitive(mx::default_stream(mx::Device::cpu)), name_(name), run_(std::move(run)),
+        in_place_(in_place) {}
 
   const char* name() const override { return name_; }
 
+  // The work on arrays that have their memory. It can be done again after their values changed.
+  auto task(const std::vector<mx::array>& inputs, mx::array& out) const {
+    return [run = run_, kernels = kernels_, in = Inputs(inputs.begin(), inputs.end()),
+            y = out.data<uint8_t>()]() mutable {
+      for (Input& input : in) input.forget_copy();
+      run(*kernels, in, y);
+    };
+  }
+
   void eval_cpu(const std::vector<mx::array>& inputs, mx::array& out) override {
-    out.set_data(mx::allocator::malloc(out.nbytes()));
-    auto task = [run = run_, kernels = kernels_, in = Inputs(inputs.begin(), inputs.end()),
-                 y = out.data<uint8_t>()]() mutable { run(*kernels, in, y); };
-    mx::cpu::get_command_encoder(stream()).dispatch(std::move(task));
+    if (in_place_) out.copy_shared_buffer(inputs[0]);
+    else out.set_data(mx::allocator::malloc(out.nbytes()));
+    mx::cpu::get_command_encoder(stream()).dispatch(task(inputs, out));
   }
 
   void eval_gpu(const std::vector<mx::array>&, mx::array&) override {
@@ -108,13 +115,14 @@ class KernelPrimitive : public mx::UnaryPrimitive {
   const char* name_;
   const Kernels* kernels_ = chosen;
   Run run_;
+  bool in_place_;
 };
 
-// A lazy array whose values come from run(kernels, inputs, memory of the result).
-template <class Run>
-mx::array lazily(const char* name, mx::Shape shape, mx::Dtype type, std::vector<mx::array> inputs, Run run) {
+// A lazy array whose values come from `run`. One that is `in_place` has the first input's memory.
+inline mx::array lazily(const char* name, mx::Shape shape, mx::Dtype type, std::vector<mx::array> inputs,
+                        Run run, bool in_place = false) {
   for (const mx::array& input : inputs) require(input.size() > 0, "arrays that are not empty");
-  auto primitive = std::make_shared<KernelPrimitive<Run>>(name, std::move(run));
+  auto primitive = std::make_shared<KernelPrimitive>(name, std::move(run), in_place);
   return mx::array(std::move(shape), type, std::move(primitive), std::move(inputs));
 }
 

@@ -71,6 +71,18 @@ inline mx::array linear(const mx::array& x, Weights weights, const MaybeArray& b
   });
 }
 
+inline mx::array embedding(const mx::array& ids, Weights weights) {
+  const Matrix w = weights.matrix;
+  require(weights.arrays[0].ndim() == 2 && mx::issubdtype(ids.dtype(), mx::integer), "whole numbers as rows");
+  weights.arrays.push_back(ids.itemsize() == 4 ? ids : mx::astype(ids, mx::int32));
+  mx::Shape shape = ids.shape();
+  shape.push_back(w.k);
+  return lazily("MlxkEmbedding", shape, mx::float32, std::move(weights.arrays),
+                [w, count = long(ids.size())](const Kernels& kernels, Inputs& in, void* y) {
+    kernels.lookup(located(w, in, 0), in.back().dense<int32_t>(), count, static_cast<float*>(y));
+  });
+}
+
 // Each matrix of x times the expert that `indices` names for it. The rows that go to one expert are
 // multiplied together, so its weights are read once.
 inline mx::array gathered_linear(const mx::array& x, Weights weights, const mx::array& indices) {
