@@ -1,18 +1,15 @@
 """Decides whether a model fits in memory, and how much is left for its KV caches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlxk.core.errors import Failure
-from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.memory import Footprint, footprint
+from mlxk.core.models.memory import Footprint, footprint, planned_tokens, stored_bytes
 from mlxk.core.models.usage import mark_used
 from mlxk.core.progress import notices
 from mlxk.engine.options import EngineOptions
 
 _MOST_FOR_PREFIXES = 2 * 2**30
-_LEAST_TOKENS = 1024
-"""A model fits when its weights do, with the KV cache of this many tokens (or of its context)."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,10 @@ def plan_load(model: ModelFolder, options: EngineOptions, ranks: int = 1) -> Mem
     from mlxk.engine import device
 
     room = device.available_bytes() if options.memory_limit is None else options.memory_limit
-    plan = fit(model, footprint(model), room * ranks, force=options.force)
+    sizes = footprint(model)
+    if options.draft_model:
+        sizes = replace(sizes, stored=sizes.stored + stored_bytes(options.draft_model))
+    plan = fit(model, sizes, room * ranks, force=options.force)
     if reason := device.why_untuned():
         notices.warning(f"running many times slower than it could: {reason}")
     mark_used(model)
@@ -49,7 +49,7 @@ def plan_load(model: ModelFolder, options: EngineOptions, ranks: int = 1) -> Mem
 
 def fit(model: ModelFolder, sizes: Footprint, room: int, *, force: bool) -> MemoryPlan:
     """Narrow the batch to the room that there is, and refuse only if one job does not fit."""
-    tokens = min(traits.context_length(model) or _LEAST_TOKENS, _LEAST_TOKENS)
+    tokens = planned_tokens(model)
     model_bytes = sizes.stored + sizes.kv_cache.of(tokens)
     needed = model_bytes + sizes.runtime
     if needed > room and not force:

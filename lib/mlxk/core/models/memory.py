@@ -1,7 +1,7 @@
 """Estimates what a model needs in memory, and finds out what this machine can give."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlxk.core.models import traits
@@ -13,6 +13,7 @@ _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 _RUNTIME_MB = {"text": 190, "vision": 450, "speech": 260}
 """Python, the libraries, a tokenizer and one job's activations, as `make bench` measures them."""
 _OTHER_RUNTIME_MB = 200
+_PLANNED_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,31 @@ def stored_bytes(model: ModelFolder) -> int:
 
 def footprint(model: ModelFolder) -> Footprint:
     """Read the sizes from the weight files' headers. Raises `DamagedFile` if one is broken."""
-    files, kind = traits.weight_files(model), traits.kind(model)
-    runtime = _RUNTIME_MB.get(kind, _OTHER_RUNTIME_MB) * 10**6
+    files = traits.weight_files(model)
     if not files or not all(name.endswith(".safetensors") for name in files):
-        return Footprint(None, stored_bytes(model), KVCacheSize(), runtime)  # an npz has no header
+        return rough_footprint(model)  # an npz has no cheap header
     tensors = {key: t for name in files for key, t in read_tensors(model.path / name).items()}
-    generates = kind in ("text", "vision")
-    kv_cache = kv_cache_size(model, _cached_value_bytes(tensors)) if generates else KVCacheSize()
-    return Footprint(_parameters(model, tensors), stored_bytes(model), kv_cache, runtime)
+    sizes = rough_footprint(model, _cached_value_bytes(tensors))
+    return replace(sizes, parameters=_parameters(model, tensors))
+
+
+def rough_footprint(model: ModelFolder, value_bytes: int = 2) -> Footprint:
+    """Use only the config and the files' sizes, which are known for a model on the hub too."""
+    kind = traits.kind(model)
+    kv_cache = kv_cache_size(model, value_bytes) if kind in ("text", "vision") else KVCacheSize()
+    runtime = _RUNTIME_MB.get(kind, _OTHER_RUNTIME_MB) * 10**6
+    return Footprint(None, stored_bytes(model), kv_cache, runtime)
+
+
+def planned_tokens(model: ModelFolder) -> int:
+    """A model fits when its weights do, with the KV cache of this many tokens."""
+    return min(traits.context_length(model) or _PLANNED_TOKENS, _PLANNED_TOKENS)
+
+
+def estimated_bytes(model: ModelFolder) -> int:
+    """The peak memory of one job, without reading any weight file."""
+    sizes = rough_footprint(model)
+    return sizes.stored + sizes.kv_cache.of(planned_tokens(model)) + sizes.runtime
 
 
 def _parameters(model: ModelFolder, tensors: dict[str, Tensor]) -> int:

@@ -7,6 +7,7 @@ import mlx.core as mx
 from mlx_lm.models.cache import QuantizedKVCache, RotatingKVCache, make_prompt_cache
 
 from mlxk.core.errors import Failure
+from mlxk.engine import device
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.text import kv_cache
 from mlxk.engine.text.kv_cache import Cache, LayerCache
@@ -27,6 +28,7 @@ class ModelRunner:
         self, model: LanguageModel, make_layer: Callable[[], LayerCache] | None = None
     ) -> None:
         self.model, self._make_layer = model, make_layer
+        self._forward = device.decoder(model)
 
     def make_cache(self) -> Cache:
         make, cache = self._make_layer, make_prompt_cache(self.model)
@@ -36,7 +38,7 @@ class ModelRunner:
         self, tokens: mx.array, cache: Cache, sequences: Iterable[Sequence] = ()
     ) -> mx.array:
         """The logits for a row of tokens from each of `sequences`."""
-        return self.model(tokens, cache=cache)
+        return self._forward(tokens, cache=cache)
 
     def has_media(self, sequence: Sequence) -> bool:
         """Whether some of the prompt's tokens stand for an image or a recording."""

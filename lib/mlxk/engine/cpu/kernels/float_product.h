@@ -33,10 +33,11 @@ INLINE void tile(const Row* w, const Floats* x, int k, float* y, long y_stride, 
   auto add_step = [&](long at, long detail) __attribute__((always_inline)) {
     UNROLLED for (int line = 0; line < LINES; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
     Floats weights[TILE_N];
-    UNROLLED for (int n = 0; n < TILE_N; n++) weights[n] = Format::weights(w[n], at, detail);
+    UNROLLED for (int n = 0; n < TILE_N; n++) weights[n] = held(Format::weights(w[n], at, detail));
     UNROLLED for (int row = 0; row < M; row++) {
+      const Floats input = held(x[row]);
       UNROLLED for (int n = 0; n < TILE_N; n++)
-        sums[row * TILE_N + n] = Format::add_product(sums[row * TILE_N + n], weights[n], x[row]);
+        sums[row * TILE_N + n] = Format::add_product(sums[row * TILE_N + n], weights[n], input);
     }
     x += M, ahead += pace;
   };

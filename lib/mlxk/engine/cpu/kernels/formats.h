@@ -110,6 +110,8 @@ struct Scales {
   void read(const Matrix& w, long first, long count) {
     long groups = w.k / w.group_size, start = first * groups, length = count * groups;
     if (w.mode == Mode::affine) {
+      for (long next = (start + length) * size_of(w.type), at = 0; at < length * size_of(w.type); at += 64)
+        __builtin_prefetch(w.scales + next + at, 0, 2), __builtin_prefetch(w.biases + next + at, 0, 2);
       read_floats(w.scales, w.type, start, length, scales);
       return read_floats(w.biases, w.type, start, length, biases);
     }

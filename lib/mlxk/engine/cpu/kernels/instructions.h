@@ -120,6 +120,15 @@ INLINE Ints dot4(Ints sum, Ints w, Ints x) {
 
 #endif
 
+// Keeps a loaded vector in a register. For x86, the compiler would load it again for every use.
+template <class V>
+INLINE V held(V x) {
+#ifdef X86
+  asm volatile("" : "+v"(x));
+#endif
+  return x;
+}
+
 // Loads `bytes` bytes, which are no more than a V holds, and fills up with zeros.
 template <class V>
 INLINE V load_part(const void* from, long bytes) {

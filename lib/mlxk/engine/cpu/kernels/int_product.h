@@ -36,11 +36,11 @@ INLINE void row_by_pair(const Matrix& w, long first, long second, const RoundedR
     UNROLLED for (int v = 0; v < VECTORS; v++) {
       const long at = group * GROUP / 2 + v * VECTOR_BYTES;
       if (!WHOLE && at >= stride) break;
-      const Ints even = load<Ints>(x.even + at), odd = load<Ints>(x.odd + at);
+      const Ints even = held(load<Ints>(x.even + at)), odd = held(load<Ints>(x.odd + at));
       UNROLLED for (int n = 0; n < 2; n++) {
         const uint8_t* from = w.data + rows[n] * stride + at;
         __builtin_prefetch(w.data + second * stride + stride + 2048 + 2 * at + n * VECTOR_BYTES, 0, 2);
-        Ints both = WHOLE || stride - at >= VECTOR_BYTES ? load<Ints>(from) : load_part<Ints>(from, stride - at);
+        Ints both = held(WHOLE || stride - at >= VECTOR_BYTES ? load<Ints>(from) : load_part<Ints>(from, stride - at));
         dots[n][v] = widen_dots(dot4(dot4(Ints{}, low_halves(both), even), high_halves(both), odd));
       }
     }
@@ -84,18 +84,20 @@ void few_rows(const Product& p) {
 // BLOCKS times LANES rows of x against a chunk of weights that were unpacked to a byte each. Here a
 // lane is a row of x, and four weights at a time go to all lanes.
 template <int BLOCKS>
-INLINE void lanes_by_chunk(const RoundedLanes* x, const int32_t* unpacked, long stride, const Scales& s,
-                           int k, int group_size, float* y) {
-  const long groups = k / group_size, plane = stride / 2;
+INLINE void lanes_by_chunk(const RoundedLanes* x, const int32_t* unpacked, const Scales& s, int k,
+                           int group_size, float* y, const uint8_t* ahead) {
+  const long groups = k / group_size;
   Floats sums[CHUNK][BLOCKS][4] = {};
   for (long group = 0, word = 0; group < groups; group++) {
     Ints dots[CHUNK][BLOCKS] = {}, narrow[CHUNK][BLOCKS] = {};
     auto& target = NARROW_DOTS ? narrow : dots;
     for (long end = word + group_size / 8; word < end;) {
       _Pragma("GCC unroll 1") for (long stop = NARROW_DOTS ? word + 4 : end; word < stop; word++) {
+        const int32_t* fours = unpacked + (word & -LANES) * 2 * CHUNK + (word & (LANES - 1));
+        __builtin_prefetch(ahead + word * 4 * CHUNK, 0, 2);
         UNROLLED for (int half = 0; half < 2; half++) {
           UNROLLED for (int n = 0; n < CHUNK; n++) {
-            Ints four = Ints{} + load<int32_t>(unpacked + n * stride + half * plane + word);
+            Ints four = Ints{} + load<int32_t>(fours + (2 * n + half) * LANES);
             UNROLLED for (int b = 0; b < BLOCKS; b++)
               target[n][b] = dot4(target[n][b], four, x[b].words[2 * word + half]);
           }
@@ -122,15 +124,15 @@ INLINE void lanes_by_chunk(const RoundedLanes* x, const int32_t* unpacked, long 
   }
 }
 
-inline void unpack_chunk(const Matrix& w, long first, long count, int32_t* unpacked, long stride) {
+// The vectors of a chunk's rows lie side by side, so that one pointer reaches them all.
+inline void unpack_chunk(const Matrix w, long first, long count, int32_t* unpacked) {
   const long bytes = w.k / 2;
   for (long n = 0; n < count; n++)
     for (long at = 0; at < bytes; at += VECTOR_BYTES) {
       const uint8_t* from = w.data + (first + n) * bytes + at;
-      __builtin_prefetch(from + CHUNK * bytes, 0, 2);
       Ints both = bytes - at >= VECTOR_BYTES ? load<Ints>(from) : load_part<Ints>(from, bytes - at);
-      store(unpacked + n * stride + at / 4, low_halves(both));
-      store(unpacked + n * stride + stride / 2 + at / 4, high_halves(both));
+      store(unpacked + at / 2 * CHUNK + 2 * n * LANES, low_halves(both));
+      store(unpacked + at / 2 * CHUNK + (2 * n + 1) * LANES, high_halves(both));
     }
 }
 
@@ -141,20 +143,20 @@ inline void many_rows(const Product& p) {
   auto rounded = [&](long row) { return RoundedLanes(memory + row / LANES * size, k, groups); };
   parallel(p.m, LANES, [&](long row, long end) { rounded(row).round(p.x + row * k, end - row, k, w.group_size); });
   const long height = k > 4096 ? 64 : MOST_ROWS, width = MOST_COLUMNS, across = pieces(w.n, width);
-  const long stride = 2 * (round_up(k / 8, 16) + 16);
   parallel(pieces(p.m, height) * across, 1, [&](long part, long) {
     long top = part / across * height, m = least(height, p.m - top);
     long first = part % across * width, columns = least(width, w.n - first);
-    auto unpacked = static_cast<int32_t*>(scratch(Slot::weights, CHUNK * stride * 4));
+    auto unpacked = static_cast<int32_t*>(scratch(Slot::weights, CHUNK * round_up(k, 8 * LANES)));
     alignas(64) float block[MOST_ROWS * MOST_COLUMNS];
     Scales scales(w, CHUNK);
     for (long n = 0; n < columns; n += CHUNK) {
       scales.read(w, first + n, least(CHUNK, columns - n));
-      unpack_chunk(w, first + n, least(CHUNK, columns - n), unpacked, stride);
+      unpack_chunk(w, first + n, least(CHUNK, columns - n), unpacked);
       for (long row = 0; row < m; row += LANE_BLOCKS * LANES) {
         RoundedLanes x[] = {rounded(top + row), rounded(top + row + LANES)};
         with_constant<LANE_BLOCKS>(least(pieces(m - row, LANES), LANE_BLOCKS), [&]<int BLOCKS>() {
-          lanes_by_chunk<BLOCKS>(x, unpacked, stride, scales, k, w.group_size, block + row * MOST_COLUMNS + n);
+          lanes_by_chunk<BLOCKS>(x, unpacked, scales, k, w.group_size, block + row * MOST_COLUMNS + n,
+                                 w.data + (first + n + CHUNK) * k / 2);
         });
       }
     }
