@@ -15,6 +15,9 @@ from mlxk.engine.cpu import _primitives
 
 Operator = Callable[..., mx.array]
 
+_DEFAULTS = {"affine": (64, 4), "mxfp4": (32, 4), "nvfp4": (16, 4), "mxfp8": (32, 8)}
+"""MLX's group size and bits for each mode."""
+
 
 def _quantized_matmul(
     x: mx.array,
@@ -22,12 +25,12 @@ def _quantized_matmul(
     scales: mx.array,
     biases: mx.array | None = None,
     transpose: bool = True,
-    *,
-    group_size: int,
-    bits: int,
+    group_size: int | None = None,
+    bits: int | None = None,
     mode: str = "affine",
 ) -> mx.array:
     _require(transpose and x.dtype == mx.float32)
+    group_size, bits = _with_defaults(group_size, bits, mode)
     if w.ndim == 3:  # a matrix for each head, as in latent attention
         heads = mx.arange(w.shape[0])
         return _primitives.gathered_linear(x, w, heads, scales, biases, group_size, bits, mode)
@@ -42,13 +45,14 @@ def _gather_qmm(
     *,
     rhs_indices: mx.array,
     transpose: bool = True,
-    group_size: int,
-    bits: int,
+    group_size: int | None = None,
+    bits: int | None = None,
     mode: str = "affine",
     global_scale: mx.array | None = None,
     sorted_indices: bool = False,
 ) -> mx.array:
     _require(transpose and x.dtype == mx.float32 and global_scale is None)
+    group_size, bits = _with_defaults(group_size, bits, mode)
     return _primitives.gathered_linear(x, w, rhs_indices, scales, biases, group_size, bits, mode)
 
 
@@ -58,6 +62,11 @@ def _gather_mm(
     _require(x.dtype == mx.float32)
     # Expert layers pass their weights transposed, so this gives the stored layout back.
     return _primitives.gathered_linear(x, w.swapaxes(-1, -2), rhs_indices)
+
+
+def _with_defaults(group_size: int | None, bits: int | None, mode: str) -> tuple[int, int]:
+    _require(mode in _DEFAULTS)
+    return group_size or _DEFAULTS[mode][0], bits or _DEFAULTS[mode][1]
 
 
 def _require(covered: bool) -> None:
