@@ -11,9 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 
+from support import real_models
 from support.server import eventually
 
 OLLAMA = os.environ.get("BENCH_OLLAMA") or shutil.which("ollama")
+LARGE = real_models.HOME.with_name("large")
+"""Keeps the models that only benchmarks need, and the conversions, between runs."""
 _QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -66,10 +69,16 @@ def post_all(client, path, bodies, at_once):
 
 
 @contextlib.contextmanager
-def ollama(shell, folder, slots):
-    """Gives a function from templated prompts to Ollama's greedy replies."""
+def ollama(shell, folder, slots, bits=None):
+    """Gives a function from templated prompts to Ollama's greedy replies.
+
+    Ollama imports the model in `folder` once, and for 4 `bits` quantizes it in its default way.
+    """
+    size = folder.parents[1].name.split("--")[-1].removesuffix("-Instruct").lower()
+    name = f"{size}-{'4bit' if bits else 'bf16'}"
     env = shell.env | {"OLLAMA_NO_CLOUD": "1", "OLLAMA_NUM_PARALLEL": str(slots)}
     env |= {"OLLAMA_KEEP_ALIVE": "1h", "OLLAMA_CONTEXT_LENGTH": "512"}
+    env |= {"OLLAMA_MODELS": str(LARGE / "ollama")}
 
     def start(port):
         env["OLLAMA_HOST"] = f"127.0.0.1:{port}"
@@ -77,12 +86,15 @@ def ollama(shell, folder, slots):
 
     def ask(prompts, tokens, **more):
         options = {"temperature": 0, "repeat_penalty": 1, "num_predict": tokens}
-        body = {"model": "peer", "raw": True, "stream": False, "options": options} | more
+        body = {"model": name, "raw": True, "stream": False, "options": options} | more
         return post_all(client, "/api/generate", [body | {"prompt": p} for p in prompts], slots)
 
-    copy = shutil.copytree(folder, shell.home / "for-ollama", dirs_exist_ok=True)
-    (copy / "Modelfile").write_text("FROM .\n")
     with http_server(start) as client:
-        subprocess.run([OLLAMA, "create", "peer"], cwd=copy, env=env, check=True, **_QUIET)
+        if client.post("/api/show", json={"model": name}).is_error:
+            copy = shutil.copytree(folder, shell.home / name, dirs_exist_ok=True)
+            (copy / "Modelfile").write_text("FROM .\n")
+            command = [OLLAMA, "create", name, *(["-q", "q4_K_M"] if bits else [])]
+            subprocess.run(command, cwd=copy, env=env, check=True, **_QUIET)
         ask(["Hello"], 1)
+        ask.model, ask.env = name, env
         yield ask

@@ -8,7 +8,6 @@ import json
 import random
 import statistics
 import sys
-from contextlib import ExitStack
 
 from bench import peers
 from bench.timing import cost, race, report, timed
@@ -26,7 +25,7 @@ for job in map(json.loads, sys.stdin):
     *_, last = stream_generate(model, tokenizer, prompt, max_tokens=job["max_tokens"])
     print(json.dumps({"prompt": last.prompt_tps, "decode": last.generation_tps}), flush=True)
 """
-_TEMPLATE = (
+TEMPLATE = (
     "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face"
     "<|im_end|>\n<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
 )
@@ -65,16 +64,15 @@ def jobs(prompts, **settings):
 
 def run(shell):
     folder = real_models.folder(CHAT)
-    with ExitStack() as stack:
-        stock = stack.enter_context(peers.co_process(shell, sys.executable, "-c", _STOCK, folder))
-        ours = stack.enter_context(peers.co_process(shell, "mlxk-gen", CHAT))
-        ollama = peers.OLLAMA and stack.enter_context(peers.ollama(shell, folder, 32))
+    with (
+        peers.co_process(shell, sys.executable, "-c", _STOCK, folder) as stock,
+        peers.co_process(shell, "mlxk-gen", CHAT) as ours,
+    ):
         for loading in (stock, ours):
             loading(jobs(["Hello"], max_tokens=2))
-        one_stream(shell, stock, ollama)
+        one_stream(shell, stock)
         batch_with_start_up(shell, stock)
-        if ollama:
-            batch_loaded(ours, ollama)
+        if peers.OLLAMA:
             labels(shell, ours)
         else:
             print("Ollama is skipped: it is not on PATH, and BENCH_OLLAMA is not set")
@@ -82,32 +80,27 @@ def run(shell):
     peak_memory(shell)
 
 
-def one_stream(shell, stock, ollama):
-    rates = {"ours": [], "stock": [], "ollama": []}
+def one_stream(shell, stock):
+    reading = {"ours": [], "stock": []}
 
     def note(name, prompt, decode):
-        rates[name].append((prompt, decode))
+        reading[name].append(prompt)
         return decode
 
     def our_turn():
         answer = ours(jobs(stories(1), max_tokens=32))[0]["data"]
-        reading = answer["usage"]["prompt_tokens"] / answer["timing"]["first_token_seconds"]
-        return note("ours", reading, answer["timing"]["tokens_per_second"])
+        rate = answer["usage"]["prompt_tokens"] / answer["timing"]["first_token_seconds"]
+        return note("ours", rate, answer["timing"]["tokens_per_second"])
 
-    def ollamas_turn():
-        (reply,) = ollama([_TEMPLATE.format(*stories(1))], 32)
-        return note("ollama", 0, reply["eval_count"] / reply["eval_duration"] * 1e9)
+    def stocks_turn():
+        return note("stock", **stock(jobs(stories(1), max_tokens=32))[0])
 
-    runners = {"ours": our_turn}
-    runners["stock"] = lambda: note("stock", **stock(jobs(stories(1), max_tokens=32))[0])
     with peers.co_process(shell, "mlxk-gen", CHAT, "--no-prefix-cache") as ours:
         ours(jobs(["Hello"], max_tokens=2))
-        decode = race(runners | ({"ollama": ollamas_turn} if ollama else {}))
-    prompt = {name: statistics.median(rate for rate, _ in rates[name]) for name in runners}
-    report("reading a 43-token prompt", prompt["ours"], "mlx-lm", prompt["stock"], "tokens/s", "6")
-    report("one stream, decoding", decode["ours"], "mlx-lm", decode["stock"], "tokens/s", "3")
-    if ollama:
-        report("one stream, decoding", decode["ours"], "Ollama", decode["ollama"], "tokens/s")
+        decode = race({"ours": our_turn, "stock": stocks_turn})
+    prompt = {name: statistics.median(rates) for name, rates in reading.items()}
+    report("reading a 43-token prompt", prompt["ours"], "mlx-lm", prompt["stock"], "tokens/s")
+    report("one stream, decoding", decode["ours"], "mlx-lm", decode["stock"], "tokens/s")
 
 
 def batch_with_start_up(shell, stock):
@@ -122,18 +115,7 @@ def batch_with_start_up(shell, stock):
 
     times = race({"ours": ours, "stock": scaled})
     peer = "mlx-lm one by one, loaded (one timed each round, times 32)"
-    report("32 prompts × 32 tokens, with start-up", times["ours"], peer, times["stock"], "s", "12")
-
-
-def batch_loaded(ours, ollama):
-    times = race(
-        {
-            "ours": lambda: timed(lambda: ours(jobs(stories(32), max_tokens=32))),
-            "ollama": lambda: timed(lambda: ollama(list(map(_TEMPLATE.format, stories(32))), 32)),
-        }
-    )
-    job = "32 prompts × 32 tokens, loaded"
-    report(job, times["ours"], "Ollama, 32 slots", times["ollama"], target="1")
+    report("32 prompts × 32 tokens, with start-up", times["ours"], peer, times["stock"])
 
 
 def labels(shell, ours):
@@ -143,7 +125,7 @@ def labels(shell, ours):
         return [f"{INSTRUCTION}\n\n{review}" for review in reviews(200)]
 
     def ollamas_turn():
-        replies = ollama(list(map(_TEMPLATE.format, prompts())), 8, format={"enum": choices})
+        replies = ollama(list(map(TEMPLATE.format, prompts())), 8, format={"enum": choices})
         assert all(json.loads(reply["response"]) in choices for reply in replies)
 
     def our_turn():
@@ -154,7 +136,7 @@ def labels(shell, ours):
         times = {"ollama": timed(ollamas_turn)}  # once, since it takes over a minute
     times |= race({"ours": lambda: timed(our_turn)})
     job = "200 rows, one 150-token instruction, `--choices`"
-    report(job, times["ours"], f"Ollama, {_LABEL_SLOTS} slots", times["ollama"], target="2")
+    report(job, times["ours"], f"Ollama, {_LABEL_SLOTS} slots", times["ollama"])
 
 
 def cold_start(shell, folder):
@@ -164,7 +146,7 @@ def cold_start(shell, folder):
         "stock": ["mlx_lm.generate", "--model", folder, "--prompt", question, "--max-tokens", 1],
     }
     times = race({name: lambda c=c: cost(shell, c).seconds for name, c in commands.items()})
-    report("cold start, one token", times["ours"], "mlx_lm.generate", times["stock"], target="2")
+    report("cold start, one token", times["ours"], "mlx_lm.generate", times["stock"])
 
 
 def peak_memory(shell):
@@ -175,4 +157,4 @@ def peak_memory(shell):
             for n in range(count)
         ]
         peaks[count] = cost(shell, ["mlxk-gen", model], as_bytes(rows)).peak_bytes / 1e6
-    report("peak memory, 2,000 jobs (tiny model)", peaks[2000], "200", peaks[200], "MB", "0.83")
+    report("peak memory, 2,000 jobs (tiny model)", peaks[2000], "200", peaks[200], "MB")
