@@ -32,6 +32,12 @@ TAKEN_AND_LEFT = {
     ),
     "only PyTorch": ("pytorch_model.bin config.json", "tf_model.h5"),
     "MLX Whisper": ("weights.npz config.json multilingual.tiktoken", ""),
+    "Parakeet": ("config.json model.safetensors tokenizer.json", "parakeet.nemo"),
+    "SenseVoice": ("config.json model.safetensors am.mvn spectok.bpe.model", "example/en.mp3"),
+    "MMS": (
+        "model.safetensors adapter.eng.safetensors vocab.json",
+        "adapter.deu.safetensors adapter.azj-script_latin.safetensors adapter.eng.bin",
+    ),
     "one GGUF": ("m.gguf mmproj-m.gguf", ""),
     "only ONNX": ("onnx/model.onnx config.json", ""),
     "unknown format": ("model.joblib README.md", ""),

@@ -341,3 +341,21 @@ def test_an_index_is_compared_with_the_tensors_in_its_shards(mlxk):
     ]
     stale = ("healthy", [("stale_index", "model.safetensors.index.json")])
     assert found == [("unhealthy", [("missing_tensor", two)])] * 2 + [stale] * 3
+
+
+def test_speech_and_embedding_models_need_the_files_of_their_family(mlxk):
+    bare = caches.without(caches.model(), "tokenizer.json")
+    ctc = {"model_type": "wav2vec2", "architectures": ["Wav2Vec2ForCTC"]}
+    modules = [{"type": kind, "path": f"{n}_{kind}"} for n, kind in enumerate(["Encoder", "Dense"])]
+    dense = {"modules.json": caches.as_json(modules)}
+    cases = {
+        "t/ctc": bare | {"config.json": caches.as_json(ctc), "vocab.json": b"{}"},
+        "t/mute": bare | {"config.json": caches.as_json(ctc)},
+        "t/dense": caches.model(model_type="bert") | dense,
+    }
+    for name, files in cases.items():
+        caches.add(mlxk.cache, name, files)
+    checked = mlxk("health", *cases).data
+    missing = [[problem["file"] for problem in data["problems"]] for data in checked]
+    assert missing == [[], ["vocab.json"], ["1_Dense/model.safetensors"]]
+    assert (checked[0]["model_type"], checked[0]["capabilities"]) == ("audio", ["audio"])

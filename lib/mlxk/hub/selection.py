@@ -19,6 +19,8 @@ _SHARD_NUMBER = re.compile(r"-\d+-of-\d+")
 _INDEX = re.compile(r"\.index(\.\w+)?\.json$")
 _CARD = re.compile(r"(?:readme|licen[cs]e|notice|use_policy)[^/]*", re.IGNORECASE)
 _LOADED = (".jinja", ".py", ".txt", ".model", ".tiktoken", ".spm", ".vocab", ".codes", ".npy")
+_SPEECH_TABLES = ("tokens.txt", "tokens.json", "dict.txt", "cmvn.json", "am.mvn")
+_LANGUAGE_ADAPTER = re.compile(r"adapter\.[a-z]{3}(?:-[\w-]+)?\.\w+")
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,8 @@ def essential(name: str, files: Collection[str]) -> list[str]:
 
 def _is_loaded(file: str) -> bool:
     base = posixpath.basename(file)
-    by_name = base in file_roles.SETTINGS or base == "merges.txt" or base.endswith(".jinja")
-    return by_name or file_roles.has_tokenizer([base])
+    by_name = base in file_roles.SETTINGS or base in ("merges.txt", *_SPEECH_TABLES)
+    return by_name or base.endswith(".jinja") or file_roles.has_tokenizer([base])
 
 
 def _matches(file: str, patterns: Iterable[str]) -> bool:
@@ -112,6 +114,8 @@ def _best_weights(name: str, weights: list[str], asked: Collection[str]) -> list
 
 def _without_copies(files: list[str]) -> list[str]:
     files = [file for file in files if not _VARIANT.search(file)] or files
+    if any(file.startswith("adapter.eng.") for file in files):  # MMS has one for each language
+        files = [f for f in files if ".eng." in f or not _LANGUAGE_ADAPTER.fullmatch(f)]
     if any(posixpath.basename(file).startswith("model") for file in files):
         return [file for file in files if not posixpath.basename(file).startswith("consolidated")]
     return files
@@ -134,5 +138,5 @@ def _accompanies(file: str, weights: list[str]) -> bool:
     if index := _INDEX.search(file):
         stem, suffix = posixpath.splitext(file[: index.start()])
         return f"{stem}{index[1] or ''}{suffix}" in map(_set_of, weights)
-    small = file.endswith((".json", ".yaml", ".yml", *_LOADED))
+    small = file.endswith((".json", ".yaml", ".yml", ".mvn", *_LOADED))
     return small or file_roles.has_tokenizer([file]) or bool(_CARD.fullmatch(file))

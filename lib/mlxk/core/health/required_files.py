@@ -5,11 +5,17 @@ import re
 from mlxk.core.cache.repository import is_inside
 from mlxk.core.health.findings import Findings
 from mlxk.core.health.shards import check_shards
-from mlxk.core.models import file_roles, traits
+from mlxk.core.models import file_roles, sentence_modules, traits
 from mlxk.core.models.folder import ModelFolder
 
 _NEEDS_CONFIG = re.compile(r"(?:model|pytorch_model|weights)[^/]*\.(?:safetensors|bin|npz)")
 _OTHER_CONFIGS = ("model_index.json", "params.json", "config.yaml", "hyperparams.yaml")
+_VOCABULARIES = {
+    "wav2vec2": "vocab.json",
+    "parakeet_ctc": "tokenizer.json",
+    "voxtral_realtime": "tekken.json",
+}
+_TOKENIZED_SPEECH = ("voxtral", "qwen2_audio", "qwen3_asr", "glmasr", "granite_speech", "moonshine")
 
 
 def check_required_files(model: ModelFolder, findings: Findings) -> None:
@@ -35,9 +41,23 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
         _lacks_tokenizer(model, findings)
     if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):
         _lacks(model, findings, list(file_roles.PROCESSORS))
+    if kind == "speech":
+        _check_vocabulary(model, findings)
+    for module in sentence_modules.head(model) if kind == "embedding" else ():
+        if module.type == "Dense" and not any(w.startswith(f"{module.path}/") for w in weights):
+            _lacks(model, findings, [module.weights, f"{module.path}/pytorch_model.bin"])
     code_file = model.config.get("model_file")
     if isinstance(code_file, str) and is_inside(code_file) and code_file not in model.files:
         _lacks(model, findings, [code_file])
+
+
+def _check_vocabulary(model: ModelFolder, findings: Findings) -> None:
+    """Check what spells a speech model's output. Whisper's and NeMo's are not separate files."""
+    architecture = traits.architecture(model) or ""
+    if (name := _VOCABULARIES.get(architecture)) and name not in model.files:
+        _lacks(model, findings, [name])
+    elif architecture in _TOKENIZED_SPEECH and not file_roles.has_tokenizer(model.files):
+        _lacks_tokenizer(model, findings)
 
 
 def _lacks(model: ModelFolder, findings: Findings, choices: list[str]) -> None:

@@ -14,10 +14,10 @@ _TOOL_CALL_MARKERS = (
     *("<arg_key>", "<|tool_list_start|>", "<|tool_call_start|>", "<|tool_calls_section_begin|>"),
     *("[TOOL_CALLS]", "<atem:function_calls>", "<param name=", "<|channel|>", "\uff5cDSML\uff5c"),
 )
-_SHARED_MARKERS = ("<tool_call>", "<|start_header_id|>", "<\uff5ctool\u2581calls\u2581begin\uff5c>")
+_SHARED_MARKERS = ("<|start_header_id|>", "<\uff5ctool\u2581calls\u2581begin\uff5c>")
 """Templates that offer the model no tools also have these, so they count only beside `_OFFERS`."""
 _OFFERS = re.compile(r"\b(?:in|if|set) tools\b")
-_REASONING_MARKERS = ("think>", "<|think:start|>", "<|channel>", "<|channel|>")
+_REASONING_MARKERS = ("think>", "<|think:start|>", "[THINK]", "<|channel>", "<|channel|>")
 _FILES = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
 _KEY = re.compile(rb'"chat_template"\s*:\s*')
 
@@ -40,5 +40,6 @@ def template_capabilities(template: str) -> list[str]:
     """Return those of `tools` and `reasoning` that a chat template shows."""
     has = template.__contains__
     shared = any(map(has, _SHARED_MARKERS)) and "tools" in template and _OFFERS.search(template)
-    tools = bool(shared) or any(map(has, _TOOL_CALL_MARKERS))
+    tagged = has("<tool_call>") and (has("tool_call.name") or has("<function="))
+    tools = bool(shared) or tagged or any(map(has, _TOOL_CALL_MARKERS))
     return ["tools"] * tools + ["reasoning"] * any(map(has, _REASONING_MARKERS))

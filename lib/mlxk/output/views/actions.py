@@ -1,18 +1,17 @@
 """Shows what was done to models: pulled, removed, converted, cloned, packed or pushed."""
 
-from typing import Any
-
+from mlxk.output.envelope import Record
 from mlxk.output.wording import one_line, short_hash, size
 
 _WOULD = {"downloaded": "download", "updated": "update", "repaired": "repair", "deleted": "delete"}
 
 
-def _verb(data: dict[str, Any]) -> str:
+def _verb(data: Record) -> str:
     action = str(data["action"])
     return f"would {_WOULD[action]}" if data.get("dry_run") and action in _WOULD else action
 
 
-def pulled(data: dict[str, Any]) -> str:
+def pulled(data: Record) -> str:
     if data["action"] == "skipped":
         return one_line(f"skipped {data['name']} (a workspace)")
     notes = [size(data["download_bytes"])] if data["download_bytes"] else []
@@ -24,7 +23,7 @@ def pulled(data: dict[str, Any]) -> str:
     return one_line(f"{_verb(data)} {data['name']}@{short_hash(data['hash'])}{rest}")
 
 
-def removed(data: dict[str, Any]) -> str:
+def removed(data: Record) -> str:
     kind, what = data.get("kind") or data.get("scope"), data["name"]
     if kind == "revision":
         what = f"{what}@{short_hash(data['hash'])}"
@@ -34,11 +33,11 @@ def removed(data: dict[str, Any]) -> str:
     return one_line(f"{_verb(data)} {what} ({outcome})")
 
 
-def made(data: dict[str, Any]) -> str:
+def made(data: Record) -> str:
     return f"{data['action']} {data['name']} ({size(data['size_bytes'])})"
 
 
-def pushed(data: dict[str, Any]) -> str:
+def pushed(data: Record) -> str:
     files = [f"{how:7} {name}" for how in ("added", "changed", "ignored") for name in data[how]]
     place = f"{data['name']}@{data['branch']}"
     if data["action"] == "unchanged":

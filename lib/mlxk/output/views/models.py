@@ -1,13 +1,12 @@
 """Shows the records of ls, health and show to people."""
 
-from typing import Any
-
+from mlxk.output.envelope import Record
 from mlxk.output.table import Column
 from mlxk.output.views.reports import summary
 from mlxk.output.wording import age, short_hash, size
 
 
-def _findings(data: dict[str, Any]) -> str:
+def _findings(data: Record) -> str:
     return "; ".join(finding["message"] for finding in data["problems"] or data["warnings"])
 
 
@@ -33,7 +32,7 @@ HEALTH = (
 )
 
 
-def show(data: dict[str, Any]) -> str:
+def show(data: Record) -> str:
     lines = [data["name"]]
     lines += [f"  {label:<14}{value}" for label, value in _facts(data).items() if value]
     for title, rows in _sections(data).items():
@@ -41,7 +40,7 @@ def show(data: dict[str, Any]) -> str:
     return "\n".join(line.replace("\n", " ") for line in lines)
 
 
-def _facts(data: dict[str, Any]) -> dict[str, Any]:
+def _facts(data: Record) -> dict[str, object]:
     return {
         "path": data["path"],
         "commit": data["hash"],
@@ -59,7 +58,7 @@ def _facts(data: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _sections(data: dict[str, Any]) -> dict[str, list[str]]:
+def _sections(data: Record) -> dict[str, list[str]]:
     return {
         "revisions": [
             f"{size(r['size_bytes']):>9}  {short_hash(r['hash'])}  {', '.join(r['refs'])}".rstrip()
@@ -70,12 +69,12 @@ def _sections(data: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def _quantization(settings: dict[str, Any]) -> str:
+def _quantization(settings: Record) -> str:
     bits, group = settings["bits"], settings["group_size"]
     parts = (bits and f"{bits} bits", group and f"groups of {group}", settings["mode"])
     return ", ".join(filter(None, parts))
 
 
-def _memory(data: dict[str, Any]) -> str:
+def _memory(data: Record) -> str:
     verdict = "fits" if data["fits"] else "does not fit"
     return f"about {size(data['memory_bytes'])}; {verdict} in {size(data['available_bytes'])}"
