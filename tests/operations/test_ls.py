@@ -264,7 +264,7 @@ def test_a_huge_name_is_not_echoed(mlxk):
 def test_capabilities_follow_the_template_and_not_the_vocabulary(mlxk):
     templates = {
         "qwen": "{% if tools %}<tool_call>{{ tool_call.name }}{% endif %}<think>",
-        "llama": "<|start_header_id|>{% for t in tools %}{% endfor %}",
+        "llama": '<|start_header_id|>{% for t in tools %}"parameters": {% endfor %}',
         "old-llama": "<|start_header_id|>",
         "harmony": "<|channel|>analysis",
         "r1": "<think><\uff5ctool\u2581calls\u2581begin\uff5c>",

@@ -12,6 +12,7 @@ import orjson
 from mlxk.core.errors import DamagedFile
 from mlxk.core.fs.folders import inspecting
 from mlxk.core.models import file_roles
+from mlxk.core.models.safetensors import read_header
 
 _HEAD = 256
 _LARGE_JSON = 2**18
@@ -67,8 +68,6 @@ def _check_json(file: BinaryIO, name: str, *, skim: bool) -> None:
 
 def _check_weights(file: BinaryIO, name: str, head: bytes, length: int) -> None:
     if name.endswith(".safetensors"):
-        from mlxk.core.models.safetensors import read_header
-
         read_header(file, length)
     elif name.endswith(".gguf"):
         check_gguf(file, length)

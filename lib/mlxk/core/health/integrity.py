@@ -10,7 +10,6 @@ import stat
 from mlxk.core.errors import DamagedFile, Failure
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.findings import Finding, Findings
-from mlxk.core.health.formats import check_content
 from mlxk.core.health.required_files import check_required_files
 from mlxk.core.health.shards import check_tensors
 from mlxk.core.models import file_roles
@@ -92,6 +91,8 @@ def _inspect_file(
     published = model.listing.files.get(name) if model.listing else None
     length, confirmed = status.st_size, bool(published and published.size == status.st_size)
     if thorough or (not confirmed and (file_roles.is_weights(name) or not length)):
+        from mlxk.core.health.formats import check_content  # most listings never need it
+
         check_content(f"{model.path}/{name}", name, length, length_confirmed=confirmed)
     if published and not confirmed:
         code = "truncated" if length < published.size else "size_mismatch"

@@ -1,14 +1,11 @@
-"""Checks the numbering of sharded weights, and checks or builds the index that names them."""
+"""Checks the numbering of sharded weights, and the index that names them."""
 
-import json
 import os
 import re
-from pathlib import Path
 
-from mlxk.core.errors import DamagedFile, Failure
+from mlxk.core.errors import DamagedFile
 from mlxk.core.health.findings import Findings
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.safetensors import read_tensors
 
 SHARD = re.compile(r"(.*\D)(\d{1,6})-of-(\d{1,6})(\.\w+)")
 _INDEXES = (".safetensors.index.json", ".bin.index.json")
@@ -44,6 +41,8 @@ def check_shards(model: ModelFolder, weights: list[str], findings: Findings) -> 
 
 def check_tensors(model: ModelFolder, findings: Findings) -> None:
     """Check that the shards hold the tensors which their index names."""
+    from mlxk.core.models.safetensors import read_tensors  # late, so that mlxk-ls starts sooner
+
     flagged = {finding.file for finding in (*findings.problems, *findings.warnings)}
     for index in (name for name in model.files if name.endswith(".safetensors.index.json")):
         places = _weight_map(model, index)
@@ -118,21 +117,3 @@ def _replaced(name: str, whole: list[str] | set[str]) -> bool:
 def _parts(name: str) -> tuple[str, str, str]:
     folder, base = os.path.split(name)
     return folder, re.split(r"[-.]", base)[0], os.path.splitext(base)[1]
-
-
-INDEX = "model.safetensors.index.json"
-
-
-def build_index(folder: Path, shards: list[str]) -> str:
-    """Return the text of an index, made from the headers of the shards themselves."""
-    places: dict[str, str] = {}
-    total = 0
-    for shard in shards:
-        for name, tensor in read_tensors(folder / shard).items():
-            if name in places:
-                message = f"{places[name]} and {shard} both hold {name}; keep one set of weights"
-                raise Failure("model_unhealthy", message, file=shard)
-            places[name] = shard
-            total += tensor.size
-    index = {"metadata": {"total_size": total}, "weight_map": places}
-    return json.dumps(index, indent=2, sort_keys=True) + "\n"

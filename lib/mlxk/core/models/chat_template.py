@@ -14,11 +14,11 @@ _TOOL_CALL_MARKERS = (
     *("<arg_key>", "<|tool_list_start|>", "<|tool_call_start|>", "<|tool_calls_section_begin|>"),
     *("[TOOL_CALLS]", "<atem:function_calls>", "<param name=", "<|channel|>", "\uff5cDSML\uff5c"),
 )
-_SHARED_MARKERS = ("<|start_header_id|>", "<\uff5ctool\u2581calls\u2581begin\uff5c>")
-"""Templates that offer the model no tools also have these, so they count only beside `_OFFERS`."""
-_OFFERS = re.compile(r"\b(?:in|if|set) tools\b")
+_DEEPSEEK_CALLS = "<\uff5ctool\u2581calls\u2581begin\uff5c>"
+_OFFERS = r"\b(?:in|if|set) tools\b"
 _REASONING_MARKERS = ("think>", "<|think:start|>", "[THINK]", "<|channel>", "<|channel|>")
 _FILES = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
+_DECODER = json.JSONDecoder()
 _KEY = re.compile(rb'"chat_template"\s*:\s*')
 
 
@@ -31,7 +31,7 @@ def read_template(model: ModelFolder) -> str:
     if not (key := _KEY.search(content)):
         return ""
     try:  # only this value is parsed, since added tokens can make the file a megabyte long
-        return str(json.JSONDecoder().raw_decode(content[key.end() :].decode())[0] or "")
+        return str(_DECODER.raw_decode(content[key.end() :].decode())[0] or "")
     except (ValueError, RecursionError):
         return ""
 
@@ -39,7 +39,9 @@ def read_template(model: ModelFolder) -> str:
 def template_capabilities(template: str) -> list[str]:
     """Return those of `tools` and `reasoning` that a chat template shows."""
     has = template.__contains__
-    shared = any(map(has, _SHARED_MARKERS)) and "tools" in template and _OFFERS.search(template)
+    # Many templates of these two families show earlier calls, but never offer the model tools.
+    llama = has("<|start_header_id|>") and has('"parameters": ')
+    offered = (llama or has(_DEEPSEEK_CALLS)) and re.search(_OFFERS, template)
     tagged = has("<tool_call>") and (has("tool_call.name") or has("<function="))
-    tools = bool(shared) or tagged or any(map(has, _TOOL_CALL_MARKERS))
+    tools = bool(offered) or tagged or any(map(has, _TOOL_CALL_MARKERS))
     return ["tools"] * tools + ["reasoning"] * any(map(has, _REASONING_MARKERS))

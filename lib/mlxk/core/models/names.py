@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from mlxk.core.errors import Failure, shortened
 
+# These patterns are compiled on first use, since mlxk-ls starts sooner without them.
 _PART = r"\w(?:[\w.-]{0,94}\w)?"
-_REPOSITORY = re.compile(rf"(?:{_PART}/)?{_PART}", re.ASCII)
-_HUB_URL = re.compile(
-    r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/([^?#\s]*)\S*", re.IGNORECASE
-)
-_MODEL_PAGE = re.compile(r"([^/]+(?:/[^/]+)??)(?:/(?:tree|commit)/(.+))?")
+_REPOSITORY = rf"(?a)(?:{_PART}/)?{_PART}"
+_HUB_URL = r"(?i)(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/([^?#\s]*)\S*"
+_MODEL_PAGE = r"([^/]+(?:/[^/]+)??)(?:/(?:tree|commit)/(.+))?"
 _OTHER_PAGES = ("datasets/", "spaces/", "collections/", "papers/", "docs/", "blog/")
 _LONGEST_NAME = 4096
 
@@ -22,16 +21,16 @@ def is_path(name: str) -> bool:
 
 def is_repository_name(name: str) -> bool:
     """Tell whether the hub would accept `name`. Such a name also stays inside the cache."""
-    return bool(_REPOSITORY.fullmatch(name)) and "--" not in name and ".." not in name
+    return bool(re.fullmatch(_REPOSITORY, name)) and "--" not in name and ".." not in name
 
 
 def without_url(text: str) -> str:
     """Turn the URL of a model on the hub into org/name[@revision]. Other text stays as it is."""
-    if not (url := _HUB_URL.fullmatch(text)):
+    if not (url := re.fullmatch(_HUB_URL, text)):
         return text
     from urllib.parse import unquote
 
-    page = _MODEL_PAGE.fullmatch(url[1].rstrip("/"))
+    page = re.fullmatch(_MODEL_PAGE, url[1].rstrip("/"))
     if not page or url[1].startswith(_OTHER_PAGES) or not is_repository_name(page[1].split("@")[0]):
         message = f"{text} is not a model's page; write https://huggingface.co/org/name"
         raise Failure("invalid_input", message)

@@ -1,5 +1,6 @@
-"""Reads the header of a safetensors file, and checks it against the file's length."""
+"""Reads and checks the headers of safetensors files, and builds an index from them."""
 
+import json
 import math
 import os
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from typing import BinaryIO, TypedDict
 
 import orjson
 
-from mlxk.core.errors import DamagedFile
+from mlxk.core.errors import DamagedFile, Failure
 from mlxk.core.fs.folders import inspecting
 
+INDEX = "model.safetensors.index.json"
 _LARGEST_HEADER = 100_000_000  # the format's own limit
 
 
@@ -62,3 +64,18 @@ def read_header(file: BinaryIO, length: int) -> dict[str, HeaderEntry]:
 
 def _broken() -> DamagedFile:
     return DamagedFile("bad_header", "has a broken safetensors header")
+
+
+def build_index(folder: Path, shards: list[str]) -> str:
+    """Return the text of an index, made from the headers of the shards themselves."""
+    places: dict[str, str] = {}
+    total = 0
+    for shard in shards:
+        for name, tensor in read_tensors(folder / shard).items():
+            if name in places:
+                message = f"{places[name]} and {shard} both hold {name}; keep one set of weights"
+                raise Failure("model_unhealthy", message, file=shard)
+            places[name] = shard
+            total += tensor.size
+    index = {"metadata": {"total_size": total}, "weight_map": places}
+    return json.dumps(index, indent=2, sort_keys=True) + "\n"

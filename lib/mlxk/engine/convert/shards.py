@@ -9,7 +9,7 @@ from mlx.utils import tree_flatten, tree_map
 from mlx_lm.utils import make_shards
 
 from mlxk.core.errors import Failure
-from mlxk.core.health.shards import INDEX, build_index
+from mlxk.core.models.safetensors import INDEX, build_index
 from mlxk.core.progress import Progress
 
 
