@@ -73,3 +73,10 @@ def test_dimensions_give_the_start_of_the_vector_at_unit_length(embed):
     assert np.allclose(embed("hello", dimensions=16).values, start / np.linalg.norm(start))
     with pytest.raises(Failure, match="1 to 384"):
         embed("hello", dimensions=385)
+
+
+def test_a_model_with_dense_modules_is_shown_as_runnable_and_embeds(real_served, workspaces):
+    folder = with_dense_modules(real_models.folder(real_models.EMBEDDER), workspaces / "dense")
+    assert real_served("show", folder).one["runtime_compatible"]
+    vector = real_served("embed", folder, REFERENCE["texts"][0]).one["embedding"]
+    assert vector == pytest.approx(REFERENCE["dense_vectors"][0], abs=1e-4)
