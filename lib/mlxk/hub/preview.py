@@ -12,7 +12,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.models import file_roles, traits
 from mlxk.core.models.compatibility import why_not_runnable
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.memory import available_bytes, stored_bytes
+from mlxk.core.models.memory import available_bytes, estimated_bytes
 from mlxk.hub.selection import Selection, choose
 
 
@@ -65,7 +65,8 @@ def assess(
 
 
 def fits_memory(model: ModelFolder) -> bool | None:
-    """Tell whether the weights fit in the memory that is free now."""
+    """Tell whether the model could run in the memory that is free now, if its sizes are known."""
     sizes = (s.st_size for name, s in model.files.items() if s and file_roles.is_weights(name))
-    needed = stored_bytes(model) if traits.weight_files(model) else sum(sizes)
-    return needed <= available_bytes() if needed else None
+    if not (weights := sum(sizes)):
+        return None
+    return (estimated_bytes(model) if traits.weight_files(model) else weights) <= available_bytes()

@@ -32,7 +32,7 @@ class PullOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Pulled(Model):
-    """A dry run also says if the download fits on the disk, the weights in memory, and both."""
+    """A dry run also says if the download fits on the disk, the model in memory, and both."""
 
     action: Action
     download_bytes: int
