@@ -9,11 +9,19 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
+from mlxk.core.errors import Failure
+from mlxk.core.models.folder import open_folder
+from mlxk.engine.base import stamp_of
+from mlxk.engine.options import EngineOptions
+from mlxk.engine.tasks import GENERATE
+from mlxk.operations.load import identify_model
 from support import tiny
 from support.commands import SPEECH
 from support.real_models import EMBEDDER, WHISPER
-from support.server import Server, eventually
+from support.server import Server, eventually, untimed
+from support.whisper import scripted_whisper
 
 ENDLESS = {"max_tokens": 10**6}
 
@@ -27,20 +35,12 @@ def endless(tmp_path):
 @contextlib.contextmanager
 def hanging_up(server, model, **parameters):
     """A request whose client leaves at the end of the block."""
-    messages = [{"role": "user", "content": "q"}]
+    messages = [{"role": "user", "content": "qq"}]
     body = json.dumps({"model": model, "messages": messages} | parameters)
     head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
     with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as connection:
         connection.sendall(f"{head}\r\n\r\n{body}".encode())
         yield
-
-
-def untimed(ran):
-    return (
-        ran.status,
-        ran.stderr,
-        [r | {"data": (r["data"] or {}) | {"timing": 0}} for r in ran.records],
-    )
 
 
 def test_gen_gives_the_same_records_here_and_on_a_server(mlxk, served, workspaces, babbler):
@@ -58,6 +58,66 @@ def test_transcribe_gives_the_same_records_here_and_on_a_server(real, served, tm
     local = real(*command, stdin=SPEECH.read_bytes())
     assert untimed(served(*command, stdin=SPEECH.read_bytes())) == untimed(local)
     assert (len(local.data), len(local.errors)) == (2, 1)
+
+
+def test_a_bad_language_is_a_usage_error_here_and_on_a_server(mlxk, served, workspaces):
+    model = scripted_whisper(workspaces / "picky-whisper").name
+    command = ["transcribe", "-m", model, "--language", "klingon", SPEECH, SPEECH]
+    local = mlxk(*command, env={"MLXK_WORKSPACE_HOME": workspaces})
+    assert untimed(served(*command)) == untimed(local)
+    assert local.error["type"] == "usage"
+
+
+def test_a_model_is_identified_without_being_loaded(server, scripted):
+    def identify():
+        return identify_model(GENERATE, folder.name, EngineOptions(), server=server.url)
+
+    folder = scripted(["q", "old"])
+    before = identify()
+    assert before.stamp == stamp_of(open_folder(folder))
+    (folder / "README.md").write_text("A note changes no answer.")
+    assert identify() == before
+    scripted(["q", "newer"])
+    assert identify().stamp != before.stamp
+    assert folder.name not in [line["model"] for line in server.events("loaded")]
+    with pytest.raises(Failure, match="has no model no/such"):
+        identify_model(GENERATE, "no/such", EngineOptions(), server=server.url)
+
+
+def test_no_error_advises_a_flag_that_its_client_lacks(server, served, workspaces):
+    tiny.random_model(workspaces / "own-code", model_file="own.py").joinpath("own.py").touch()
+    expected = "own-code needs to run its own code; a server never runs a model's code"
+    assert server.chat("own-code", "q").json()["error"]["message"] == expected
+    assert served("gen", "own-code", "q").error["message"] == expected
+    reply = server.http.post("/v1/embeddings", json={"model": "own-code", "input": "a"})
+    assert reply.json()["error"]["message"] == "own-code is a text model"
+    assert served("embed", "own-code", "a").error["message"].endswith("; use mlxk-gen")
+
+
+def test_metrics(server, scripted):
+    model = scripted(["q", "a", "b"]).name
+    usage = server.chat(model, "qqq").json()["usage"]
+    eventually(lambda: server.jobs() == 0)
+    families = text_string_to_metric_families(server.http.get("/metrics").text)
+    values = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+    assert values["mlxk_prompt_tokens_total", model] == usage["prompt_tokens"] == 3
+    assert values["mlxk_generation_tokens_total", model] == usage["completion_tokens"]
+    assert values["mlxk_time_to_first_token_seconds_count", model] == 1
+    assert (
+        values["mlxk_jobs_running", model] == values["mlxk_cached_prompt_tokens_total", model] == 0
+    )
+    assert values["mlxk_requests_total", "/v1/chat/completions", "200"] >= 1
+
+
+def test_an_alias_names_a_folder_and_a_model_that_fails_to_load_harms_no_other(mlxk, tmp_path):
+    tiny.scripted_model(tmp_path / "greeter", [["q", "hello"]])
+    tiny.random_model(tmp_path / "workspaces" / "misfit", hidden_size=32, num_hidden_layers=1)
+    with Server(mlxk, "--alias", "gpt-4o=./greeter") as server, ThreadPoolExecutor() as pool:
+        replies = list(pool.map(server.chat, ["misfit", "gpt-4o"] * 3, "q" * 6))
+        assert [reply.status_code for reply in replies] == [400, 200] * 3
+        assert replies[1].json()["choices"][0]["message"]["content"] == "hello"
+        assert server.http.get("/v1/models/gpt-4o").json()["id"] == "gpt-4o"
+        assert mlxk("gen", "gpt-4o", "q", "--server", server.url).one["text"] == "hello"
 
 
 def test_a_client_imports_no_engine(served, babbler):
@@ -117,6 +177,9 @@ def test_it_refuses_to_start(mlxk, server):
     assert "MLXK_API_KEY" in mlxk("serve", "--host", "0.0.0.0").error["message"]
     assert "--port" in mlxk("serve", "--port", urlsplit(server.url).port).error["message"]
     assert mlxk("serve", "--port", 0, "--model", "no/such").error["type"] == "model_not_found"
+    assert mlxk("serve", "--port", 0, "--alias", "a=no/such").error["type"] == "model_not_found"
+    assert "NAME=MODEL" in mlxk("serve", "--alias", "gpt-4o").error["message"]
+    assert "two models" in mlxk("serve", "--alias", "a=b", "--alias", "a=c").error["message"]
 
 
 def test_key_cors_hosts_and_sizes(mlxk):
@@ -138,6 +201,10 @@ def test_key_cors_hosts_and_sizes(mlxk):
         upload = server.http.post("/v1/audio/transcriptions", files={"file": b"x" * 3000})
         assert "--max-audio" in upload.json()["error"]["message"]
         assert "same€" not in server.log
+        server.http.headers = {}
+        for key, status in [("sésame€", 200), ("sesame", 401), ("", 401)]:
+            response = server.http.get("/metrics", headers={"x-api-key": key.encode()})
+            assert response.status_code == status
 
 
 def test_the_queue_is_bounded_a_hang_up_frees_it_and_sigterm_drains(mlxk, endless):
@@ -148,7 +215,7 @@ def test_the_queue_is_bounded_a_hang_up_frees_it_and_sigterm_drains(mlxk, endles
                 refused = server.chat(endless, "q")
                 assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
             eventually(lambda: server.jobs() == 1)
-            jobs, flags = [{"prompt": "q"}] * 3, ["--server", server.url, "--max-tokens", 2]
+            jobs, flags = [{"prompt": "qq"}] * 3, ["--server", server.url, "--max-tokens", 2]
             assert len(mlxk("gen", endless, *flags, stdin=jobs).ok) == 3  # it waits its turn
         eventually(lambda: server.jobs() == 0)
         assert [line["status"] for line in server.events("request")].count(499) == 2
@@ -164,7 +231,7 @@ def test_the_queue_is_bounded_a_hang_up_frees_it_and_sigterm_drains(mlxk, endles
 def test_a_second_signal_cuts_requests_off_with_an_error(mlxk, endless):
     with Server(mlxk) as server, ThreadPoolExecutor() as pool:
         replies = [
-            pool.submit(server.chat, endless, "q", **ENDLESS, stream=s) for s in (False, True)
+            pool.submit(server.chat, endless, "qq", **ENDLESS, stream=s) for s in (False, True)
         ]
         eventually(lambda: server.jobs() == 2)
         server.process.terminate()

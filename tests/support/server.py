@@ -18,6 +18,15 @@ def eventually(condition, seconds=120):
     return value
 
 
+def untimed(ran):
+    """What a run did, without the timings that differ between runs."""
+    return (
+        ran.status,
+        ran.stderr,
+        [r | {"data": (r["data"] or {}) | {"timing": 0}} for r in ran.records],
+    )
+
+
 class Server:
     def __init__(self, shell, *args, env=None):
         self._log = tempfile.NamedTemporaryFile(dir=shell.home, suffix=".log")  # noqa: SIM115

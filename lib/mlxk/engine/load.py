@@ -4,7 +4,6 @@ import gc
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from mlxk.core.errors import Failure
@@ -48,7 +47,6 @@ def _build(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engi
         return encoder(model, options.batch_size or BATCH_SIZE, trusted=options.trust_remote_code)
     from mlxk.engine.text.loader import load_generation_engine
 
-    options = replace(options, batch_size=options.batch_size or 32)
     return load_generation_engine(model, plan, options)
 
 

@@ -10,7 +10,6 @@ from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.engine.base import LoadedModel, ModelIdentity, stamp_of
-from mlxk.engine.load import load_engine
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.tasks import GENERATE, TRANSCRIBE, Task
 
@@ -46,6 +45,8 @@ def open_model(
         if server and _suits_auto(task, model, options):
             exact = f"{model.name}@{model.hash}" if model.repository else str(model.path)
             return _open_remote(task, AUTO, exact, options, partials)
+        from mlxk.engine.load import load_engine  # A server's client is spared its imports.
+
         return LoadedModel(model.name, model.hash, load_engine(model, options), stamp_of(model))
 
     try:
@@ -69,7 +70,8 @@ def identify_model(
     None means that it would first have to download the model.
     """
     if server and server != AUTO:
-        from mlxk.engine.remote.client import Client, UrlEndpoint
+        from mlxk.engine.remote.client import Client
+        from mlxk.engine.remote.endpoints import UrlEndpoint
 
         ready = Client(UrlEndpoint(server), task.route, name).open(load=False)
         return ModelIdentity(ready.name, ready.hash, ready.stamp or ready.hash or ready.exact)
@@ -94,7 +96,7 @@ def _find(wanted: ModelName, options: EngineOptions) -> ModelFolder | None:
         return ModelResolver().find(wanted)
     except Failure as failure:
         missing = failure.type in ("model_not_found", "hash_not_found")
-        if not missing or not wanted.is_full or options.offline or hub_is_offline():
+        if not missing or not wanted.may_download or options.offline or hub_is_offline():
             raise
         return None
 
@@ -108,7 +110,7 @@ def _suits_auto(task: Task[Request, Result], model: ModelFolder, options: Engine
         options = replace(options, batch_size=None)
     # A path that is not UTF-8 cannot be sent, and a repository without a commit has no exact name.
     has_name = str(model.path).isprintable() and bool(model.hash or not model.repository)
-    return has_name and replace(options, offline=False) == EngineOptions()
+    return has_name and replace(options, offline=False, expects_media=False) == EngineOptions()
 
 
 def _open_remote(
@@ -118,7 +120,8 @@ def _open_remote(
     options: EngineOptions,
     partials: bool,
 ) -> LoadedModel[Request, Result]:
-    from mlxk.engine.remote.client import AutoEndpoint, Client, UrlEndpoint
+    from mlxk.engine.remote.client import Client
+    from mlxk.engine.remote.endpoints import AutoEndpoint, UrlEndpoint
     from mlxk.engine.remote.engine import RemoteEngine
 
     endpoint = AutoEndpoint() if server == AUTO else UrlEndpoint(server)

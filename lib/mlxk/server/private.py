@@ -23,7 +23,7 @@ routes = APIRouter(prefix=ROUTES)
 _MOST_REQUESTS = 1024
 
 
-@routes.get("/status")
+@routes.post("/status")
 async def status(http: Request) -> Response:
     request_queue, path = queue_of(http), http.app.state.socket
     log = path.removesuffix(".sock") + ".log"
