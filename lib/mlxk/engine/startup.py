@@ -54,7 +54,9 @@ def import_transformers() -> None:
         raise ModuleNotFoundError("No module named 'transformers'")
     package = sys.modules["transformers"] = module_from_spec(spec)
     vars(package)["__version__"] = metadata.version("transformers")
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is missing
+    # mlx-lm and mlx-vlm quieten it in this way too, when they are the first to import it.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
         names = vars(import_module("transformers.utils.import_utils"))
         with ExitStack() as undo:

@@ -1,28 +1,17 @@
 """Batching and the prefix cache never change an answer, and do save the work."""
 
-import importlib
-import json
 import random
 
 import pytest
 
-from mlxk.core.models.folder import open_folder
-from mlxk.engine.options import EngineOptions
-from mlxk.engine.text import loader, padding
-from mlxk.engine.text.engine import Limits
+from mlxk.engine.text import padding
 from mlxk.engine.text.model_runner import ModelRunner
 from mlxk.engine.text.request import GenerationRequest
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.operations.chat import Conversation
-from support import tiny
+from support.engines import counted_engine
 from support.real_models import CHAT
-
-SMALL = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 16}
-SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5}
-SMALL |= {"vocab_size": 262, "max_position_embeddings": 512, "rope_theta": 1e4}
-SMALL |= {"tie_word_embeddings": True, "sliding_window": 8, "sliding_window_pattern": 2}
-SMALL |= {"n_ctx": 512, "n_embd": 64, "n_head": 4, "n_layer": 2, "n_positions": 512}
-SMALL |= {"layer_norm_epsilon": 1e-5}
+from sweep.text_models import build
 
 
 def jobs(count):
@@ -55,53 +44,14 @@ def test_a_real_model_answers_alike_alone_and_batched(real_served):
     assert [a["text"] for a in runs[0].ok] == [a["text"] for a in runs[1].ok]
 
 
-def architecture(name, **settings):
-    module = importlib.import_module(f"mlx_lm.models.{name.replace('mistral', 'llama')}")
-    importlib.import_module("mlx.core").random.seed(0)
-    return module.Model(module.ModelArgs.from_dict(SMALL | {"model_type": name} | settings))
-
-
 @pytest.mark.parametrize("name", sorted(padding.PROVEN))
 def test_architectures_that_are_spared_the_trial_would_pass_it(name):
-    assert padding.batches_faithfully(ModelRunner(architecture(name)))
+    assert padding.batching(ModelRunner(build(name.replace("mistral", "llama"), 16))) == "all"
 
 
 def test_the_trial_catches_a_model_that_ignores_the_padding_mask(monkeypatch):
     monkeypatch.setattr("mlx_lm.models.llama.create_attention_mask", lambda *_, **__: "causal")
-    assert not padding.batches_faithfully(ModelRunner(architecture("llama")))
-
-
-def test_a_recurrent_model_answers_alike(served, workspaces):
-    settings = {"state_size": 8, "conv_kernel": 4, "time_step_rank": 4}
-    settings |= {"use_bias": False, "use_conv_bias": True}
-    tiny.write_tokenizer(folder := workspaces / "recurrent")
-    architecture("mamba", **settings).save_weights(str(folder / "model.safetensors"))
-    (folder / "config.json").write_text(json.dumps(SMALL | settings | {"model_type": "mamba"}))
-    rows = [job for job in jobs(16) if len(job["prompt"]) < 200]
-    runs = [served("gen", folder, "--batch-size", n, stdin=rows).ok for n in (1, 8)]
-    assert [a["text"] for a in runs[0]] == [a["text"] for a in runs[1]]
-
-
-class Counted:
-    """The model, noting the shape of each pass."""
-
-    def __init__(self, model):
-        self.model, self.layers, self.passes = model, model.layers, []
-
-    def __call__(self, tokens, cache):
-        self.passes.append(tokens.shape)
-        return self.model(tokens, cache=cache)
-
-    @property
-    def tokens(self):
-        return sum(rows * length for rows, length in self.passes)
-
-
-def counted_engine(folder, **bounds):
-    model, tokenizer = loader.load_model(folder := open_folder(folder), EngineOptions())
-    bounds = {"width": 8, "kv_tokens": None, "prefix_bytes": 2**30} | bounds
-    counted, limits = Counted(model), Limits(**bounds)
-    return loader.text_engine(folder, counted, tokenizer, limits, EngineOptions()), counted
+    assert padding.batching(ModelRunner(build("llama", 16))) == "none"
 
 
 def passes(folder, **bounds):

@@ -63,7 +63,9 @@ def _missing_architecture(model: ModelFolder) -> str | None:
     kind, name = traits.kind(model), traits.architecture(model) or ""
     if kind == "unknown":
         return _wrong_task(model)
-    if kind == "text" and not architectures.text_module(name, traits.classes(model)):
+    if kind in ("text", "vision") and architectures.text_module(name, traits.classes(model)):
+        return None  # mlx-lm runs the language part of some vision models, with no extra
+    if kind == "text":
         return f"the installed mlx-lm has no model_type {name}"
     if kind == "vision" and not has_extra("vision"):
         return missing_extra("vision")

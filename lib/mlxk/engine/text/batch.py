@@ -46,8 +46,7 @@ class Batch:
         if self.sequences:
             self._cache = self._cache if self._is_merged else kv_cache.merged([self._cache])
             more = group.cache if is_merged else kv_cache.merged([group.cache])
-            for layer, other in zip(self._cache, more, strict=True):
-                layer.extend(other)
+            kv_cache.extend(self._cache, more)
         else:
             self._cache = group.cache
         self._is_merged = is_merged or bool(self.sequences)
@@ -110,7 +109,8 @@ class Batch:
         """Keep a leaving sequence's cache, since the next turn of a conversation starts with it."""
         sequence, length = self.sequences[index], self._lengths[index]
         is_label = self._is_merged and sequence.answer.settings.choices  # not worth a copy
-        if self._prefixes.max_bytes and not is_label and not self._runner.has_media(sequence):
+        is_text = length and not self._runner.has_media(sequence)
+        if self._prefixes.max_bytes and is_text and not is_label:
             cache, tokens = self._cache_of(index), context(sequence)
             # Until it is evaluated, the copy holds on to the whole batch.
             mx.async_eval(kv_cache.states(cache))  # type: ignore[no-untyped-call]

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from mlxk.core.errors import as_failure
 from mlxk.engine.base import Engine
-from mlxk.engine.text import padding
+from mlxk.engine.text import kv_cache, padding
 from mlxk.engine.text.batch import Batch, Events
 from mlxk.engine.text.model_runner import ModelRunner
 from mlxk.engine.text.prefill import Prefilled, Prefiller
@@ -78,12 +78,14 @@ class _Admission:
         longest = max(len(answer.prompt) + answer.limit for answer in answers)
         if len(answers) > self.width or (most and len(answers) * longest > most):
             return False
-        # A prompt of one token starts with an empty cache, which not every layer can batch.
-        return all(len(answer.prompt) > 1 for answer in answers) and self._can_batch
+        # A prompt of one token starts with an empty cache, which only plain layers can batch.
+        if any(len(answer.prompt) + len(answer.tokens) == 1 for answer in answers):
+            return all(map(kv_cache.is_plain, self._runner.make_cache())) and self.batching == "all"
+        return self.batching != "none"
 
     @cached_property
-    def _can_batch(self) -> bool:
-        return self._limits.proven or padding.batches_faithfully(self._runner)
+    def batching(self) -> padding.Batching:
+        return "all" if self._limits.proven else padding.batching(self._runner)
 
 
 class TextEngine:
@@ -144,7 +146,8 @@ class TextEngine:
         if lane in self._prefills:
             lane, is_wanted = "short", self._prefiller.is_short
         if lane not in self._prefills and (admitted := self._queue.admit(is_wanted)):
-            self._prefills[lane] = self._prefiller.read(admitted)
+            together = len(admitted) > 1 and self._queue.batching == "all"
+            self._prefills[lane] = self._prefiller.read(admitted, together=together)
         # Where decoding is slow, it would otherwise take most of the time while the batch fills.
         deadline = time.perf_counter() + max(self._limits.prefill_seconds, self._decode_seconds)
         while self._prefills:

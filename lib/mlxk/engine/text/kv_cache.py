@@ -83,6 +83,11 @@ def merged(caches: list[Cache]) -> Cache:
     return batch
 
 
+def extend(batch: Cache, more: Cache) -> None:
+    for layer, other in zip(batch, more, strict=True):
+        layer.extend(other)
+
+
 def states(cache: Cache) -> list[object]:
     """Each layer's arrays, for `mx.eval`."""
     return [layer.state for layer in cache]

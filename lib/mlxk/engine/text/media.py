@@ -138,7 +138,7 @@ def _in_parts(message: Message) -> Mapping[str, object]:
     if not (count := message.get("images")):
         return message
     parts = [*[{"type": "image"}] * count, {"type": "text", "text": message["content"]}]
-    return {"role": message["role"], "content": parts}
+    return {key: value for key, value in message.items() if key != "images"} | {"content": parts}
 
 
 @contextmanager

@@ -89,12 +89,12 @@ class Prefiller:
         unread = len(tokens) - self._prefixes.cached_length(tokens)
         return unread <= PREFILL_CHUNK and not self._runner.has_media(sequence)
 
-    def read(self, sequences: list[Sequence]) -> Iterator[Prefilled | None]:
+    def read(self, sequences: list[Sequence], *, together: bool) -> Iterator[Prefilled | None]:
         """Yield each group of sequences when it has been read, and None for a pause."""
         jobs = [self._job(s) for s in sequences if not self._runner.has_media(s)]
         if jobs and self._prefixes.max_bytes:
             yield from self._share_prefix(jobs)
-        for group in _groups(jobs):
+        for group in _groups(jobs) if together else ([job] for job in jobs):
             yield from self._together(group) if len(group) > 1 else self._alone(group[0])
         for sequence in filter(self._runner.has_media, sequences):
             known = len(sequence.answer.prompt) - 1

@@ -17,7 +17,7 @@ from mlxk.engine.text.prefill import in_stages
 from mlxk.engine.text.sequence import Sequence
 
 BATCHED = frozenset(
-    {"idefics3", "smolvlm", "gemma3", "llava", "mistral3", "pixtral"}
+    {"idefics3", "smolvlm", "gemma3", "gemma4", "llava", "mistral3", "pixtral"}
     | {"qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe"}
 )
 """The sweep shows that these give mlx-vlm's own tokens here. Others have their own ways to keep
@@ -73,6 +73,9 @@ class VisionRunner(ModelRunner):
             prefill_kwargs=inputs,
         )
         end = embeddings.shape[1] - 1
+        if not may_cut:
+            # These mark the tokens that see each other, and are ignored if their length is off.
+            inputs |= {k: v[:, :end] for k, v in inputs.items() if k.endswith("token_type_ids")}
         for start in range(0, end, size := PREFILL_CHUNK if may_cut else end):
             stop = min(end, start + size)
             self._language(
@@ -114,13 +117,14 @@ def _recording(model: Module) -> Iterator[list[object]]:
 
         return type(usual.__name__, (usual,), {"__call__": call})
 
-    subclasses = {usual: noting(usual) for usual in set(map(type, model.modules()))}
+    matrices = {
+        id(module): module  # a model may hold one module under two names
+        for name, module in model.named_modules()
+        if not name.startswith("language_model") and getattr(module.get("weight"), "ndim", 0) > 1
+    }.values()
+    subclasses = {usual: noting(usual) for usual in set(map(type, matrices))}
     with ExitStack() as undo:
-        for name, module in model.named_modules():
-            if (
-                not name.startswith("language_model")
-                and getattr(module.get("weight"), "ndim", 0) > 1
-            ):
-                undo.callback(object.__setattr__, module, "__class__", type(module))
-                object.__setattr__(module, "__class__", subclasses[type(module)])
+        for module in matrices:
+            undo.callback(object.__setattr__, module, "__class__", type(module))
+            object.__setattr__(module, "__class__", subclasses[type(module)])
         yield outputs
