@@ -158,7 +158,7 @@ def one_request(address, number):
                 return "cancelled" if response.readline().startswith(b"data:") else "lost"
             reply = json.load(response)
     answer = reply["choices"][0]["text"], reply["usage"]["prompt_tokens"]
-    return "right" if answer == (prompt[-1].upper(), len(prompt)) else "lost"
+    return "right" if answer == (prompt[-1].upper(), 1 + len(prompt)) else "lost"
 
 
 def mixed_traffic(shell):

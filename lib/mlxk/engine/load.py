@@ -21,6 +21,8 @@ from mlxk.engine.startup import warm_up
 def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
     """Check a model, plan its memory and build the engine for its kind. This imports MLX."""
     require_runnable(model, trusted=options.trust_remote_code)
+    if options.draft_model:
+        require_runnable(options.draft_model, trusted=options.trust_remote_code)
     importlib.import_module("mlxk.engine.device")  # It must come before any import of MLX.
     ranks = 1
     if options.sharded:
