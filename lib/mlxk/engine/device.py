@@ -75,7 +75,7 @@ def why_untuned() -> str | None:
     """Why the CPU kernels cannot run, if they are wanted and cannot."""
     if not (on_cpu() and library.is_wanted()):
         return None
-    return library.load() or library.why_incompatible(mx.__version__)
+    return library.load() or library.why_incompatible(mx.__version__)  # type: ignore[attr-defined]
 
 
 @cache

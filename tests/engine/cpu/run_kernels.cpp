@@ -16,7 +16,8 @@ using namespace mlxk;
 
 int main() {
   const long room = 1 << 26;
-  void* image = mmap((void*)(1L << 32), room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  void* image = mmap((void*)(1L << 32), room, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   long size = std::fread(image, 1, room, stdin);
   for (long* c = static_cast<long*>(image); c[0]; c += 5) {
     if (c[0] == 1) VARIANT.product(*(Product*)c[1]);

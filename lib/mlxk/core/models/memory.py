@@ -60,8 +60,9 @@ def estimated_bytes(model: ModelFolder) -> int:
 
 
 def _parameters(model: ModelFolder, tensors: dict[str, Tensor]) -> int:
-    usual_bits = (traits.quantization(model) or {}).get("bits")
-    exceptions = model.config.get("quantization")
+    quantization = traits.quantization(model)
+    usual_bits = quantization["bits"] if quantization else None
+    exceptions: object = model.config.get("quantization")
     count = 0
     for key, tensor in tensors.items():
         layer, _, part = key.rpartition(".")

@@ -8,5 +8,6 @@ libraries, which setup.py compiles at installation, take that work over:
 - `primitives/` is `_primitives`, which wraps each kernel as an MLX primitive.
 
 `layers.py` swaps the layers of a loaded model, and `operators.py` replaces the functions of MLX
-that models call directly. If MLX gains fast CPU kernels, this package can go as a whole.
+that models call directly. `decode_graph.py` replays a captured decoding step. If MLX gains
+fast CPU kernels, this package can go as a whole.
 """

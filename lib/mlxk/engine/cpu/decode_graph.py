@@ -67,7 +67,7 @@ class DecodeGraph:
         if self._next is None:
             return False
         layer, keys, offset = self._next
-        return layer() is first and keys is first.keys and offset == first.offset
+        return keys is first.keys and offset == first.offset and layer() is first
 
     def _forget(self, _: object = None) -> None:
         self._graph = self._next = None

@@ -39,7 +39,8 @@ inline float weigh(const Attention& a, const Query& q, float* scores, long first
     Floats x = load<Floats>(scores + key) * a.scale;
     if (a.masking == Attention::additive) x += load_floats(q.mask, Type::f32, key, left);
     if (a.masking == Attention::boolean) {
-      Bytes visible = left == LANES ? load<Bytes>(q.mask + key) : load_part<Bytes>(q.mask + key, left);
+      Bytes visible =
+          left == LANES ? load<Bytes>(q.mask + key) : load_part<Bytes>(q.mask + key, left);
       x = widen(visible) != 0 ? x : all(MINUS_INFINITY);
     }
     store(scores + key, x);
@@ -51,34 +52,35 @@ inline float weigh(const Attention& a, const Query& q, float* scores, long first
 }
 
 template <Type TYPE, int M>
-void score(const Attention& a, const uint8_t* keys, const Floats* queries, long first, long end, float* scores,
-           long stride) {
+void score(const Attention& a, const uint8_t* keys, const Floats* queries, long first, long end,
+           float* scores, long stride) {
   const long step = a.k.strides[2];
   for (long key = first; key < end; key += TILE_N) {
     Row rows[TILE_N];
-    UNROLLED for (int n = 0; n < TILE_N; n++) rows[n].data = keys + least(key + n, end - 1) * step;
+    UNROLLED_FOR (int n = 0; n < TILE_N; n++) rows[n].data = keys + least(key + n, end - 1) * step;
     constexpr int BYTES = TILE_N * Dense<TYPE>::STEP_BYTES;
-    tile<Dense<TYPE>, M, M == TILE_M ? 0 : pieces(BYTES, 64)>(rows, queries, a.key_width, scores + key, stride,
-                                                              keys + (key + 16) * step, BYTES);
+    tile<Dense<TYPE>, M, M == TILE_M ? 0 : pieces(BYTES, 64)>(
+        rows, queries, a.key_width, scores + key, stride, keys + (key + 16) * step, BYTES);
   }
 }
 
 // Adds up VECTORS vectors of the values, from `column` on. Only the last can be partial.
 template <Type TYPE, int M, int VECTORS>
-void mix(const Attention& a, const uint8_t* values, const float* weights, long stride, long first, long end,
-         long column, const float* factors, float* const* y) {
+void mix(const Attention& a, const uint8_t* values, const float* weights, long stride, long first,
+         long end, long column, const float* factors, float* const* y) {
   const long step = a.v.strides[2], left = VECTORS == 1 ? a.value_width - column : LANES;
   Floats sums[M][VECTORS] = {};
   for (long key = first; key < end; key++) {
     Floats v[VECTORS];
-    UNROLLED for (int i = 0; i < VECTORS; i++) v[i] = load_floats(values + key * step, TYPE, column + i * LANES, left);
-    UNROLLED for (int row = 0; row < M; row++) {
+    UNROLLED_FOR (int i = 0; i < VECTORS; i++)
+      v[i] = load_floats(values + key * step, TYPE, column + i * LANES, left);
+    UNROLLED_FOR (int row = 0; row < M; row++) {
       Floats weight = all(weights[row * stride + key]);
-      UNROLLED for (int i = 0; i < VECTORS; i++) sums[row][i] = fma(weight, v[i], sums[row][i]);
+      UNROLLED_FOR (int i = 0; i < VECTORS; i++) sums[row][i] = fma(weight, v[i], sums[row][i]);
     }
   }
-  UNROLLED for (int row = 0; row < M; row++) {
-    UNROLLED for (int i = 0; i < VECTORS; i++)
+  UNROLLED_FOR (int row = 0; row < M; row++) {
+    UNROLLED_FOR (int i = 0; i < VECTORS; i++)
       store_floats(y[row], Type::f32, column + i * LANES, sums[row][i] * factors[row], left);
   }
 }
@@ -91,22 +93,30 @@ void attend(const Attention& a, long b, long kv_head, long number) {
   float *y[M], factors[M];
   long first = a.keys, end = 0;
   for (int row = 0; row < M; row++, number++) {
-    Query& q = queries[row] = query_at(a, b, kv_head * sharing + number % sharing, number / sharing);
+    Query& q = queries[row] =
+        query_at(a, b, kv_head * sharing + number % sharing, number / sharing);
     y[row] = a.y + ((b * a.queries + q.position) * a.heads + q.head) * a.value_width;
     if (q.first < q.end) first = least(first, q.first), end = most(end, q.end);
   }
-  auto packed = static_cast<Floats*>(scratch(Slot::weights, M * pieces(a.key_width, LANES) * VECTOR_BYTES));
+  auto packed =
+      static_cast<Floats*>(scratch(Slot::weights, M * pieces(a.key_width, LANES) * VECTOR_BYTES));
   auto scores = static_cast<float*>(scratch(Slot::sums, M * stride * sizeof(float)));
-  pack_inputs<FloatInputs>([&](int row) {
-    return reinterpret_cast<const float*>(place_in(a.q, b, queries[row].head, queries[row].position));
-  }, M, a.key_width, packed);
+  pack_inputs<FloatInputs>(
+      [&](int row) {
+        return reinterpret_cast<const float*>(
+            place_in(a.q, b, queries[row].head, queries[row].position));
+      },
+      M, a.key_width, packed);
   auto scorer = a.k.type == Type::f16 ? score<Type::f16, M> : score<Type::f32, M>;
   scorer(a, place_in(a.k, b, kv_head, 0), packed, first, end, scores, stride);
-  for (int row = 0; row < M; row++) factors[row] = weigh(a, queries[row], scores + row * stride, first, end);
+  for (int row = 0; row < M; row++)
+    factors[row] = weigh(a, queries[row], scores + row * stride, first, end);
   for (long column = 0; column < a.value_width;) {
     bool wide = a.value_width - column >= VALUE_VECTORS * LANES;
-    auto mixer = a.v.type == Type::f16 ? wide ? mix<Type::f16, M, VALUE_VECTORS> : mix<Type::f16, M, 1>
-                                       : wide ? mix<Type::f32, M, VALUE_VECTORS> : mix<Type::f32, M, 1>;
+    auto mixer = a.v.type == Type::f16
+                     ? wide ? mix<Type::f16, M, VALUE_VECTORS> : mix<Type::f16, M, 1>
+                 : wide ? mix<Type::f32, M, VALUE_VECTORS>
+                        : mix<Type::f32, M, 1>;
     mixer(a, place_in(a.v, b, kv_head, 0), scores, stride, first, end, column, factors, y);
     column += wide ? VALUE_VECTORS * LANES : LANES;
   }

@@ -1,7 +1,7 @@
 // Gives the float32 products that MLX does itself, such as convolutions, to OpenBLAS.
 //
-// MLX's wheel bundles the reference BLAS. libmlx imports cblas_sgemm, which SciPy's OpenBLAS exports
-// under a prefix, so this library exports the plain name and is loaded first.
+// MLX's wheel bundles the reference BLAS. libmlx imports cblas_sgemm, which SciPy's OpenBLAS
+// exports under a prefix, so this library exports the plain name and is loaded first.
 
 #include "kernels.h"
 
@@ -30,6 +30,7 @@ EXPORT void cblas_sgemm(int order, int trans_a, int trans_b, int m, int n, int k
     long row = m > n ? first : 0, column = m > n ? 0 : first;
     openblas(order, trans_a, trans_b, m > n ? end - first : m, m > n ? n : end - first, k, alpha,
              a + row * (trans_a == TRANSPOSED ? 1 : lda), lda,
-             b + column * (trans_b == TRANSPOSED ? ldb : 1), ldb, beta, c + row * ldc + column, ldc);
+             b + column * (trans_b == TRANSPOSED ? ldb : 1), ldb, beta, c + row * ldc + column,
+             ldc);
   });
 }

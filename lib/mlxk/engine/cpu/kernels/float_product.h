@@ -24,19 +24,20 @@ void pack_inputs(RowOfX row_of_x, int m, int k, Floats* packed) {
 }
 
 // The products of M packed rows of x with TILE_N rows of weights, written to y[row * y_stride + n].
-// Meanwhile it prefetches LINES cache lines of `ahead` for each step, `pace` bytes further each time.
+// Meanwhile it prefetches LINES cache lines of `ahead` for each step, `pace` bytes further each
+// time.
 template <class Format, int M, int LINES>
-INLINE void tile(const Row* w, const Floats* x, int k, float* y, long y_stride, const uint8_t* ahead,
-                 long pace) {
+INLINE void tile(const Row* w, const Floats* x, int k, float* y, long y_stride,
+                 const uint8_t* ahead, long pace) {
   Floats sums[M * TILE_N] = {};
   // `detail` is the group of quantized weights, and else the number of values that are left.
   auto add_step = [&](long at, long detail) __attribute__((always_inline)) {
-    UNROLLED for (int line = 0; line < LINES; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
+    UNROLLED_FOR (int line = 0; line < LINES; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
     Floats weights[TILE_N];
-    UNROLLED for (int n = 0; n < TILE_N; n++) weights[n] = held(Format::weights(w[n], at, detail));
-    UNROLLED for (int row = 0; row < M; row++) {
+    UNROLLED_FOR (int n = 0; n < TILE_N; n++) weights[n] = held(Format::weights(w[n], at, detail));
+    UNROLLED_FOR (int row = 0; row < M; row++) {
       const Floats input = held(x[row]);
-      UNROLLED for (int n = 0; n < TILE_N; n++)
+      UNROLLED_FOR (int n = 0; n < TILE_N; n++)
         sums[row * TILE_N + n] = Format::add_product(sums[row * TILE_N + n], weights[n], input);
     }
     x += M, ahead += pace;
@@ -50,28 +51,32 @@ INLINE void tile(const Row* w, const Floats* x, int k, float* y, long y_stride, 
     if (at < k) add_step(at, k - at);
   }
   sum_runs<M * TILE_N, LANES>(sums);
-  UNROLLED for (int i = 0; i < M * TILE_N; i++)
+  UNROLLED_FOR (int i = 0; i < M * TILE_N; i++)
     y[i / TILE_N * y_stride + i % TILE_N] = sums[i / LANES][i % LANES];
 }
 
 // All `m` packed rows against one tile of weights. The prefetching of the weights that come next is
 // spread over the whole call, so that memory is read while the arithmetic runs.
 template <class Format>
-void tiles(const Row* w, const Floats* x, int m, int k, float* y, const uint8_t* ahead, long bytes) {
+void tiles(const Row* w, const Floats* x, int m, int k, float* y, const uint8_t* ahead,
+           long bytes) {
   constexpr int LINES = pieces(TILE_N * Format::STEP_BYTES, 64);
   long steps = pieces(k, Format::STEP), pace = pieces(bytes, pieces(m, TILE_M) * steps);
   for (int row = 0; row < m; row += TILE_M, ahead += pace * steps) {
     const Floats* own = x + row * steps;
     float* to = y + row * MOST_COLUMNS;
-    if (pace <= 64 && m - row >= TILE_M) tile<Format, TILE_M, 1>(w, own, k, to, MOST_COLUMNS, ahead, pace);
-    else with_constant<TILE_M>(least(m - row, TILE_M), [&]<int M>() {
-      tile<Format, M, LINES>(w, own, k, to, MOST_COLUMNS, ahead, pace);
-    });
+    if (pace <= 64 && m - row >= TILE_M)
+      tile<Format, TILE_M, 1>(w, own, k, to, MOST_COLUMNS, ahead, pace);
+    else
+      with_constant<TILE_M>(least(m - row, TILE_M), [&]<int M>() {
+        tile<Format, M, LINES>(w, own, k, to, MOST_COLUMNS, ahead, pace);
+      });
   }
 }
 
 // Adds the bias to a block of results and writes it to y.
-inline void write_block(const Product& p, const float* block, long row, long m, long column, long n) {
+inline void write_block(const Product& p, const float* block, long row, long m, long column,
+                        long n) {
   for (long r = 0; r < m; r++)
     for (long c = 0; c < n; c += LANES) {
       Floats y = load<Floats>(block + r * MOST_COLUMNS + c);
@@ -82,7 +87,8 @@ inline void write_block(const Product& p, const float* block, long row, long m, 
 
 // One row of x multiplies quantized weights as they are decoded. More rows share a decoded copy.
 template <class Format>
-void quantized_tiles(Row* w, const Floats* x, int m, int k, float* y, const uint8_t* ahead, long bytes) {
+void quantized_tiles(Row* w, const Floats* x, int m, int k, float* y, const uint8_t* ahead,
+                     long bytes) {
   if (m == 1) return tile<Format, 1, 1>(w, x, k, y, 0, ahead, TILE_N * Format::STEP_BYTES);
   long stride = k + 16;  // rows a power of two apart would compete for the same cache sets
   auto plain = static_cast<float*>(scratch(Slot::weights, TILE_N * stride * sizeof(float)));
@@ -110,8 +116,10 @@ void float_block(const Product& p, const Floats* x, long row, int m, long first,
     }
     long place = (column - first) % MOST_COLUMNS;
     const uint8_t* ahead = rows[0].data + most(bytes, 4096);
-    if constexpr (Format::QUANTIZED) quantized_tiles<Format>(rows, x, m, w.k, block + place, ahead, bytes);
-    else tiles<Format>(rows, x, m, w.k, block + place, ahead, bytes);
+    if constexpr (Format::QUANTIZED)
+      quantized_tiles<Format>(rows, x, m, w.k, block + place, ahead, bytes);
+    else
+      tiles<Format>(rows, x, m, w.k, block + place, ahead, bytes);
     if (place + TILE_N == MOST_COLUMNS || column + count == end)
       write_block(p, block, row, m, column - place, place + count);
   }
@@ -129,7 +137,8 @@ void float_product(const Product& p) {
   const int k = p.w.k;
   long steps = pieces(k, Format::STEP), fitting = BLOCK_BYTES / (steps * VECTOR_BYTES);
   long blocks = pieces(p.m, least(most(fitting / TILE_M * TILE_M, 36), MOST_ROWS));
-  long height = round_up(pieces(p.m, blocks), TILE_M), width = columns_in_a_part(p.w, least(p.m, height));
+  long height = round_up(pieces(p.m, blocks), TILE_M),
+       width = columns_in_a_part(p.w, least(p.m, height));
   auto x = static_cast<Floats*>(scratch(Slot::inputs, p.m * steps * VECTOR_BYTES));
   parallel(p.m, TILE_M * pieces(4096, k), [&](long first, long end) {
     for (long row = first; row < end; row += TILE_M)

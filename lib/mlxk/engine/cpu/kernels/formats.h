@@ -17,7 +17,9 @@ struct Row {
 
 struct FloatInputs {
   static constexpr int STEP = LANES;
-  INLINE static Floats inputs(const float* x, long left) { return load_floats(x, Type::f32, 0, left); }
+  INLINE static Floats inputs(const float* x, long left) {
+    return load_floats(x, Type::f32, 0, left);
+  }
   INLINE static Floats add_product(Floats sum, Floats w, Floats x) { return fma(w, x, sum); }
 };
 
@@ -36,7 +38,8 @@ struct Bfloat16Pairs {
   static constexpr bool QUANTIZED = false;
   static constexpr int STEP = 2 * LANES, STEP_BYTES = VECTOR_BYTES;
   INLINE static Floats weights(const Row& row, long k, long left = STEP) {
-    return left >= STEP ? load<Floats>(row.data + 2 * k) : load_part<Floats>(row.data + 2 * k, 2 * left);
+    return left >= STEP ? load<Floats>(row.data + 2 * k)
+                        : load_part<Floats>(row.data + 2 * k, 2 * left);
   }
   INLINE static Floats inputs(const float* x, long left) {
     Floats second = load_floats(x, Type::f32, LANES, most(left - LANES, 0));
@@ -55,7 +58,7 @@ template <int BITS>
 INLINE Words codes(const uint8_t* data, long k) {
   if constexpr (BITS == 8) return widen(load<Bytes>(data + k));
   Ints quads{}, lanes = lane_numbers();
-  UNROLLED for (int quad = 0; quad < LANES / 4; quad++) {
+  UNROLLED_FOR (int quad = 0; quad < LANES / 4; quad++) {
     const uint8_t* from = data + (k + 4 * quad) * BITS / 8;
     int word = BITS == 2 ? from[0] : load<uint16_t>(from);
     if constexpr (BITS > 4) word |= from[2] << 16;
@@ -81,9 +84,12 @@ struct Quantized : FloatInputs {
   static constexpr int STEP_BYTES = pieces(LANES * BITS, 8);
   INLINE static Floats weights(const Row& row, long k, long group) {
     Words code = codes<BITS>(row.data, k);
-    if constexpr (AFFINE) return fma(to_floats(Ints(code)), all(row.scales[group]), all(row.biases[group]));
-    else if constexpr (BITS == 4) return minifloats<2, 1>(code) * row.scales[group];
-    else return minifloats<4, 3>(code) * row.scales[group];
+    if constexpr (AFFINE)
+      return fma(to_floats(Ints(code)), all(row.scales[group]), all(row.biases[group]));
+    else if constexpr (BITS == 4)
+      return minifloats<2, 1>(code) * row.scales[group];
+    else
+      return minifloats<4, 3>(code) * row.scales[group];
   }
 };
 
@@ -94,7 +100,8 @@ constexpr long row_bytes(const Matrix& w) {
 template <class Format>
 INLINE void decode(const Row row, long k, float* to) {
   for (long at = 0, group = 0; at < k; group++)
-    for (long end = at + row.group_size; at < end; at += LANES) store(to + at, Format::weights(row, at, group));
+    for (long end = at + row.group_size; at < end; at += LANES)
+      store(to + at, Format::weights(row, at, group));
 }
 
 // The scales and biases of `count` rows from `first` on, as floats in this thread's scratch memory.
@@ -110,8 +117,10 @@ struct Scales {
   void read(const Matrix& w, long first, long count) {
     long groups = w.k / w.group_size, start = first * groups, length = count * groups;
     if (w.mode == Mode::affine) {
-      for (long next = (start + length) * size_of(w.type), at = 0; at < length * size_of(w.type); at += 64)
-        __builtin_prefetch(w.scales + next + at, 0, 2), __builtin_prefetch(w.biases + next + at, 0, 2);
+      for (long next = (start + length) * size_of(w.type), at = 0; at < length * size_of(w.type);
+           at += 64)
+        __builtin_prefetch(w.scales + next + at, 0, 2),
+            __builtin_prefetch(w.biases + next + at, 0, 2);
       read_floats(w.scales, w.type, start, length, scales);
       return read_floats(w.biases, w.type, start, length, biases);
     }

@@ -71,7 +71,9 @@ INLINE Ints widen_dots(Ints sum) { return Ints(X86(madd_epi16)(Whole(sum), X86(s
 
 constexpr int REGISTERS = 32;
 INLINE Words widen(Halves x) { return Words(vmovl_u16(uint16x4_t(x))); }
-INLINE Words widen(Bytes x) { return widen(Halves(vget_low_u16(vmovl_u8(vcreate_u8(uint32_t(x)))))); }
+INLINE Words widen(Bytes x) {
+  return widen(Halves(vget_low_u16(vmovl_u8(vcreate_u8(uint32_t(x))))));
+}
 INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 INLINE Floats from_f16(Halves x) { return vcvt_f32_f16(float16x4_t(x)); }
 INLINE Halves to_f16(Floats x) { return Halves(vcvt_f16_f32(x)); }

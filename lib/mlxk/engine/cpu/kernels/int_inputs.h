@@ -1,4 +1,8 @@
-// Rounds the rows of x to 8 bits, group by group, for the products with 4-bit weights.
+// What the two products with 4-bit affine weights share: x rounded to 8 bits, group by group.
+//
+// A group's dot product is exact in both, and both add every fourth group to the same one of four
+// sums, so they give the same bits. Wider weights keep x in floating point: there the rounding
+// would cost as much accuracy as the quantization does.
 #pragma once
 
 #include "simd.h"
@@ -6,11 +10,22 @@
 namespace mlxk {
 namespace {
 
+template <class Four>
+INLINE auto sum_of_four(const Four& x) {
+  return (x[0] + x[1]) + (x[2] + x[3]);
+}
+
+INLINE Ints low_halves(Ints w) { return w & 0x0f0f0f0f; }
+INLINE Ints high_halves(Ints w) { return w >> 4 & 0x0f0f0f0f; }
+INLINE Floats group_term(Ints dot, Floats scale, Floats bias, Floats step, Floats sum) {
+  return fma(to_floats(dot), scale * step, bias * sum);
+}
+
 // A byte of weights holds an even value in its low half and an odd one in its high half. The
 // inputs are split in the same way, so that each half of the weights meets a plain run of bytes.
 struct RoundedRow {
   int8_t *even, *odd;
-  float *steps;  // for each group: what 1 stands for
+  float* steps;  // for each group: what 1 stands for
   float* sums;   // for each group: the sum of the rounded values, which multiplies the bias
 
   static long plane_bytes(long k) { return round_up(k / 2, 64); }

@@ -31,7 +31,8 @@ std::atomic_flag in_use;
 // The current job cannot change while a part of it is claimed and unfinished.
 bool do_a_part() {
   int left = unclaimed;
-  while (left > 0 && !unclaimed.compare_exchange_weak(left, left - 1)) {}
+  while (left > 0 && !unclaimed.compare_exchange_weak(left, left - 1)) {
+  }
   if (left <= 0) return false;
   current_part(current_job, current_count - left);
   if (--unfinished == 0) unfinished.notify_one();
@@ -55,7 +56,8 @@ bool soon(std::chrono::microseconds limit, Condition condition) {
 
 void help() {
   for (;;) {
-    while (soon(200us, do_a_part)) {}
+    while (soon(200us, do_a_part)) {
+    }
     int heard = alarms;
     asleep++;
     if (!unclaimed) alarms.wait(heard);
@@ -86,7 +88,8 @@ void share(void (*part)(const void*, long), const void* job, long count) {
     alarms++;
     alarms.notify_all();
   }
-  while (do_a_part()) {}
+  while (do_a_part()) {
+  }
   // A helper that takes longer has lost its core. Sleeping gives it this one.
   if (!soon(60us, [] { return !unfinished; }))
     while (int left = unfinished) unfinished.wait(left);

@@ -18,7 +18,7 @@ INLINE Floats sigmoid(Floats x) {
 INLINE Floats gelu(Floats x) {
   Floats size = magnitude(x), t = 1.f / fma(size, all(0.3275911f * 0.70710678f), all(1));
   Floats tail = all(1.061405429f);
-  UNROLLED for (float term : {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f})
+  UNROLLED_FOR (float term : {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f})
     tail = fma(tail, t, all(term));
   return (x < 0.f ? Floats{} : x) - size * 0.5f * tail * t * exp_negative(size * size * -0.5f);
 }
@@ -27,9 +27,12 @@ inline void activation(Activation kind, const float* x, float* y, long count) {
   parallel(count, VALUES_IN_A_PART, [&](long first, long end) {
     for (long i = first; i < end; i += LANES) {
       Floats v = load_floats(x, Type::f32, i, end - i);
-      if (kind == Activation::gelu) v = gelu(v);
-      else if (kind == Activation::silu) v *= sigmoid(v);
-      else v *= sigmoid(2 * 0.79788456f * v * (1.f + 0.044715f * v * v));
+      if (kind == Activation::gelu)
+        v = gelu(v);
+      else if (kind == Activation::silu)
+        v *= sigmoid(v);
+      else
+        v *= sigmoid(2 * 0.79788456f * v * (1.f + 0.044715f * v * v));
       store_floats(y, Type::f32, i, v, end - i);
     }
   });
@@ -40,7 +43,8 @@ inline void activation(Activation kind, const float* x, float* y, long count) {
 INLINE float exponentials(const float* x, float* y, long width, float sink = MINUS_INFINITY) {
   auto at = [&](long i) {
     if (width - i >= LANES) return load<Floats>(x + i);
-    return lane_numbers() < int(width - i) ? load_floats(x, Type::f32, i, width - i) : all(MINUS_INFINITY);
+    return lane_numbers() < int(width - i) ? load_floats(x, Type::f32, i, width - i)
+                                           : all(MINUS_INFINITY);
   };
   Floats tops = larger(all(sink), all(-__FLT_MAX__)), sums{};
   for (long i = 0; i < width; i += LANES) tops = larger(at(i), tops);
@@ -94,7 +98,7 @@ INLINE void sines_and_cosines(const float* angles, float* sines, float* cosines)
     r[i] = float((turns - (turns + 0x1.8p52 - 0x1.8p52)) * 3.141592653589793);
   }
   Floats square = r * r, sine = all(1), cosine = all(1);  // of half the angle, by Taylor's series
-  UNROLLED for (int n = 12; n > 0; n -= 2) {
+  UNROLLED_FOR (int n = 12; n > 0; n -= 2) {
     sine = fma(sine * square, all(-1.f / (n * (n + 1))), all(1));
     cosine = fma(cosine * square, all(-1.f / (n * (n - 1))), all(1));
   }
@@ -105,30 +109,35 @@ INLINE void sines_and_cosines(const float* angles, float* sines, float* cosines)
 
 inline void rope(const Rope& r) {
   const long half = r.dims / 2, room = round_up(r.width, LANES);
-  parallel(long(r.batch) * r.length, pieces(VALUES_IN_A_PART, r.heads * r.width), [&](long first, long end) {
-    auto sines = static_cast<float*>(scratch(Slot::sums, 3 * room * sizeof(float)));
-    float *cosines = sines + room, *__restrict v = cosines + room;
-    for (long token = first; token < end; token++) {
-      long b = token / r.length, place = token % r.length;
-      float position = (r.offsets[b] + place) * r.scale;
-      for (long i = 0; i < half; i += LANES) {
-        store(v, load_floats(r.frequencies, Type::f32, i, half - i) * position);
-        sines_and_cosines(v, sines + i, cosines + i);
-      }
-      auto turn = [&](long i, float& one, float& other) {
-        float turned = one * cosines[i] - other * sines[i];
-        other = one * sines[i] + other * cosines[i];
-        one = turned;
-      };
-      for (long head = 0; head < r.heads; head++) {
-        const long* strides = r.x.strides;
-        read_floats(r.x.data + b * strides[0] + head * strides[1] + place * strides[2], r.x.type, 0, r.width, v);
-        if (r.traditional) for (long i = 0; i < half; i++) turn(i, v[2 * i], v[2 * i + 1]);
-        else for (long i = 0; i < half; i++) turn(i, v[i], v[half + i]);
-        write_floats(r.y, r.x.type, ((b * r.heads + head) * r.length + place) * r.width, r.width, v);
-      }
-    }
-  });
+  parallel(long(r.batch) * r.length, pieces(VALUES_IN_A_PART, r.heads * r.width),
+           [&](long first, long end) {
+             auto sines = static_cast<float*>(scratch(Slot::sums, 3 * room * sizeof(float)));
+             float *cosines = sines + room, *__restrict v = cosines + room;
+             for (long token = first; token < end; token++) {
+               long b = token / r.length, place = token % r.length;
+               float position = (r.offsets[b] + place) * r.scale;
+               for (long i = 0; i < half; i += LANES) {
+                 store(v, load_floats(r.frequencies, Type::f32, i, half - i) * position);
+                 sines_and_cosines(v, sines + i, cosines + i);
+               }
+               auto turn = [&](long i, float& one, float& other) {
+                 float turned = one * cosines[i] - other * sines[i];
+                 other = one * sines[i] + other * cosines[i];
+                 one = turned;
+               };
+               for (long head = 0; head < r.heads; head++) {
+                 const long* strides = r.x.strides;
+                 read_floats(r.x.data + b * strides[0] + head * strides[1] + place * strides[2],
+                             r.x.type, 0, r.width, v);
+                 if (r.traditional)
+                   for (long i = 0; i < half; i++) turn(i, v[2 * i], v[2 * i + 1]);
+                 else
+                   for (long i = 0; i < half; i++) turn(i, v[i], v[half + i]);
+                 write_floats(r.y, r.x.type, ((b * r.heads + head) * r.length + place) * r.width,
+                              r.width, v);
+               }
+             }
+           });
 }
 
 }  // namespace

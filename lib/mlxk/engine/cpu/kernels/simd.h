@@ -7,7 +7,7 @@
 #include "instructions.h"
 #include "kernels.h"
 
-#define UNROLLED _Pragma("GCC unroll 32")
+#define UNROLLED_FOR _Pragma("GCC unroll 32") for
 
 namespace mlxk {
 namespace {
@@ -20,27 +20,37 @@ INLINE V load(const void* from) {
 }
 
 template <class V>
-INLINE void store(void* to, V x) { __builtin_memcpy(to, &x, sizeof x); }
+INLINE void store(void* to, V x) {
+  __builtin_memcpy(to, &x, sizeof x);
+}
 
 INLINE Floats all(float x) { return x - Floats{}; }
 INLINE Floats magnitude(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
 INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 
 template <class Lane, int... I>
-INLINE Ints by_lane(Lane lane, std::integer_sequence<int, I...>) { return Ints{lane(I)...}; }
+INLINE Ints by_lane(Lane lane, std::integer_sequence<int, I...>) {
+  return Ints{lane(I)...};
+}
 template <class Lane>
-INLINE Ints by_lane(Lane lane) { return by_lane(lane, std::make_integer_sequence<int, LANES>()); }
-INLINE Ints lane_numbers() { return by_lane([](int i) { return i; }); }
+INLINE Ints by_lane(Lane lane) {
+  return by_lane(lane, std::make_integer_sequence<int, LANES>());
+}
+INLINE Ints lane_numbers() {
+  return by_lane([](int i) { return i; });
+}
 
 // Values `index` onward of an array of `type`, of which `left` remain. Lanes beyond them are 0.
 INLINE Floats load_floats(const void* array, Type type, long index, long left = LANES) {
   auto from = static_cast<const uint8_t*>(array) + index * size_of(type);
-  if (type == Type::f32) return left >= LANES ? load<Floats>(from) : load_part<Floats>(from, 4 * left);
+  if (type == Type::f32)
+    return left >= LANES ? load<Floats>(from) : load_part<Floats>(from, 4 * left);
   Halves x = left >= LANES ? load<Halves>(from) : load_part<Halves>(from, 2 * left);
   return type == Type::f16 ? from_f16(x) : Floats(widen(x) << 16);
 }
 
-// The counterpart for float32 and float16. A value that is too large for float16 becomes its largest.
+// The counterpart for float32 and float16. A value that is too large for float16 becomes its
+// largest.
 INLINE void store_floats(void* array, Type type, long index, Floats x, long left = LANES) {
   auto to = static_cast<uint8_t*>(array) + index * size_of(type);
   auto put = [&](auto v) {
@@ -52,7 +62,8 @@ INLINE void store_floats(void* array, Type type, long index, Floats x, long left
 }
 
 inline void read_floats(const void* array, Type type, long first, long count, float* to) {
-  for (long i = 0; i < count; i += LANES) store(to + i, load_floats(array, type, first + i, count - i));
+  for (long i = 0; i < count; i += LANES)
+    store(to + i, load_floats(array, type, first + i, count - i));
 }
 
 inline void write_floats(void* array, Type type, long first, long count, const float* from) {
@@ -70,14 +81,16 @@ INLINE V alternate(V a, V b, std::integer_sequence<int, I...>) {
 #endif
 }
 template <int FIRST, class V>
-INLINE V alternate(V a, V b) { return alternate<FIRST>(a, b, std::make_integer_sequence<int, LANES>()); }
+INLINE V alternate(V a, V b) {
+  return alternate<FIRST>(a, b, std::make_integer_sequence<int, LANES>());
+}
 
 // Sums each run of RUN lanes in COUNT vectors, and leaves the sums side by side at the start of v.
 // A run is always added up as the same tree, whatever COUNT is.
 template <int COUNT, int RUN, class V>
 INLINE void sum_runs(V* v) {
   if constexpr (RUN > 1) {
-    UNROLLED for (int i = 0; i < COUNT; i += 2) {
+    UNROLLED_FOR (int i = 0; i < COUNT; i += 2) {
       V a = v[i], b = v[i + 1 < COUNT ? i + 1 : i];
       v[i / 2] = alternate<0>(a, b) + alternate<1>(a, b);
     }
@@ -88,11 +101,12 @@ INLINE void sum_runs(V* v) {
 // Turns COUNT rows of LANES values into LANES rows of COUNT values.
 template <int COUNT>
 INLINE void transpose(Floats (&v)[COUNT]) {
-  UNROLLED for (int run = LANES; run > 1; run /= 2) {
+  UNROLLED_FOR (int run = LANES; run > 1; run /= 2) {
     Floats next[COUNT];
-    UNROLLED for (int i = 0; i < COUNT; i += 2)
-      next[i / 2] = alternate<0>(v[i], v[i + 1]), next[(COUNT + i) / 2] = alternate<1>(v[i], v[i + 1]);
-    UNROLLED for (int i = 0; i < COUNT; i++) v[i] = next[i];
+    UNROLLED_FOR (int i = 0; i < COUNT; i += 2)
+      next[i / 2] = alternate<0>(v[i], v[i + 1]),
+               next[(COUNT + i) / 2] = alternate<1>(v[i], v[i + 1]);
+    UNROLLED_FOR (int i = 0; i < COUNT; i++) v[i] = next[i];
   }
 }
 
@@ -104,7 +118,8 @@ INLINE auto total(V x) {
 
 INLINE Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 INLINE float largest(Floats x) {
-  UNROLLED for (int run = LANES; run > 1; run /= 2) x = larger(alternate<0>(x, x), alternate<1>(x, x));
+  UNROLLED_FOR (int run = LANES; run > 1; run /= 2)
+    x = larger(alternate<0>(x, x), alternate<1>(x, x));
   return x[0];
 }
 
@@ -117,7 +132,7 @@ INLINE Floats exp_negative(Floats x) {
   Floats power = fma(x, all(1.44269504f), all(ROUNDER)), whole = power - ROUNDER;
   Floats r = fma(whole, all(2.12194440e-4f), fma(whole, all(-0.693359375f), x));
   Floats series = all(1 / 720.f);
-  UNROLLED for (float term : {1 / 120.f, 1 / 24.f, 1 / 6.f, 1 / 2.f, 1.f, 1.f})
+  UNROLLED_FOR (float term : {1 / 120.f, 1 / 24.f, 1 / 6.f, 1 / 2.f, 1.f, 1.f})
     series = fma(series, r, all(term));
   return x < -60.f ? Floats{} : series * Floats((Words(power) + 127) << 23);
 }

@@ -13,17 +13,23 @@
 namespace mlxk {
 
 // Writes one token's keys or values into the memory of `cache`, which nothing else may share.
-inline mx::array write_token(const mx::array& cache, const mx::array& token, const mx::array& position) {
-  require(cache.ndim() == 4 && token.shape() == mx::Shape{cache.shape(0), cache.shape(1), 1, cache.shape(3)} &&
-          token.dtype() == cache.dtype() && position.dtype() == mx::int32, "a token that fits the cache");
+inline mx::array write_token(const mx::array& cache, const mx::array& token,
+                             const mx::array& position) {
+  require(cache.ndim() == 4 &&
+              token.shape() == mx::Shape{cache.shape(0), cache.shape(1), 1, cache.shape(3)} &&
+              token.dtype() == cache.dtype() && position.dtype() == mx::int32,
+          "a token that fits the cache");
   require(cache.is_available() && cache.flags().row_contiguous, "an evaluated cache without gaps");
-  const long heads = cache.shape(0) * cache.shape(1), room = cache.shape(2), bytes = token.nbytes() / heads;
+  const long heads = cache.shape(0) * cache.shape(1), room = cache.shape(2),
+             bytes = token.nbytes() / heads;
   auto run = [=](const Kernels&, Inputs& in, void* y) {
     long at = least(most(*in[2].dense<int32_t>(), 0), room - 1);
     for (long head = 0; head < heads; head++)
-      std::memcpy(static_cast<uint8_t*>(y) + (head * room + at) * bytes, in[1].dense() + head * bytes, bytes);
+      std::memcpy(static_cast<uint8_t*>(y) + (head * room + at) * bytes,
+                  in[1].dense() + head * bytes, bytes);
   };
-  return lazily("MlxkWriteToken", cache.shape(), cache.dtype(), {cache, token, position}, run, true);
+  return lazily("MlxkWriteToken", cache.shape(), cache.dtype(), {cache, token, position}, run,
+                true);
 }
 
 class Graph {
@@ -46,7 +52,8 @@ class Graph {
     require(inputs.size() == state_->inputs.size(), "the inputs that were captured");
     for (size_t i = 0; i < inputs.size(); i++)
       require(inputs[i].shape() == state_->inputs[i].shape() &&
-              inputs[i].itemsize() == state_->inputs[i].itemsize(), "inputs like those that were captured");
+                  inputs[i].itemsize() == state_->inputs[i].itemsize(),
+              "inputs like those that were captured");
     auto run = [state = state_](const Kernels&, Inputs& in, void* y) {
       for (size_t i = 0; i < in.size(); i++)
         if (mx::array& own = state->inputs[i]; own.is_available())
@@ -86,18 +93,24 @@ class Graph {
     std::string_view name = node.primitive->name();
     if (auto kernel = dynamic_cast<KernelPrimitive*>(node.primitive.get()))
       state_->tasks.push_back(kernel->task(node.inputs, node.out));
-    else if (name == "Add") record_elementwise(node, std::plus<float>());
-    else if (name == "Multiply") record_elementwise(node, std::multiplies<float>());
-    else if (name == "Divide") record_elementwise(node, std::divides<float>());
-    else require(node.inputs.size() == 1 && node.out.buffer().ptr() == node.inputs[0].buffer().ptr(),
-                 "a step of kernels, views and plain arithmetic");
+    else if (name == "Add")
+      record_elementwise(node, std::plus<float>());
+    else if (name == "Multiply")
+      record_elementwise(node, std::multiplies<float>());
+    else if (name == "Divide")
+      record_elementwise(node, std::divides<float>());
+    else
+      require(node.inputs.size() == 1 && node.out.buffer().ptr() == node.inputs[0].buffer().ptr(),
+              "a step of kernels, views and plain arithmetic");
   }
 
   template <class Operation>
   void record_elementwise(Node& node, Operation operation) {
-    require(node.out.dtype() == mx::float32 && node.out.flags().row_contiguous, "float32 arithmetic");
+    require(node.out.dtype() == mx::float32 && node.out.flags().row_contiguous,
+            "float32 arithmetic");
     state_->tasks.push_back([=, y = node.out.data<float>(), count = node.out.size(),
-                             left = Input(node.inputs[0]), right = Input(node.inputs[1])]() mutable {
+                             left = Input(node.inputs[0]),
+                             right = Input(node.inputs[1])]() mutable {
       left.forget_copy(), right.forget_copy();
       const float *a = left.dense<float>(), *b = right.dense<float>();
       for (size_t i = 0; i < count; i++) y[i] = operation(a[i], b[i]);

@@ -8,8 +8,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "operators.h"
 #include "graph.h"
+#include "operators.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -30,21 +30,30 @@ NB_MODULE(_primitives, module) {
     chosen = *variant;
   });
 
-  module.def("linear", [](Array x, Array w, Maybe bias, bool half, Maybe scales, Maybe biases,
-                          int group_size, int bits, std::string_view mode) {
-    return linear(x, {w, scales, biases, group_size, bits, mode}, bias, half);
-  }, "x"_a, "w"_a, "bias"_a = nb::none(), "half"_a = false, "scales"_a = nb::none(),
-     "biases"_a = nb::none(), "group_size"_a = 0, "bits"_a = 0, "mode"_a = "");
-  module.def("gathered_linear", [](Array x, Array w, Array indices, Maybe scales, Maybe biases,
-                                   int group_size, int bits, std::string_view mode) {
-    return gathered_linear(x, {w, scales, biases, group_size, bits, mode}, indices);
-  }, "x"_a, "w"_a, "indices"_a, "scales"_a = nb::none(), "biases"_a = nb::none(),
-     "group_size"_a = 0, "bits"_a = 0, "mode"_a = "");
-  module.def("embedding", [](Array ids, Array w, Maybe scales, Maybe biases, int group_size, int bits,
-                             std::string_view mode) {
-    return embedding(ids, {w, scales, biases, group_size, bits, mode});
-  }, "ids"_a, "w"_a, "scales"_a = nb::none(), "biases"_a = nb::none(), "group_size"_a = 0, "bits"_a = 0,
-     "mode"_a = "");
+  module.def(
+      "linear",
+      [](Array x, Array w, Maybe bias, bool half, Maybe scales, Maybe biases, int group_size,
+         int bits, std::string_view mode) {
+        return linear(x, {w, scales, biases, group_size, bits, mode}, bias, half);
+      },
+      "x"_a, "w"_a, "bias"_a = nb::none(), "half"_a = false, "scales"_a = nb::none(),
+      "biases"_a = nb::none(), "group_size"_a = 0, "bits"_a = 0, "mode"_a = "");
+  module.def(
+      "gathered_linear",
+      [](Array x, Array w, Array indices, Maybe scales, Maybe biases, int group_size, int bits,
+         std::string_view mode) {
+        return gathered_linear(x, {w, scales, biases, group_size, bits, mode}, indices);
+      },
+      "x"_a, "w"_a, "indices"_a, "scales"_a = nb::none(), "biases"_a = nb::none(),
+      "group_size"_a = 0, "bits"_a = 0, "mode"_a = "");
+  module.def(
+      "embedding",
+      [](Array ids, Array w, Maybe scales, Maybe biases, int group_size, int bits,
+         std::string_view mode) {
+        return embedding(ids, {w, scales, biases, group_size, bits, mode});
+      },
+      "ids"_a, "w"_a, "scales"_a = nb::none(), "biases"_a = nb::none(), "group_size"_a = 0,
+      "bits"_a = 0, "mode"_a = "");
 
   module.def("write_token", write_token);
   nb::class_<Graph>(module, "Graph")
@@ -55,13 +64,16 @@ NB_MODULE(_primitives, module) {
              "scale"_a, "mask"_a = nb::none(), "sinks"_a = nb::none());
   module.def("rope", rope, "a"_a, "dims"_a, nb::kw_only(), "traditional"_a, "base"_a.none(),
              "scale"_a, "offset"_a, "freqs"_a = nb::none());
-  module.def("rms_norm", [](Array x, Maybe weight, float eps) { return norm(x, weight, {}, eps, false); },
-             "x"_a, "weight"_a.none(), "eps"_a);
-  module.def("layer_norm", [](Array x, Maybe weight, Maybe bias, float eps) {
-    return norm(x, weight, bias, eps, true);
-  }, "x"_a, "weight"_a.none(), "bias"_a.none(), "eps"_a);
-  module.def("softmax", [](Array x, int axis, bool) { return mlxk::softmax(x, axis); }, "a"_a, "axis"_a,
-             nb::kw_only(), "precise"_a = false);
+  module.def(
+      "rms_norm", [](Array x, Maybe weight, float eps) { return norm(x, weight, {}, eps, false); },
+      "x"_a, "weight"_a.none(), "eps"_a);
+  module.def(
+      "layer_norm",
+      [](Array x, Maybe weight, Maybe bias, float eps) { return norm(x, weight, bias, eps, true); },
+      "x"_a, "weight"_a.none(), "bias"_a.none(), "eps"_a);
+  module.def(
+      "softmax", [](Array x, int axis, bool) { return mlxk::softmax(x, axis); }, "a"_a, "axis"_a,
+      nb::kw_only(), "precise"_a = false);
   module.def("silu", activation<Activation::silu>);
   module.def("gelu", activation<Activation::gelu>);
   module.def("gelu_approx", activation<Activation::gelu_tanh>);

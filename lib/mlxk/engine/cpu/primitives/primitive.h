@@ -36,7 +36,10 @@ inline mx::array as_float32(const mx::array& x) { return mx::astype(x, mx::float
 class Input {
  public:
   explicit Input(const mx::array& x)
-      : data_(x.data<uint8_t>()), shape_(x.shape()), strides_(x.strides()), size_(x.itemsize()),
+      : data_(x.data<uint8_t>()),
+        shape_(x.shape()),
+        strides_(x.strides()),
+        size_(x.itemsize()),
         dense_(x.flags().row_contiguous) {}
 
   // The values without gaps. Only an array that is laid out otherwise is copied.
@@ -70,7 +73,8 @@ class Input {
       to += bytes;
       return;
     }
-    for (long i = 0; i < shape_[axis]; i++) copy_axis(axis + 1, from + i * strides_[axis] * size_, to);
+    for (long i = 0; i < shape_[axis]; i++)
+      copy_axis(axis + 1, from + i * strides_[axis] * size_, to);
   }
 
   const uint8_t* data_;
@@ -87,7 +91,9 @@ using Run = std::function<void(const Kernels&, Inputs&, void* result)>;
 class KernelPrimitive : public mx::UnaryPrimitive {
  public:
   KernelPrimitive(const char* name, Run run, bool in_place)
-      : UnaryPrimitive(mx::default_stream(mx::Device::cpu)), name_(name), run_(std::move(run)),
+      : UnaryPrimitive(mx::default_stream(mx::Device::cpu)),
+        name_(name),
+        run_(std::move(run)),
         in_place_(in_place) {}
 
   const char* name() const override { return name_; }
@@ -102,8 +108,10 @@ class KernelPrimitive : public mx::UnaryPrimitive {
   }
 
   void eval_cpu(const std::vector<mx::array>& inputs, mx::array& out) override {
-    if (in_place_) out.copy_shared_buffer(inputs[0]);
-    else out.set_data(mx::allocator::malloc(out.nbytes()));
+    if (in_place_)
+      out.copy_shared_buffer(inputs[0]);
+    else
+      out.set_data(mx::allocator::malloc(out.nbytes()));
     mx::cpu::get_command_encoder(stream()).dispatch(task(inputs, out));
   }
 
@@ -119,8 +127,8 @@ class KernelPrimitive : public mx::UnaryPrimitive {
 };
 
 // A lazy array whose values come from `run`. One that is `in_place` has the first input's memory.
-inline mx::array lazily(const char* name, mx::Shape shape, mx::Dtype type, std::vector<mx::array> inputs,
-                        Run run, bool in_place = false) {
+inline mx::array lazily(const char* name, mx::Shape shape, mx::Dtype type,
+                        std::vector<mx::array> inputs, Run run, bool in_place = false) {
   for (const mx::array& input : inputs) require(input.size() > 0, "arrays that are not empty");
   auto primitive = std::make_shared<KernelPrimitive>(name, std::move(run), in_place);
   return mx::array(std::move(shape), type, std::move(primitive), std::move(inputs));
