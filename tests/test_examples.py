@@ -35,7 +35,7 @@ def examples():
 
 README = (ROOT / "README.md").read_text()
 EXAMPLES = dict(examples())
-DEMO = EXAMPLES.pop("README-0")
+JOBS, DEMO = EXAMPLES.pop("README-0"), EXAMPLES.pop("README-1")
 CRONTAB = EXAMPLES.pop(next(name for name, text in EXAMPLES.items() if "SHELL=" in text))
 
 
@@ -102,7 +102,19 @@ def test_example(user, server, name):
     assert ran.stdout or b'"status":"success"' in written
 
 
-def test_the_demo_is_the_readmes_first_example(user):
+def test_the_whole_jobs_that_open_the_readme_and_the_overview(user, server):
+    assert commands((ROOT / "man/mlxk.7").read_text().replace("\\e", "\\")) == JOBS
+    models = {"M": real_models.CHAT, "E": real_models.EMBEDDER, "VLM": real_models.VISION}
+    # The small model stands in for the printed one, and would ramble without a limit.
+    script = JOBS.replace("mlxk-gen ", "mlxk-gen --max-tokens 8 ")
+    ran = user.pipeline(f"set -e\n{script}", env=models | {"MLXK_SERVER": server.url})
+    assert ran.status == 0, ran.stderr
+    assert "\n1,007,My invoice was charged twice.," in ran.text
+    assert (ran.text.count('"command":"gen"'), ran.text.count('"status":"error"')) == (3, 0)
+    assert "Friday" in (user.home / "talks/monday.srt").read_text()
+
+
+def test_the_demo_is_the_readmes_example(user):
     assert DEMO in (ROOT / "tests/demo.sh").read_text()
     ran = user.run(["bash", ROOT / "tests/demo.sh"])
     assert ran.status == 0, ran.stderr
