@@ -86,7 +86,7 @@ repair() (
     run -0 repair
     mlxk-health --deep t/m
     [ "$(mlxk-ls | fields '.data.refs[]')" = main ]
-    : >models.lock
+    mlxk-ls >models.lock
     mlxk-prune --force --keep models.lock | grep partial_download
     [ -z "$(find hf -name '*.incomplete')" ]
 }

@@ -3,12 +3,11 @@
 import json
 from dataclasses import dataclass
 
-from huggingface_hub import HfApi, ModelInfo, errors, get_session, hf_hub_url, hf_raise_for_status
-from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+from huggingface_hub import HfApi, ModelInfo
 
 from mlxk.core.errors import Failure
 from mlxk.hub.preview import assess
-from mlxk.hub.revision import fetch_revision
+from mlxk.hub.revision import Revision, fetch_revision, read_file
 from mlxk.hub.session import hub_errors, set_timeout, with_retries
 
 _CONFIG_BYTES = 4 * 2**20
@@ -58,9 +57,7 @@ def inspect(model: ModelInfo) -> SearchResult:
     """Judge one model by its file list and its config.json. The cache is left untouched."""
     revision = fetch_revision(model.id)
     sizes = {name: file.size for name, file in revision.files.items()}
-    config = (
-        _config(model, revision.commit) if 0 < sizes.get("config.json", 0) < _CONFIG_BYTES else {}
-    )
+    config = _config(model, revision) if 0 < sizes.get("config.json", 0) < _CONFIG_BYTES else {}
     found = assess(model.id, config, sizes, " ".join(model.tags or ()))
     return SearchResult(
         model.id,
@@ -73,20 +70,14 @@ def inspect(model: ModelInfo) -> SearchResult:
     )
 
 
-def _config(model: ModelInfo, commit: str) -> dict[str, object]:
+def _config(model: ModelInfo, revision: Revision) -> dict[str, object]:
     """The model's config.json or, if that is gated, the part of it that the hub shows to all."""
-
-    def request() -> bytes:
-        url = hf_hub_url(model.id, "config.json", revision=commit)
-        response = get_session().get(url, headers=build_hf_headers(), follow_redirects=True)
-        hf_raise_for_status(response)
-        return response.content
-
-    with hub_errors(model.id, commit):
-        try:
-            config = json.loads(with_retries(request))
-        except errors.GatedRepoError:
-            config = model.config
-        except (ValueError, RecursionError):
-            config = None
+    try:
+        config = json.loads(read_file(revision, "config.json"))
+    except Failure as failure:
+        if failure.type != "access_denied" or not model.gated:
+            raise
+        config = model.config
+    except (ValueError, RecursionError):
+        config = None
     return config if isinstance(config, dict) else {}
