@@ -6,6 +6,7 @@ import sys
 importlib.import_module("mlxk.engine.device")  # it has to come before any import of MLX
 
 from sweep import embedding, text, text_configs, text_models, vision, vision_models  # noqa: E402
+from sweep.verdict import Verdict  # noqa: E402
 
 
 def cell(verdict):
@@ -14,6 +15,13 @@ def cell(verdict):
     notes = [f"{verdict.same} same"]
     notes += [f"{verdict.ties} tied"] * bool(verdict.ties) + ["in float32"] * verdict.in_float32
     return ", ".join(notes) + (f" ({verdict.drift:.1%})" if verdict.drift else "")
+
+
+def checked(module, name, bits):
+    try:
+        return module.check(name, bits)
+    except Exception as error:
+        return Verdict([f"{error!r:.120}"])
 
 
 def table(title, module, names, skipped):
@@ -25,7 +33,7 @@ def table(title, module, names, skipped):
         if name in skipped:
             print(f"| {name} | skipped: {skipped[name]} | | |", flush=True)
             continue
-        verdicts = [module.check(name, bits) for bits in (16, 4)]
+        verdicts = [checked(module, name, bits) for bits in (16, 4)]
         runs = " / ".join(dict.fromkeys(v.batching for v in verdicts))
         print(f"| {name} | {runs} | {' | '.join(map(cell, verdicts))} |", flush=True)
         wrong += any(verdict.problems for verdict in verdicts)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import inspect
 import pkgutil
 
 import mlx.core as mx
@@ -51,7 +52,9 @@ def randomized(model, bits):
         return weight.astype(mx.bfloat16)
 
     def divides(_, module):
-        return hasattr(module, "to_quantized") and module.weight.shape[-1] % 32 == 0
+        quantize = getattr(module, "to_quantized", None)
+        usable = quantize and {"mode", "kwargs"} & inspect.signature(quantize).parameters.keys()
+        return bool(usable) and module.weight.shape[-1] % 32 == 0
 
     model.update(tree_map_with_path(fill, model.parameters()))
     if bits == 4:

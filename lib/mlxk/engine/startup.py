@@ -12,7 +12,7 @@ from pathlib import Path
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 
-_BLOCK = 16 * 2**20
+_BLOCK = 4 * 2**20
 _lock = threading.Lock()
 
 

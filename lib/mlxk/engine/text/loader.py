@@ -1,6 +1,7 @@
 """Loads a text or vision model and builds the engine that runs it."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -145,8 +146,11 @@ def load_model(
         except (OSError, ValueError, RuntimeError, AttributeError, KeyError) as error:
             message = f"the adapter in {adapter} does not load onto this model: {error}"
             raise Failure("invalid_input", message, file=adapter) from error
-    with device.materializing(model):
-        return model, _load_tokenizer(folder, options)
+    # MLX waits for files even in an asynchronous evaluation, so the overlap takes a thread.
+    with ThreadPoolExecutor(1) as pool:
+        tokenizer = pool.submit(_load_tokenizer, folder, options)
+        device.materialize(model)
+        return model, tokenizer.result()
 
 
 def _load_drafter(
