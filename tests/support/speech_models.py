@@ -1,5 +1,6 @@
 """Tiny speech models with random weights, for the families that mlx-audio runs."""
 
+import base64
 import importlib
 import json
 import re
@@ -121,6 +122,30 @@ def qwen3_asr(folder, **tokenizer_settings):
     _save(folder, config, _tensors("qwen3_asr", config), preprocessor_config={"feature_size": 128})
     names = ["audio_pad", "audio_start", "audio_end", "im_start", "im_end", "endoftext"]
     return _save_tokenizer(folder, [f"<|{name}|>" for name in names], **tokenizer_settings)
+
+
+def voxtral(folder):
+    audio = {"d_model": 16, "encoder_layers": 1, "encoder_attention_heads": 1, "num_mel_bins": 128}
+    audio |= {"hidden_size": 16, "intermediate_size": 64, "encoder_ffn_dim": 64}
+    text = {"vocab_size": 298, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    text |= {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16}
+    config = {"model_type": "voxtral", "audio_config": audio, "text_config": text}
+    config["architectures"] = ["VoxtralForConditionalGeneration"]
+    names = {0: "<unk>", 1: "<s>", 2: "</s>", 3: "[INST]", 4: "[/INST]", 24: "[AUDIO]"}
+    names |= {11: "<pad>", 25: "[BEGIN_AUDIO]", 34: "[TRANSCRIBE]"}
+    pieces = [*(bytes([byte]) for byte in range(256)), b"la", b"de"]
+    sizes = {"default_vocab_size": 298, "default_num_special_tokens": 40}
+    tekken = {
+        "config": {"pattern": r"\w+|\W", "version": "v7", **sizes},
+        "vocab": [
+            {"rank": n, "token_bytes": base64.b64encode(piece).decode(), "token_str": None}
+            for n, piece in enumerate(pieces)
+        ],
+        "special_tokens": [
+            {"rank": n, "token_str": names.get(n, f"<{n}>"), "is_control": True} for n in range(40)
+        ],
+    }
+    return _save(folder, config, _as_torch(_tensors("voxtral", config)), tekken=tekken)
 
 
 def moonshine(folder):

@@ -16,7 +16,6 @@ from mlxk.cli.sink import Outcome
 from mlxk.cli.transcript_writer import TranscriptWriter
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
-from mlxk.core.fs.hashing import sha256_file
 from mlxk.engine.base import LoadedModel, ModelIdentity
 from mlxk.engine.scheduler import stream
 from mlxk.engine.speech.transcript import (
@@ -77,6 +76,8 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
         return SpeechRequest(audio, own, is_live)
 
     def recipe(self, request: SpeechRequest) -> object:
+        from mlxk.core.fs.hashing import sha256_file
+
         usual, path = vars(SpeechOptions()), self._recordings.regular_file(request.audio)
         changed = {
             key: value for key, value in vars(request.options).items() if value != usual[key]

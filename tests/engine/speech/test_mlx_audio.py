@@ -64,6 +64,21 @@ def test_parakeet_gives_the_same_in_the_layouts_of_nemo_and_transformers(tmp_pat
     assert nemo == transformers
 
 
+def test_voxtral_gets_the_prompt_of_mistral_common_and_the_features_of_transformers(tmp_path):
+    from transformers import WhisperFeatureExtractor
+
+    engine = engine_for(speech_models.voxtral(tmp_path / "model"))
+    processor = engine._model._network._processor
+    inputs = processor.apply_transcription_request(audio=SPEECH, language="de", model_id=None)
+    # mistral-common 1.13 gives these tokens for this vocabulary.
+    tokens = [1, 3, 25, *[24] * 375, 4, 296, 150, 143, 98, 297, 34]
+    assert inputs["input_ids"].tolist() == [tokens]
+    assert processor.decode(tokens) == "lang:de"
+    wanted = WhisperFeatureExtractor(128)(speech() / 32768, sampling_rate=RATE)["input_features"]
+    assert np.allclose(inputs["input_features"], wanted, atol=1e-3)
+    assert words_of(segments_of(engine, SpeechOptions(language="de")))
+
+
 def test_ctc_keeps_a_token_that_is_spoken_twice():
     from mlxk.engine.speech.ctc import greedy_tokens
 

@@ -20,6 +20,7 @@ from mlxk.engine.speech.mlx_audio_loader import load_network, load_processors
 from mlxk.engine.speech.transcript import RATE, SpeechOptions, Word
 from mlxk.engine.speech.utterances import Recognition, UtteranceDecoder, refuse_options
 from mlxk.engine.speech.voice_activity import Samples
+from mlxk.engine.speech.voxtral_processor import VoxtralProcessor
 
 _MAX_TOKENS = 512
 _TIMED = ("parakeet", "nemotron_asr")
@@ -39,7 +40,11 @@ def load_speech_model(folder: ModelFolder, family: str, *, trusted: bool) -> Spe
     network = load_network(folder, family)
     if family == "mms" or isinstance(network, ParakeetCTC):
         return CtcModel(folder, network)
-    return GenerativeModel(folder, family, load_processors(folder, network, trusted=trusted))
+    if family == "voxtral":
+        network._processor = VoxtralProcessor(folder, network.config.audio_config.num_mel_bins)
+    else:
+        network = load_processors(folder, network, trusted=trusted)
+    return GenerativeModel(folder, family, network)
 
 
 class GenerativeModel:
@@ -66,6 +71,7 @@ class GenerativeModel:
             "max_tokens": _MAX_TOKENS,
             "temperature": options.temperature,
             "hotwords": [options.prompt] if options.prompt else None,
+            "generation_stream": mx.default_stream(mx.default_device()),
             "dtype": mx.float32 if device.on_cpu() else None,
             **(self._language_arguments(options) if abilities["language"] else {}),
         }
@@ -78,7 +84,7 @@ class GenerativeModel:
         if (code := _code(options.language)) is None:
             if options.translate:
                 raise Failure("invalid_input", "this model translates only with --language")
-            return {}
+            return {"language": ""} if self._family == "voxtral" else {}  # Else it assumes English.
         config, name = getattr(self._network, "config", None), LANGUAGES.get(code, code).title()
         known = (
             getattr(config, "support_languages", None)
