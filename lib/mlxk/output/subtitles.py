@@ -1,4 +1,4 @@
-"""Timed text as SRT or WebVTT, in cues that can be read at a glance."""
+"""Renders timed text as SRT or WebVTT, in cues that can be read at a glance."""
 
 import html
 import math
@@ -37,7 +37,7 @@ class Subtitles:
         return "WEBVTT\n\n" if self._vtt else ""
 
     def cues(self, parts: Sequence[Timed]) -> str:
-        """The cues of one segment, given whole or word by word."""
+        """Render the cues of one segment, which is given whole or word by word."""
         words = [word for part in parts for word in _words(*part)]
         return "".join(self._cue(group) for group in _groups(words))
 
@@ -65,7 +65,7 @@ def _width(text: str) -> int:
 
 
 def _words(start: float, end: float, text: str) -> Iterator[_Word]:
-    """The places where a line may break. They share the time by their lengths."""
+    """Split the text where a line may break, and share its time among the parts by length."""
     text = " " * text[:1].isspace() + one_line(text)
     pieces = [piece for word in re.findall(r" ?\S+", text) for piece in _breakable(word)]
     pace = max(0, end - start) / (sum(map(len, pieces)) or 1)
@@ -74,7 +74,7 @@ def _words(start: float, end: float, text: str) -> Iterator[_Word]:
 
 
 def _breakable(word: str) -> list[str]:
-    """Letters with their marks, for a script without spaces or a word longer than a line."""
+    """Split a word into letters if its script has no spaces or it is longer than a line."""
     if _width(word) <= min(len(word), _COLUMNS):
         return [word]
     letters: list[str] = []
@@ -87,7 +87,7 @@ def _breakable(word: str) -> list[str]:
 
 
 def _groups(words: list[_Word]) -> Iterator[list[_Word]]:
-    """Cues of about equal size, so that none is left with a single word."""
+    """Group the words into cues of about equal size, so that none is left with a single word."""
     sizes = [_width(word.text) for word in words]
     cues = math.ceil(sum(sizes) / (_LINES * _COLUMNS - 4)) or 1
     if words:
@@ -122,7 +122,7 @@ def _wrapped(words: list[_Word], columns: int) -> list[str]:
 
 
 def _balanced(words: list[_Word]) -> list[str]:
-    """As few lines as possible, of about equal width."""
+    """Wrap the words into as few lines as possible, of about equal width."""
     count = len(_wrapped(words, _COLUMNS))
     tries = (_wrapped(words, columns) for columns in range(_COLUMNS // 2, _COLUMNS + 1))
     return next(lines for lines in tries if len(lines) <= count)

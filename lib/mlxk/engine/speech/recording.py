@@ -1,4 +1,4 @@
-"""A recording that is decoded a little ahead of its reader, in memory that does not grow."""
+"""Decodes a recording a little ahead of its reader, in memory that does not grow."""
 
 import contextlib
 import threading
