@@ -1,18 +1,32 @@
 """The model pool in this process, where a test can hold one model's thread still."""
 
 import queue
+import shutil
 import threading
+
+import pytest
 
 from mlxk.core.models.folder import open_folder
 from mlxk.core.progress import notices
+from mlxk.engine.text.engine import TextEngine
 from mlxk.engine.text.request import Completion, GenerationRequest
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.server import model_worker
 from mlxk.server.model_pool import ModelPool, PoolOptions
 from mlxk.server.model_worker import EngineRequest
 from support import tiny
+from support.server import eventually
 
 JOB = GenerationRequest([{"role": "user", "content": "q"}], SamplingParams())
+
+
+@pytest.fixture
+def pool(tmp_path):
+    pool = ModelPool(PoolOptions(None, None, 0))
+    yield pool
+    for folder in tmp_path.iterdir():  # A removed model is unloaded, which frees its thread.
+        shutil.rmtree(folder)
+    eventually(lambda: not pool.loaded())
 
 
 def ask(pool, model, jobs=(JOB,), before=lambda: None):
@@ -33,7 +47,7 @@ def answer(next_event):
     return completion.text
 
 
-def test_a_model_that_is_loading_or_busy_holds_up_no_other(tmp_path, monkeypatch):
+def test_a_model_that_is_loading_or_busy_holds_up_no_other(pool, tmp_path, monkeypatch):
     quick, slow = (
         open_folder(tiny.scripted_model(tmp_path / name, [["q", name]])) for name in ("ja", "nein")
     )
@@ -48,7 +62,6 @@ def test_a_model_that_is_loading_or_busy_holds_up_no_other(tmp_path, monkeypatch
         return load_engine(model, options)
 
     monkeypatch.setattr(model_worker, "load_engine", load_when_allowed)
-    pool = ModelPool(PoolOptions(None, None, 0))
     pool.preload(quick)
     late = ask(pool, slow, before=lambda: may_step.wait(120))
     assert started.wait(120)
@@ -58,3 +71,14 @@ def test_a_model_that_is_loading_or_busy_holds_up_no_other(tmp_path, monkeypatch
     assert answer(ask(pool, quick)) == "ja"
     may_step.set()
     assert (late().warnings, late().text) == (["this took a while"], "nein")
+
+
+def test_an_engine_that_breaks_fails_its_jobs_and_is_loaded_again(pool, tmp_path, monkeypatch):
+    model = open_folder(tiny.scripted_model(tmp_path / "model", [["q", "ja"]]))
+    with monkeypatch.context() as patch:
+        patch.setattr(TextEngine, "step", lambda _: 1 / 0)
+        next_event = ask(pool, model, [JOB, JOB])
+        _, *failures = next_event(), next_event(), next_event()
+        assert [failure.type for failure in failures] == ["internal_error"] * 2
+    eventually(lambda: not pool.loaded())
+    assert answer(ask(pool, model)) == "ja"

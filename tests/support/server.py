@@ -29,10 +29,10 @@ def untimed(ran):
 
 class Server:
     def __init__(self, shell, *args, env=None):
-        self._log = tempfile.NamedTemporaryFile(dir=shell.home, suffix=".log")  # noqa: SIM115
-        self.process = shell.start(
-            "serve", "--port", 0, *args, env=env, stdout=subprocess.DEVNULL, stderr=self._log
-        )
+        with tempfile.NamedTemporaryFile(dir=shell.home, suffix=".log", delete=False) as self._log:
+            self.process = shell.start(
+                "serve", "--port", 0, *args, env=env, stdout=subprocess.DEVNULL, stderr=self._log
+            )
         eventually(lambda: self.process.poll() is not None or self.events("listening"))
         self.url = self.events("listening")[0]["url"]
         self.http = httpx2.Client(base_url=self.url, timeout=300, trust_env=False)

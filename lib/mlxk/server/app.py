@@ -18,6 +18,8 @@ from mlxk.server.request_queue import RequestQueue
 from mlxk.server.routes import audio, completions, embeddings, filters, messages, models, responses
 
 _DRAIN_SECONDS = 60
+_KEEP_ALIVE_SECONDS = 120
+"""Clients reuse a connection for 5 to 90 seconds, and lose a request if it closes just then."""
 
 
 async def _unrouted(http: Request, error: HTTPException) -> Response:
@@ -76,6 +78,7 @@ def serve(app: FastAPI, listener: socket.socket, *, exit_when_idle: float = math
         lifespan="off",
         ws="none",
         proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS + 5,  # for clients that neither send nor read
     )
     server = _Server(config, app.state.request_queue, exit_when_idle)

@@ -43,7 +43,7 @@ def count_request(route: str, status: str, seconds: float) -> None:
 
 
 def count_event(model: str, event: object) -> None:
-    if isinstance(event, Completion):
+    if isinstance(event, Completion) and event.completion_tokens:  # Otherwise it only counted.
         _prompt_tokens.labels(model).inc(event.prompt_tokens)
         _cached_tokens.labels(model).inc(event.cached_tokens)
         _generated_tokens.labels(model).inc(event.completion_tokens)

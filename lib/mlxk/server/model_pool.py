@@ -46,7 +46,7 @@ class ModelPool:
 
     def __init__(self, options: PoolOptions) -> None:
         self._workers = _Workers(options, lambda: self._inbox.put(None))
-        self._inbox: queue.SimpleQueue[EngineRequest | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[_Key, EngineRequest] | None] = queue.SimpleQueue()
         self._unplaced: list[tuple[_Key, EngineRequest]] = []
         self._thread = threading.Thread(target=self._run, name="pool", daemon=True)
         self._thread.start()
@@ -59,7 +59,7 @@ class ModelPool:
         return [worker for worker in list(self._workers.by_key.values()) if worker.is_loaded]
 
     def submit(self, request: EngineRequest) -> None:
-        self._inbox.put(request)
+        self._inbox.put(((request.model.path, files_digest(request.model)), request))
 
     def preload(self, model: ModelFolder) -> None:
         outcome: queue.SimpleQueue[object] = queue.SimpleQueue()
@@ -75,8 +75,8 @@ class ModelPool:
 
     def _receive(self) -> None:
         with suppress(queue.Empty):
-            if request := self._inbox.get(timeout=_IDLE_CHECK_SECONDS):
-                self._unplaced.append(((request.model.path, files_digest(request.model)), request))
+            if entry := self._inbox.get(timeout=_IDLE_CHECK_SECONDS):
+                self._unplaced.append(entry)
 
     def _place(self) -> None:
         """A request that waits for memory holds up all later ones, or it might wait for ever."""

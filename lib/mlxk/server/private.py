@@ -1,6 +1,7 @@
 """The server that MLXK_SERVER=auto starts. Its standard input is the socket to listen on."""
 
 import os
+import resource
 import signal
 import socket
 import sys
@@ -21,6 +22,7 @@ from mlxk.server.request_queue import RequestQueue, queue_of
 routes = APIRouter(prefix=ROUTES)
 
 _MOST_REQUESTS = 1024
+_DESCRIPTORS = 4 * _MOST_REQUESTS
 
 
 @routes.post("/status")
@@ -40,10 +42,19 @@ async def stop(http: Request) -> Response:
     return await status(http)
 
 
+def _allow_descriptors() -> None:
+    """Raise the inherited limit, which at macOS's 256 would not hold a few batches' connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _DESCRIPTORS:  # No limit is -1 on Linux.
+        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 def main(idle_seconds: int) -> None:
     """Only its owner can reach this server, so it takes any folder and a request of any size."""
     listener = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _allow_descriptors()
     log_warnings()
     hosts = frozenset({"localhost"})
     access = Access(None, False, hosts, frozenset(), sys.maxsize, sys.maxsize, private=True)

@@ -119,9 +119,10 @@ def post_on(
     head = f"POST {target} HTTP/1.0\r\nHost: localhost\r\nContent-Length: {_rewind(body)}\r\n\r\n"
     with connection, suppress(ConnectionError):  # The reader keeps the socket open.
         connection.settimeout(timeout)
-        connection.sendall(head.encode() + (body if isinstance(body, bytes) else b""))
-        if not isinstance(body, bytes):
-            connection.sendfile(body)
+        with suppress(ConnectionError):  # A refusal may come before the body has been read.
+            connection.sendall(head.encode() + (body if isinstance(body, bytes) else b""))
+            if not isinstance(body, bytes):
+                connection.sendfile(body)
         reader = connection.makefile("rb")
         if status_line := reader.readline():
             while reader.readline().strip():
