@@ -24,31 +24,49 @@ void pack_inputs(RowOfX row_of_x, int m, int k, Floats* packed) {
 }
 
 // The products of M packed rows of x with TILE_N rows of weights, written to y[row * y_stride + n].
-// Meanwhile it prefetches LINES cache lines of `ahead` for each step, `pace` bytes further each
-// time.
+// Meanwhile it prefetches LINES cache lines of `ahead` for each step, each `pace` bytes further.
 template <class Format, int M, int LINES>
 INLINE void tile(const Row* w, const Floats* x, int k, float* y, long y_stride,
                  const uint8_t* ahead, long pace) {
+  // A partial last step is loaded first: that may call memcpy, which would evict the sums.
+  const long whole = k / Format::STEP * Format::STEP;
+  Floats rest[TILE_N];
+  if constexpr (!Format::QUANTIZED)
+    for (int n = 0; whole < k && n < TILE_N; n++) rest[n] = Format::weights(w[n], whole, k - whole);
   Floats sums[M * TILE_N] = {};
-  // `detail` is the group of quantized weights, and else the number of values that are left.
-  auto add_step = [&](long at, long detail) __attribute__((always_inline)) {
+  auto add_step = [&](auto load_weights) __attribute__((always_inline)) {
     UNROLLED_FOR (int line = 0; line < LINES; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
-    Floats weights[TILE_N];
-    UNROLLED_FOR (int n = 0; n < TILE_N; n++) weights[n] = held(Format::weights(w[n], at, detail));
-    UNROLLED_FOR (int row = 0; row < M; row++) {
-      const Floats input = held(x[row]);
-      UNROLLED_FOR (int n = 0; n < TILE_N; n++)
-        sums[row * TILE_N + n] = Format::add_product(sums[row * TILE_N + n], weights[n], input);
+    auto weights = [&](int n) { return held(load_weights(n)); };
+    auto add = [&](int row, int n, Floats weight, Floats input) {
+      sums[row * TILE_N + n] = Format::add_product(sums[row * TILE_N + n], weight, input);
+    };
+    // The shorter side of the tile stays in registers. With only 16, no more would fit.
+    if constexpr (M < TILE_N) {
+      Floats inputs[M];
+      UNROLLED_FOR (int row = 0; row < M; row++) inputs[row] = held(x[row]);
+      UNROLLED_FOR (int n = 0; n < TILE_N; n++) {
+        const Floats weight = weights(n);
+        UNROLLED_FOR (int row = 0; row < M; row++) add(row, n, weight, inputs[row]);
+      }
+    } else {
+      Floats kept[TILE_N];
+      UNROLLED_FOR (int n = 0; n < TILE_N; n++) kept[n] = weights(n);
+      UNROLLED_FOR (int row = 0; row < M; row++) {
+        const Floats input = held(x[row]);
+        UNROLLED_FOR (int n = 0; n < TILE_N; n++) add(row, n, kept[n], input);
+      }
     }
     x += M, ahead += pace;
   };
   long at = 0;
   if constexpr (Format::QUANTIZED) {
     for (long group = 0; at < k; group++)
-      for (long end = at + w[0].group_size; at < end; at += Format::STEP) add_step(at, group);
+      for (long end = at + w[0].group_size; at < end; at += Format::STEP)
+        add_step([&](int n) { return Format::weights(w[n], at, group); });
   } else {
-    for (; at + Format::STEP <= k; at += Format::STEP) add_step(at, Format::STEP);
-    if (at < k) add_step(at, k - at);
+    for (; at < whole; at += Format::STEP)
+      add_step([&](int n) { return Format::weights(w[n], at); });
+    if (whole < k) add_step([&](int n) { return rest[n]; });
   }
   sum_runs<M * TILE_N, LANES>(sums);
   UNROLLED_FOR (int i = 0; i < M * TILE_N; i++)

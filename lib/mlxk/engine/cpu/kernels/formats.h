@@ -57,6 +57,14 @@ using Bfloat16Pairs = Dense<Type::bf16>;
 template <int BITS>
 INLINE Words codes(const uint8_t* data, long k) {
   if constexpr (BITS == 8) return widen(load<Bytes>(data + k));
+#if VECTOR_BYTES == 64
+  // Each lane picks the two bytes in which its code lies.
+  Ints first_bit = lane_numbers() * BITS, places = (first_bit >> 3) * 0x101 + 0x100;
+  __m512i bytes =
+      _mm512_broadcast_i32x4(_mm_maskz_loadu_epi8((1 << 2 * BITS) - 1, data + k / 8 * BITS));
+  return Words(_mm512_shuffle_epi8(bytes, __m512i(places))) >> Words(first_bit & 7) &
+         ((1 << BITS) - 1);
+#else
   Ints quads{}, lanes = lane_numbers();
   UNROLLED_FOR (int quad = 0; quad < LANES / 4; quad++) {
     const uint8_t* from = data + (k + 4 * quad) * BITS / 8;
@@ -66,6 +74,7 @@ INLINE Words codes(const uint8_t* data, long k) {
     quads = lanes >> 2 == quad ? Ints{} + word : quads;
   }
   return Words(quads) >> Words((lanes & 3) * BITS) & ((1 << BITS) - 1);
+#endif
 }
 
 // Floats of a few bits: a sign, EXPONENT bits and MANTISSA bits.

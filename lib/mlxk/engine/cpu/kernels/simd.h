@@ -85,6 +85,18 @@ INLINE V alternate(V a, V b) {
   return alternate<FIRST>(a, b, std::make_integer_sequence<int, LANES>());
 }
 
+// The sums of neighbouring lanes, of a and then of b.
+template <class V>
+INLINE V pair_sums(V a, V b) {
+#if VECTOR_BYTES == 32  // AVX2 shuffles quickly only within each half of a vector
+  V sums = V(_mm256_shuffle_ps(__m256(a), __m256(b), 0x88)) +
+           V(_mm256_shuffle_ps(__m256(a), __m256(b), 0xdd));
+  return V(_mm256_permute4x64_pd(__m256d(sums), 0xd8));
+#else
+  return alternate<0>(a, b) + alternate<1>(a, b);
+#endif
+}
+
 // Sums each run of RUN lanes in COUNT vectors, and leaves the sums side by side at the start of v.
 // A run is always added up as the same tree, whatever COUNT is.
 template <int COUNT, int RUN, class V>
@@ -92,7 +104,7 @@ INLINE void sum_runs(V* v) {
   if constexpr (RUN > 1) {
     UNROLLED_FOR (int i = 0; i < COUNT; i += 2) {
       V a = v[i], b = v[i + 1 < COUNT ? i + 1 : i];
-      v[i / 2] = alternate<0>(a, b) + alternate<1>(a, b);
+      v[i / 2] = pair_sums(a, b);
     }
     sum_runs<(COUNT + 1) / 2, RUN / 2>(v);
   }
