@@ -11,7 +11,6 @@ from mlxk.cli.input.texts import job_fields
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.options import engine_options
 from mlxk.cli.sink import Outcome, Streamed
-from mlxk.core.fs.hashing import sha256_file
 from mlxk.core.progress import notices
 from mlxk.engine.base import ModelIdentity
 from mlxk.engine.tasks import GENERATE
@@ -84,9 +83,12 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
     def _engine_recipe(self) -> dict[str, object]:
         args = self._args
         recipe = {"kv_bits": args.kv_bits, "max_kv_size": args.max_kv_size}
-        for name in _ADAPTER_FILES if args.adapter else ():
-            if os.path.isfile(path := os.path.join(args.adapter, name)):
-                recipe[name] = sha256_file(path)
+        if args.adapter:
+            from mlxk.core.fs.hashing import sha256_file  # It is slow to import.
+
+            for name in _ADAPTER_FILES:
+                path = os.path.join(args.adapter, name)
+                recipe[name] = sha256_file(path) if os.path.isfile(path) else "missing"
         return {name: value for name, value in recipe.items() if value is not None}
 
     def accepts(self, job: Job, request: GenerationRequest, data: Record) -> bool:

@@ -9,7 +9,6 @@ from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.engine.load import require_runnable
 from mlxk.engine.tasks import GENERATE
 from mlxk.engine.text.sampling_params import REASONING_EFFORTS, SamplingParams
 from mlxk.operations.generate import TextModel
@@ -76,7 +75,6 @@ def open_text_model(args: Namespace, *, has_media: bool, sharded: bool = False) 
     with Bar("downloading") as bar:
         if args.draft_model is not None:
             GENERATE.require_kind(draft := find_or_pull(args.draft_model, chosen, bar))
-            require_runnable(draft, trusted=args.trust_remote_code)
             chosen = replace(chosen, draft_model=draft)
         return open_model(
             GENERATE, args.model, chosen, server=args.server, partials=shown, progress=bar
