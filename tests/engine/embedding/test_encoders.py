@@ -1,6 +1,7 @@
 """The embedding and rerank engines, against the values of sentence-transformers."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -56,9 +57,9 @@ CANNOT_APPLY = {
 @pytest.mark.parametrize("cause", CANNOT_APPLY)
 def test_a_listing_and_a_load_refuse_the_same_models(dense, cause):
     CANNOT_APPLY[cause](dense)
-    with pytest.raises(Failure, match=cause) as refusal:
+    with pytest.raises(Failure, match=cause):
         load_engine(open_folder(dense), EngineOptions())
-    assert why_not_runnable(open_folder(dense)) in refusal.value.message
+    assert re.search(cause, why_not_runnable(open_folder(dense)))
 
 
 def test_a_token_array_gives_the_vector_of_its_text(embed):

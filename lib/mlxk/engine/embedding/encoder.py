@@ -16,6 +16,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.models import sentence_modules
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
+from mlxk.engine.embedding import token_table
 
 Layer = Callable[[mx.array], mx.array]
 Batch = Mapping[str, NDArray[np.int32]]
@@ -33,7 +34,7 @@ class SentenceEncoder:
         self._pooling = sentence_modules.pooling(folder)
         if self._pooling:
             self._model.pooling_config = self._pooling
-        device.materialize(self._model)
+        _materialize(self._model, folder)
 
     def __call__(self, batch: Batch) -> NDArray[np.float32]:
         arguments = {name: mx.array(values) for name, values in batch.items()}
@@ -55,11 +56,17 @@ class CrossEncoder:
 
     def __init__(self, folder: ModelFolder) -> None:
         self._model = load_sequence_classification_model(folder.path, lazy=True)
-        device.materialize(self._model)
+        _materialize(self._model, folder)
 
     def __call__(self, batch: Batch) -> NDArray[np.float32]:
         output = self._model(**{name: mx.array(values) for name, values in batch.items()})
         return _finite(output.logits[:, 0])
+
+
+def _materialize(model: nn.Module, folder: ModelFolder) -> None:
+    if device.has_kernels():  # The table gives float32, which only the CPU kernels expect.
+        token_table.leave_in_file(model, folder)
+    device.materialize(model)
 
 
 def _load_bare(folder: ModelFolder) -> nn.Module:
