@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+from functools import cache
 
 import pytest
 from tokenizers import Tokenizer
@@ -30,6 +31,14 @@ def write(home, files):
         (home / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+@cache
+def tokenizer_of(model):
+    tokenizer = Tokenizer.from_file(str(real_models.folder(model) / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
 def test_every_format_gives_its_text_and_its_place(mlxk):
     files = {
         "d/a.md": "\ufeff# One\r\n\r\nRed is a hue.\r\n\r\n# Two\r\n\r\nBlue is too.\r\n",
@@ -52,6 +61,14 @@ def test_every_format_gives_its_text_and_its_place(mlxk):
     assert ran.stderr == ""
     text = read_text(str(mlxk.home / "d/sub/d.docx"))
     assert text.startswith("Fish & chips.") and "| cod | 7 |" in text
+
+
+def test_html_may_omit_its_end_tags(tmp_path):
+    write(tmp_path, {"a.html": "<p>Red.\r\n" * 1100 + "<table><tr><td>cod<td>7</table>"})
+    text = read_text(str(tmp_path / "a.html"))
+    assert text.count("Red.\n\n") == 1100 and text.endswith("| cod | 7 |")
+    write(tmp_path, {"a.xhtml": '<html><script src="a.js"/><p>Red.</p></html>'})
+    assert read_text(str(tmp_path / "a.xhtml")) == "Red."
 
 
 @pytest.mark.parametrize(
@@ -86,6 +103,7 @@ def test_an_unreadable_file_fails_alone_and_names_the_cause(mlxk):
     assert [error["file"] for error in ran.errors] == list(causes)
     assert all(causes[error["file"]] in error["message"] for error in ran.errors)
     assert (ran.status, [p["text"] for p in ran.data]) == (1, ["Kept."])
+    assert ["--exclude" in error["message"] for error in ran.errors] == [True] * 4 + [False]
     assert "d/y.pdf has pages with only pictures (2)" in ran.stderr
 
 
@@ -146,9 +164,7 @@ def test_overlap_repeats_the_end_of_a_passage(mlxk):
     [(EMBEDDER, [], 256), (EMBEDDER, ["--model", EMBEDDER], 256), (BASE, ["--model", BASE], 512)],
 )
 def test_passages_fit_the_model_and_no_mlx_is_imported(real, model, options, most):
-    tokenizer = Tokenizer.from_file(str(real_models.folder(model) / "tokenizer.json"))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
+    tokenizer = tokenizer_of(model)
     code = "import sys; from mlxk.cli.tools.split import main; sys.exit(main())"
     files = [ROOT / "README.md", ROOT / "man/mlxk.7", __file__]
     ran = real.run([sys.executable, "-X", "importtime", "-c", code, *options, *files])
@@ -156,6 +172,21 @@ def test_passages_fit_the_model_and_no_mlx_is_imported(real, model, options, mos
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "semantic_text_splitter" in imported
     assert not imported & {"mlx", "mlx.core", "transformers"}
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Der Vermieter muss die Nebenkosten binnen zwölf Monaten schriftlich abrechnen. ",
+        "De verhuurder moet de bijkomende kosten binnen twaalf maanden schriftelijk afrekenen. ",
+        "Wynajmujący musi rozliczyć koszty dodatkowe na piśmie w ciągu dwunastu miesięcy. ",
+        "Pemilik rumah harus menghitung biaya tambahan secara tertulis dalam dua belas bulan. ",
+    ],
+    ids=["de", "nl", "pl", "id"],
+)
+def test_the_default_size_suits_an_english_embedder_in_other_languages(real_home, sentence):
+    chunks = Splitter(None, None, 0).split([Block(sentence * 30)])
+    assert 150 < max(len(tokenizer_of(EMBEDDER).encode(chunk.text)) for chunk in chunks) <= 256
 
 
 def test_passages_longer_than_the_model_reads_are_refused(real):

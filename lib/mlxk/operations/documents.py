@@ -60,7 +60,9 @@ def read_blocks(file: io.BufferedReader, name: str) -> Iterator[Block]:
     elif suffix == ".docx" or (not suffix and head.startswith(b"PK\3\4")):
         format, blocks = "DOCX", _docx(file)
     elif suffix in _HTML or (not suffix and _HTML_START.match(head)):
-        format, blocks = "HTML", _html(file.read(), mark_lines=True)
+        # HTML may omit end tags, which needs html5lib. That would take XHTML's <script/> as open.
+        parser = "html.parser" if suffix == ".xhtml" else "html5lib"
+        format, blocks = "HTML", _html(file.read(), parser, mark_lines=True)
     elif head.startswith(b"{\\rtf"):
         raise Failure("invalid_input", f"{name} is RTF; save it as DOCX, PDF or plain text")
     else:
@@ -122,17 +124,17 @@ def _docx(file: BinaryIO) -> Iterator[Block]:
 
     no_pictures = mammoth.images.img_element(lambda image: {})
     html = mammoth.convert_to_html(_seekable(file), convert_image=no_pictures).value
-    yield from _html(codecs.BOM_UTF8 + html.encode(), mark_lines=False)
+    yield from _html(codecs.BOM_UTF8 + html.encode(), "html.parser", mark_lines=False)
 
 
-def _html(source: bytes, *, mark_lines: bool) -> Iterator[Block]:
+def _html(source: bytes, parser: str, *, mark_lines: bool) -> Iterator[Block]:
     """Convert HTML to Markdown, which keeps the headings, lists and tables."""
     from bs4 import BeautifulSoup, UnicodeDammit
     from bs4.element import NavigableString
     from markdownify import MarkdownConverter
 
     markup = UnicodeDammit(source, is_html=True).unicode_markup or ""
-    soup = BeautifulSoup(re.sub("\r\n?", "\n", markup), "html.parser")
+    soup = BeautifulSoup(re.sub("\r\n?", "\n", markup), parser)
     for tag in soup.find_all(["script", "style", "template"]):
         tag.decompose()
     for tag in soup.find_all("img"):

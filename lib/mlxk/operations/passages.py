@@ -11,8 +11,9 @@ from mlxk.core.models import sentence_modules, traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.operations.documents import Block
 
-ESTIMATED_TOKENS = 224
-"""The size without a model, which leaves a margin for one that reads 256 tokens."""
+ESTIMATED_TOKENS = 176
+"""The size without a model. It suits one that reads 256 tokens, even with an English vocabulary,
+which takes a third more than the estimate for Dutch, Polish or Indonesian."""
 
 _GENERATION_TOKENS = 4096
 _QUERY_TOKENS = 64

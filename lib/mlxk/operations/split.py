@@ -56,11 +56,13 @@ def split_path(
             yield file
             continue
         for outcome in split_document(splitter, _file_blocks(file, found=True), file, path):
-            # The name alone cannot decide: .ts is both a video and TypeScript.
-            if isinstance(outcome, Failure) and _is_named_as_media(file):
+            if not isinstance(outcome, Failure):
+                yield outcome
+            elif _is_named_as_media(file):  # Only after a try: .ts is both a video and TypeScript.
                 skipped.append(file)
             else:
-                yield outcome
+                message = f"{outcome.message.rstrip('.')}; to leave it out, use --exclude"
+                yield Failure(outcome.type, message, **outcome.details)
     if skipped:
         notices.warning(f"files that are not documents: {len(skipped)}, such as {skipped[0]}")
 
