@@ -148,7 +148,8 @@ def _html(source: bytes, parser: str, *, mark_lines: bool) -> Iterator[Block]:
             parts = enumerate(node.split("\n"), line)
             marked = (re.sub(r"(?=\S)", f"\ufdd0{n}\ufdd1", part, count=1) for n, part in parts)
             line += node.count("\n")
-            node.replace_with("\n".join(marked))
+            if node.strip():  # A replacement searches all siblings, and most are white space.
+                node.replace_with("\n".join(marked))
     converter = MarkdownConverter(
         heading_style="atx", strip=["a"], escape_asterisks=False, escape_underscores=False
     )
