@@ -125,6 +125,7 @@ def test_a_client_imports_no_engine(served, babbler):
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert ran.one["text"]
     assert imported & {"orjson", "mlx", "numpy", "transformers", "huggingface_hub"} == {"orjson"}
+    assert "mlxk.engine.load" not in imported  # It would be a third of a warm call's time.
 
 
 @pytest.mark.parametrize(

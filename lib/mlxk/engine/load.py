@@ -82,4 +82,6 @@ def loading(model: ModelFolder) -> Iterator[None]:
             message = f"{model.name} cannot run: {reason}"
         raise Failure("unsupported_model", message, name=model.name) from error
     finally:
+        gc.freeze()  # With `unfreeze`, this moves them to the oldest generation without a scan.
+        gc.unfreeze()
         gc.enable()

@@ -28,7 +28,7 @@ async def _unrouted(http: Request, error: HTTPException) -> Response:
 
 
 class _Server(uvicorn.Server):
-    """A signal starts the drain. At a second, or when time is up, open requests get an error."""
+    """A signal starts the drain. After a second signal or the time limit, open requests fail."""
 
     def __init__(self, config: uvicorn.Config, request_queue: RequestQueue, idle: float) -> None:
         super().__init__(config)

@@ -50,7 +50,7 @@ def refuse_others(
 
 
 def one_of(given: Mapping[str, object], name: str, *values: _Value) -> _Value:
-    """The first of `values` is the default."""
+    """Return a parameter that must be one of `values`, of which the first is the default."""
     if (value := given.get(name, values[0])) not in values:
         allowed = ", ".join(orjson.dumps(v).decode() for v in values if v is not None)
         raise bad(name, f"must be one of {allowed} on this server")
