@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from mlxk.operations.chat_session import SessionFile
+from support import caches
 from support.real_models import VISION
 from support.server import eventually
 
@@ -97,6 +98,27 @@ def test_a_session_keeps_turns_files_and_the_model(served, scripted, tmp_path):
     saved = json.loads((tmp_path / "talk.json").read_text())
     questions = [turn["question"] for turn in saved["turns"]]
     assert (saved["version"], questions) == (1, ["[my notes.txt]\nnoted\n\n/etc is what?", "and?"])
+
+
+def test_a_file_waits_until_a_question_is_answered(served, scripted, tmp_path):
+    last = "{% set last = messages[-1].content %}"
+    template = last + "{{ 'e' if 'hush' in last else 1 if 'noted' in last else 0 }}"
+    model = scripted(["e", " "], ["1", "with file"], ["0", "without"], template=template)
+    (tmp_path / "notes.txt").write_text("noted")
+    terminal = Terminal(served, model, "--file", "notes.txt")
+    terminal.type(b"hush\n")
+    terminal.type(b"and?\n")
+    assert b"with file" in terminal.type(b"and?\n")
+    assert b"without" in terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
+
+
+def test_a_session_keeps_the_revision_that_was_named(real_served, real_home, tmp_path):
+    (snapshot,) = caches.folder_of(real_home / "hub", VISION).glob("snapshots/*")
+    terminal = Terminal(real_served, name := f"{VISION}@{snapshot.name}", "--session", "talk.json")
+    terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
+    assert SessionFile(str(tmp_path / "talk.json")).read().model == name
 
 
 def test_another_file_is_never_taken_for_a_session(mlxk, tmp_path):

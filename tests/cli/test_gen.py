@@ -161,6 +161,7 @@ def test_text_that_looks_like_records_names_the_flag(served, babbler, text):
         ["--logprobs", "21"],
         ["-n", "--join"],
         ["--num-draft-tokens", "2"],
+        ["--kv-bits", "8", "--max-kv-size", "64"],
         ["--server", "http://127.0.0.1:1", "--kv-bits", "8"],
         ["--server", "http://127.0.0.1:1", "--memory-limit", "1G"],
         ["--server", "localhost"],
@@ -293,7 +294,9 @@ def test_engine_flags_reach_the_engine_and_the_fingerprint(mlxk, served, babbler
     command = ["gen", babbler, "a long question " * 4, "--max-tokens", 24]
     plain = served(*command).one
     mlxk.env["MLXK_WORKSPACE_HOME"] = babbler.parent  # The model then has the server's name for it.
-    forgetful = mlxk(*command, "--max-kv-size", 16).one
+    ran = mlxk(*command, "--max-kv-size", 16)
+    forgetful = ran.one
+    assert "--max-kv-size keeps 16" in ran.stderr
     assert forgetful["text"] != plain["text"]
     assert forgetful["fingerprint"] != plain["fingerprint"]
     drafted = mlxk(*command, "--draft-model", babbler).one

@@ -25,10 +25,11 @@ def test_a_row_is_a_job_whose_cells_are_never_settings(gen):
     assert (again.data, again.error["id"]) == ([], "x")
 
 
-@pytest.mark.parametrize("flags", [["Say"], ["--template", "{Body}"]])
-def test_a_table_without_the_column_fails_once_and_lists_its_columns(gen, flags):
-    ran = gen("--input", "csv", *flags, stdin="subject,body\na,b\nc,d\n")
+@pytest.mark.parametrize(("flags", "hint"), [(["Say"], "sum"), (["--template", "{Body}"], "body")])
+def test_a_table_without_the_column_fails_once_and_lists_its_columns(gen, flags, hint):
+    ran = gen("--input", "csv", *flags, stdin="subject,body,sum\na,b,1\nc,d,2\n")
     assert "subject, body" in ran.error["message"]
+    assert f"'{{{hint}}}'" in ran.error["message"]
 
 
 def test_a_file_is_a_job_and_runs_again_when_it_changes(gen, tmp_path):
@@ -65,9 +66,10 @@ def test_join_makes_one_job_of_labelled_texts(gen):
 
 def test_join_gives_no_answer_after_an_error_or_for_nothing(gen):
     upstream = {"status": "error", "command": "split", "data": None, "error": {"type": "io_error"}}
-    ran = gen("--join", "Merge", stdin=[{"text": "a"}, upstream, {"no": "text"}])
+    jobs = [{"text": "a"}, upstream, {"no": "text"}, {"text": "b", "images": ["b.png"]}]
+    ran = gen("--join", "Merge", stdin=jobs)
     assert (ran.status, ran.data, ran.records[0]) == (1, [], upstream)
-    assert "2 of 3" in ran.errors[-1]["message"]
+    assert "3 of 4" in ran.errors[-1]["message"]
     assert gen("--join", "Merge").ok == []
 
 
@@ -93,3 +95,15 @@ def test_what_is_no_job_names_its_own_remedy(mlxk, tool, stdin, remedy):
     message = mlxk(tool, "m", stdin=stdin).error["message"]
     assert remedy in message
     assert ("iconv" in message) == (remedy == "iconv")
+
+
+def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
+    (tmp_path / "a.jpg").touch()
+    table = "text,photo\nCaption,a.jpg\nCaption,a.jpg\n"
+    unseen = gen("Say {photo}", "--input", "csv", "--reasoning-effort", "high", stdin=table)
+    for warning in ('the image in "photo"', "gets {photo} as it is", "did not reason"):
+        assert unseen.stderr.count(warning) == 1
+    flags = ["--input", "csv", "--template", "Say {text}", "--choices", "a", "--no-job-options"]
+    blank = gen(*flags, stdin=table + ",12\n,13\n")
+    (warning,) = blank.stderr.splitlines()
+    assert (len(blank.ok), "job 3: the template's fields are all blank" in warning) == (4, True)

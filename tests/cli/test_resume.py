@@ -172,7 +172,8 @@ def test_in_a_chain_equal_texts_are_each_answered(served, babbler, tmp_path):
 
 
 def test_results_without_a_fingerprint_are_matched_by_all_they_hold(served, babbler, tmp_path):
-    jobs = [{"id": name, "prompt": "q"} for name in ("same", "edited", "other model", "cut off")]
+    names = ["same", "edited", "other model", "cut off", "lower limit"]
+    jobs = [{"id": name, "prompt": "q"} for name in names]
     jobs[3] |= {"schema": {"const": 1}, "max_tokens": 8}
     command = ["gen", babbler, "--max-tokens", 2]
     old = served(*command, stdin=jobs).records
@@ -180,10 +181,11 @@ def test_results_without_a_fingerprint_are_matched_by_all_they_hold(served, babb
         del record["data"]["fingerprint"]
     old[2]["data"]["model"] = "other"
     del old[3]["data"]["json"]
+    old[4]["data"] |= {"finish_reason": "length", "usage": {"completion_tokens": 1}}
     (tmp_path / "out").write_text("".join(json.dumps(record) + "\n" for record in old))
     jobs[1]["prompt"] = "new"
     again = served(*command, "--resume", "out", stdin=jobs)
-    assert [answer["id"] for answer in again.ok] == ["edited", "other model", "cut off"]
+    assert [answer["id"] for answer in again.ok] == names[1:]
     assert again.stderr.count("without a fingerprint") == 1
 
 
@@ -222,3 +224,22 @@ def test_results_are_never_resumed_into_the_file_that_is_being_read(served, babb
     ran = served.pipeline(f"{command} -n > /dev/null; {command} < out")
     assert "also the input" in ran.error["message"]
     assert len(saved(tmp_path / "out")) == 1
+
+
+def test_a_job_that_is_added_in_the_middle_has_its_result_there(served, babbler, tmp_path):
+    jobs = [{"id": name, "prompt": "q"} for name in "abc"]
+    command = ["gen", babbler, "--max-tokens", 1, "--resume", "out"]
+    served(*command, stdin=jobs[::2])
+    assert served(*command, stdin=jobs).one["id"] == "b"
+    assert [id for id, _ in answers(tmp_path / "out")] == ["a", "b", "c"]
+
+
+def test_an_adapter_folder_without_its_files_is_not_the_plain_model(
+    mlxk, served, babbler, tmp_path
+):
+    command = ["gen", babbler, "q", "--max-tokens", 1, "--resume", "out"]
+    served(*command)
+    mlxk.env["MLXK_WORKSPACE_HOME"] = babbler.parent  # The model then has the server's name for it.
+    assert mlxk(*command).ok == []
+    (tmp_path / "adapter").mkdir()
+    assert "adapter" in mlxk(*command, "--adapter", "adapter").error["message"]

@@ -139,6 +139,17 @@ def test_csv_has_the_inputs_columns_then_the_answers_and_keeps_a_failed_row(mlxk
     assert "too long" in ran.stderr
 
 
+def test_csv_of_a_chain_has_the_first_columns_and_every_answer(mlxk):
+    result = answer(1, "bug", {"body": "It fails"}, probability=0.5)["data"]
+    for text in ("urgent", "Sorry"):
+        del result["id"]
+        result = answer(1, text, result)["data"]
+    assert table(mlxk("fmt", "--csv", stdin=[record(**result)])) == [
+        ["id", "body", "answer", "probability", "answer_2", "answer_3", "error"],
+        ["1", "It fails", "bug", "0.5", "urgent", "Sorry", ""],
+    ]
+
+
 def test_csv_leaves_no_formula_and_no_control_code(mlxk):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
     texts = [*formulas, "-5", "+1.5", "a=b", "\r=1", "\x1b[2J"]

@@ -2,20 +2,20 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from hashlib import sha256
 
-from mlxk.cli.input.jobs import Job, names_files
+from mlxk.cli.generation_warnings import GenerationWarnings
+from mlxk.cli.input.jobs import Job
 from mlxk.cli.input.texts import job_fields
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.options import engine_options
 from mlxk.cli.sink import Outcome, Streamed
-from mlxk.core.progress import notices
 from mlxk.engine.base import ModelIdentity
 from mlxk.engine.tasks import GENERATE
 from mlxk.engine.text.request import Completion, Delta, GenerationRequest
-from mlxk.operations.compose import MISSPELLED, SETTINGS, RequestBuilder
+from mlxk.operations.compose import RequestBuilder
 from mlxk.operations.generate import TextModel, generated
 from mlxk.operations.load import identify_model
 from mlxk.output.envelope import Record
@@ -28,7 +28,7 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
         self, args: Namespace, builder: RequestBuilder, load: Callable[[], TextModel]
     ) -> None:
         self._args, self._builder, self._load = args, builder, load
-        self._warned: set[str] = set()
+        self._warnings = GenerationWarnings(args)
 
     def load(self) -> TextModel:
         return self._load()
@@ -47,31 +47,10 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
         elif args.no_job_options and args.input != "files":
             only = ["prompt", "text", "messages"]
         elif args.input != "files":
-            self._warn_of_settings(job, self._builder.untemplated(fields))
-        text = job.fields.get("text", job.fields.get("prompt")) if job.fields else args.prompt
-        if "files" not in self._warned and not job.is_result and names_files(text):
-            remedy = "pipe in the names with --input files, or one file's content with <FILE"
-            self._warn("files", f"job {job.id}: the model gets a file's name only; {remedy}")
-        return self._builder.request(fields, only)
-
-    def _warn_of_settings(self, job: Job, fields: Mapping[str, object]) -> None:
-        for name in MISSPELLED.keys() & fields.keys():
-            self._warn(name, f'job {job.id}: "{name}" is no setting; that is "{MISSPELLED[name]}"')
-        taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
-        if "audio" in taken and not isinstance(fields["audio"], list):
-            taken.remove("audio")
-            self._warn("unheard", f'job {job.id}: the model hears "audio" only if it is a list')
-        if self._args.template and (new := sorted(taken - self._warned)):
-            self._warned.update(new)
-            notices.warning(
-                f"job {job.id}: these fields are taken as settings: {', '.join(new)}; "
-                "if they are data, say --no-job-options"
-            )
-
-    def _warn(self, about: str, message: str) -> None:
-        if about not in self._warned:
-            self._warned.add(about)
-            notices.warning(message)
+            self._warnings.check_settings(job, self._builder.untemplated(fields))
+        request = self._builder.request(fields, only)
+        self._warnings.check_request(job, request)
+        return request
 
     def recipe(self, request: GenerationRequest) -> object:
         files = [sha256(file.content).hexdigest() for file in request.images + request.audio]
@@ -98,6 +77,8 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
             return True
         if settings.schema is not None and "json" not in data:
             return False
+        if data.get("finish_reason") == "length" and count < settings.max_tokens:
+            return False
         if settings.choices and data.get("text") not in settings.choices:
             return False
         return settings.logprobs is None and bool(count <= settings.max_tokens)
@@ -107,5 +88,6 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
     ) -> Iterator[Outcome]:
         if isinstance(event, Completion):
             yield generated(job.id, job.fields, job.fingerprint, model, request, event)
+            self._warnings.check_answer(job, request, event)
         elif event.text and self._args.form == "human" and not self._args.no_stream:
             yield Streamed(event.text)

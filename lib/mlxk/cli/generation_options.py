@@ -1,6 +1,7 @@
 """The flags that mlxk-gen and mlxk-chat share, and the model that they ask for."""
 
 import os
+import re
 from argparse import Namespace
 from dataclasses import replace
 
@@ -45,9 +46,12 @@ def settings_of(fields: dict[str, object]) -> SamplingParams:
     try:
         settings = SamplingParams().updated(fields)
     except Failure as failure:
-        name, _, rest = failure.message.partition(" ")
-        flag = f"--{name.replace('_', '-')}" if name in fields else name
-        raise Failure("usage", f"{flag} {rest}") from None
+        message = re.sub(
+            r"(?:^|(?<=; drop ))\w+",
+            lambda name: f"--{name[0].replace('_', '-')}" if name[0] in fields else name[0],
+            failure.message,
+        )
+        raise Failure("usage", message) from None
     if not settings.temperature and (settings.top_p < 1 or settings.top_k or settings.min_p):
         notices.warning("--top-p, --top-k and --min-p change nothing without a --temperature")
     return settings
@@ -60,8 +64,8 @@ def check_engine_flags(args: Namespace) -> None:
         raise Failure("usage", f"--adapter takes a folder, and {args.adapter} is none")
     if args.num_draft_tokens and args.draft_model is None:
         raise Failure("usage", "--num-draft-tokens needs --draft-model")
-    if args.draft_model is not None and args.max_kv_size:
-        raise Failure("usage", "--draft-model does not work with --max-kv-size")
+    if args.max_kv_size and (args.kv_bits or args.draft_model is not None):
+        raise Failure("usage", "--max-kv-size does not work with --kv-bits or --draft-model")
 
 
 def open_text_model(args: Namespace, *, has_media: bool, sharded: bool = False) -> TextModel:

@@ -175,13 +175,17 @@ class ResumeFile:
         self._current.append(self._file.append(line))
 
     def finish(self) -> None:
-        """After the whole input, take the records that are out of date out of the file."""
+        """After the whole input, put its records in order, and take out those it has replaced."""
         others = [entry for entry in self._index.entries if not entry.is_claimed]
         replaced = [self._input.replaces(entry) for entry in others]
-        if not (self._has_moves or any(replaced)):
+        if not (self._has_moves or any(replaced) or self._current != sorted(self._current)):
             return
         pairs = list(zip(others, replaced, strict=True))
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]
         self._file.rewrite([e.span for e, is_old in pairs if not is_old] + self._current, old)
         if old:
-            notices.warning(f"results that are out of date: {len(old)}; see {self._file.path}.old")
+            path = self._file.path
+            notices.warning(
+                f"results that are out of date: {len(old)}; they are now in {path}.old, "
+                f"and appending that to {path} brings them back"
+            )

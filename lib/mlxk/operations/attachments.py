@@ -12,9 +12,13 @@ _IMAGE = re.compile(r"\.(jpe?g|jfif|png|webp|gif|hei[cf]|avif|bmp|tiff?)\Z", re.
 _AUDIO = re.compile(r"\.(wav|mp[34]|m4a|aac|flac|og[ga]|opus|aiff?|mov|mkv|webm)\Z", re.IGNORECASE)
 
 
+def is_image(path: str) -> bool:
+    return bool(_IMAGE.search(path))
+
+
 def file_fields(path: str) -> dict[str, object]:
     """Give the job field that a file stands for, by its name: `images`, `audio` or `text`."""
-    if _IMAGE.search(path):
+    if is_image(path):
         return {"images": [path]}
     if _AUDIO.search(path):
         return {"audio": [path]}

@@ -68,8 +68,11 @@ class Conversation:
         self.turns, self.attachments = [], Attachments()
 
     def ask(self, question: str) -> Generator[Delta | Completion, None, None]:
-        """Yield the answer as it comes. If this is closed early, what was said so far is kept."""
-        files, self.attachments = self.attachments, Attachments()
+        """Yield the answer as it comes. If this is closed early, what was said so far is kept.
+
+        If nothing was said, the question is forgotten, and its files wait for the next one.
+        """
+        files = self.attachments
         turn = Turn("\n\n".join([*files.texts, question]), "", files.images, files.audio)
         said = ""
         try:
@@ -80,10 +83,14 @@ class Conversation:
         except Failure as failure:
             if said or files == Attachments():
                 raise
+            self.attachments = (
+                Attachments()
+            )  # They may be the cause, and would fail every question.
             raise Failure(failure.type, f"{failure.message} (the files are detached)") from failure
         finally:
             if said:
                 self.turns = [*self.turns, replace(turn, answer=said)]
+                self.attachments = Attachments()
 
     def _request(self, turns: list[Turn]) -> GenerationRequest:
         opening: list[Message] = [{"role": "system", "content": self.system}] if self.system else []

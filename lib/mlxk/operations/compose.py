@@ -13,11 +13,6 @@ from mlxk.operations.template import fill_template, template_fields
 SETTINGS = frozenset({"system", "images", "audio", *vars(SamplingParams())})
 """The job fields that do what a flag does."""
 
-MISSPELLED = {"image": "images"} | {
-    name.replace("_", "-"): name for name in SETTINGS if "_" in name
-}
-"""The job fields that look like settings and are none."""
-
 
 @dataclass(frozen=True)
 class RequestBuilder:

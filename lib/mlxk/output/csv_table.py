@@ -60,17 +60,31 @@ def _parts(record: Record) -> dict[str, Mapping[str, object]]:
         return {_ERROR: {"error": data}} if failed else {_RESULT: {"text": data}}
     parts: dict[str, Mapping[str, object]] = {_ID: {"id": data["id"]} if "id" in data else {}}
     if isinstance(data.get("input"), dict):
-        parts[_INPUT] = data["input"]
+        parts[_INPUT] = _input_columns(data["input"])
     if failed:
         return parts | {_ERROR: {"error": data.get("message") or "failed"}}
     if record["command"] in ("gen", "transcribe", "fmt") and is_result(data):
-        own = {name: data[name] for name in ("file", "start", "end") if name in data}
-        own["answer"] = data["text"]
-        own |= {name: data[name] for name in ("probability", "tool_calls") if name in data}
-        value = data.get("json", {})
-        return parts | {_RESULT: own, _JSON: value if isinstance(value, dict) else {}}
+        return parts | {_RESULT: _answer_columns(data), _JSON: _json_columns(data)}
     hidden = _BOOKKEEPING if _INPUT in parts else ("id",)
     return parts | {_RESULT: {name: data[name] for name in data if name not in hidden}}
+
+
+def _answer_columns(data: Mapping[str, object]) -> dict[str, object]:
+    names = ("file", "start", "end", "text", "probability", "tool_calls")
+    return {"answer" if name == "text" else name: data[name] for name in names if name in data}
+
+
+def _json_columns(data: Mapping[str, object]) -> Mapping[str, object]:
+    return value if isinstance(value := data.get("json"), dict) else {}
+
+
+def _input_columns(fields: Mapping[str, object]) -> Mapping[str, object]:
+    """In a chain the input is an earlier result, which gives its own input and then its answer."""
+    if not (is_result(fields) and isinstance(inner := fields["input"], dict)):
+        return fields
+    parts = _input_columns(inner), _answer_columns(fields), _json_columns(fields)
+    names = _titles([name for part in parts for name in part])
+    return dict(zip(names, (value for part in parts for value in part.values()), strict=True))
 
 
 def _titles(names: list[str]) -> list[str]:

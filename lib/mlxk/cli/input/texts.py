@@ -30,6 +30,7 @@ def text_jobs(items: Iterable[Input], template: str | None) -> Iterator[JobInput
 
 
 def _check_columns(columns: list[str], template: str | None) -> None:
+    missing = ["prompt", "text"]
     if template is None:
         if {"prompt", "text"} & set(columns):
             return
@@ -40,7 +41,8 @@ def _check_columns(columns: list[str], template: str | None) -> None:
         if names and not missing:
             return
         cause = f"the table has no column {missing[0]}" if missing else "--template names no column"
-    example = f"--template '{{{columns[-1] if columns else 'id'}}}'"
+    alike = [name for name in columns if name.casefold() in map(str.casefold, missing)]
+    example = f"--template '{{{(alike or columns or ['id'])[-1]}}}'"
     message = f"{cause}; its columns are: {', '.join(columns)}; name some as in {example}"
     raise Failure("invalid_input", message)
 
@@ -98,6 +100,8 @@ def _labelled(job: Job, args: Namespace) -> str | Failure:
     if isinstance(file, str) and file not in label:
         label = f"{label}: {file}"
     try:
+        if job.fields.get("images") and not (job.is_result or job.is_row or args.no_job_options):
+            raise Failure("invalid_input", "--join would leave out the job's images")
         return f"[{label}]\n{plain_text(job, args)}"
     except Exception as error:
         return job.blame(error)

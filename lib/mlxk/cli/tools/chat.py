@@ -14,6 +14,7 @@ from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure, as_failure
+from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
 from mlxk.engine.text.request import Completion
 from mlxk.operations.chat import Attachments, Conversation
@@ -114,15 +115,17 @@ def _open(args: Namespace, session: SessionFile | None) -> Conversation:
     attachments = Attachments()
     for path in args.file or ():
         attachments.add(path)
-    model = generation_options.open_text_model(args, has_media=bool(attachments.images))
+    turns = saved.turns if saved else []
+    has_media = bool(attachments.images) or any(turn.images or turn.audio for turn in turns)
+    model = generation_options.open_text_model(args, has_media=has_media)
     system = saved.system if saved and args.system is None else args.system
     conversation = Conversation(model.engine, settings, system)
-    conversation.attachments = attachments
-    args.model = model.name
+    conversation.attachments, conversation.turns = attachments, turns
+    revision = ModelName.parse(args.model).revision
+    args.model = f"{model.name}@{revision}" if revision else model.name  # The session keeps this.
     _say(args, f"{model.name}. {_KEYS}")
-    if saved and saved.turns:
-        conversation.turns = saved.turns
-        _say(args, f"The conversation so far ends with:\n{saved.turns[-1].answer}")
+    if turns:
+        _say(args, f"The conversation so far ends with:\n{turns[-1].answer}")
     return conversation
 
 

@@ -1,0 +1,79 @@
+"""Warns of the jobs of mlxk-gen that will succeed without being what the user meant."""
+
+import os
+from argparse import Namespace
+from collections.abc import Mapping
+
+from mlxk.cli.input.jobs import Job, names_files
+from mlxk.core.progress import notices
+from mlxk.engine.text.request import Completion, GenerationRequest
+from mlxk.operations.attachments import is_image
+from mlxk.operations.compose import SETTINGS
+from mlxk.operations.template import template_fields
+
+_MISSPELLED = {"image": "images"} | {
+    name.replace("_", "-"): name for name in SETTINGS if "_" in name
+}
+
+
+class GenerationWarnings:
+    """Each kind of warning is given once, for the first job that it concerns."""
+
+    def __init__(self, args: Namespace) -> None:
+        self._args = args
+        self._given: set[str] = set()
+
+    def _warn(self, job: Job, kind: str, message: str) -> None:
+        if kind not in self._given:
+            self._given.add(kind)
+            notices.warning(f"job {job.id}: {message}")
+
+    def check_settings(self, job: Job, fields: Mapping[str, object]) -> None:
+        """`fields` are those of the job that may be settings."""
+        for name in _MISSPELLED.keys() & fields.keys():
+            self._warn(job, name, f'"{name}" is no setting; that is "{_MISSPELLED[name]}"')
+        taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
+        if "audio" in taken and not isinstance(fields["audio"], list):
+            taken.remove("audio")
+            self._warn(job, "unheard", 'the model hears "audio" only if it is a list')
+        if self._args.template and (new := sorted(taken - self._given)):
+            remedy = "if they are data, say --no-job-options"
+            self._warn(
+                job, new[0], f"these fields are taken as settings: {', '.join(new)}; {remedy}"
+            )
+            self._given.update(new)
+
+    def check_request(self, job: Job, request: GenerationRequest) -> None:
+        """Look for what the job has and the model will not get."""
+        args, fields = self._args, job.fields
+        if args.template and not args.join:
+            values = [fields.get(name) for name in template_fields(args.template, fields)]
+            if all(isinstance(value, str) and not value.strip() for value in values):
+                self._warn(job, "blank", "the template's fields are all blank, yet it is answered")
+        elif args.prompt and (names := template_fields(args.prompt, fields) & fields.keys()):
+            message = f"the model gets {{{min(names)}}} as it is; to fill it in, say --template"
+            self._warn(job, "braces", message)
+        if job.is_result or "files" in self._given:
+            return
+        if names_files(fields.get("text", fields.get("prompt")) if fields else args.prompt):
+            remedy = "pipe in the names with --input files, or one file's content with <FILE"
+            self._warn(job, "files", f"the model gets a file's name only; {remedy}")
+        elif not (request.images or args.no_job_options or "image" in self._given):
+            for name, value in fields.items():
+                if isinstance(value, str) and is_image(value) and os.path.isfile(value):
+                    remedy = 'for that, use --input files, or JSON jobs with "images"'
+                    self._warn(
+                        job, "files", f'the model does not see the image in "{name}"; {remedy}'
+                    )
+
+    def check_answer(self, job: Job, request: GenerationRequest, answer: Completion) -> None:
+        """Look for options that did not do what they seem to promise."""
+        kept = self._args.max_kv_size
+        if kept and answer.prompt_tokens > kept:
+            cause = (
+                f"the prompt has {answer.prompt_tokens:,} tokens and --max-kv-size keeps {kept:,}"
+            )
+            self._warn(job, "forgotten", f"{cause}, so the model answered without the earlier ones")
+        effort = request.settings.reasoning_effort
+        if effort not in (None, "none", "minimal") and not answer.reasoning:
+            self._warn(job, "effort", f"the model did not reason, though the effort is {effort}")
