@@ -13,14 +13,6 @@ _MOST_FOR_PREFIXES = 2 * 2**30
 
 
 @dataclass(frozen=True)
-class LoadOptions:
-    offline: bool = False
-    trust_remote_code: bool = False
-    memory_limit: int | None = None
-    force: bool = False
-
-
-@dataclass(frozen=True)
 class MemoryPlan:
     needed_bytes: int
     """The peak of a process that runs one job on this model."""

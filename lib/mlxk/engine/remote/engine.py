@@ -1,8 +1,6 @@
 """The engine whose requests run on a server, several at a time."""
 
 import queue
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -143,6 +141,9 @@ def _rewindable(audio: IO[bytes]) -> Iterator[IO[bytes]]:
     if audio.seekable() and not audio.tell():
         yield audio
         return
+    import shutil  # These two would take a twentieth of the time of a warm mlxk-gen.
+    import tempfile
+
     with tempfile.TemporaryFile() as copy:
         shutil.copyfileobj(audio, copy)
         yield copy
