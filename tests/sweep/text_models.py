@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import json
 import pkgutil
 
 import mlx.core as mx
@@ -11,6 +12,8 @@ import mlx_lm.models
 from mlx.utils import tree_map_with_path
 
 from mlxk.core.models.architectures import text_module
+from mlxk.core.models.folder import open_folder
+from support import tiny
 from sweep.text_configs import OWN, SMALL, WRAPPED
 
 
@@ -34,6 +37,14 @@ def build(name, bits):
     module = importlib.import_module(f"mlx_lm.models.{name}")
     mx.random.seed(0)
     return randomized(module.Model(module.ModelArgs.from_dict(config_of(name))), bits)
+
+
+def write(folder, name):
+    """Save the 16-bit model with a tokenizer, and return its ModelFolder."""
+    tiny.write_tokenizer(folder)
+    build(name, 16).save_weights(str(folder / "model.safetensors"))
+    (folder / "config.json").write_text(json.dumps(config_of(name)))
+    return open_folder(folder)
 
 
 def randomized(model, bits):

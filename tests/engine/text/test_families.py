@@ -4,7 +4,11 @@ import random
 
 import pytest
 
+from mlxk.core.models.compatibility import why_not_runnable
 from mlxk.engine import device
+from mlxk.engine.load import load_engine
+from mlxk.engine.options import EngineOptions
+from support.engines import answers, request
 from sweep import embedding, text, text_models, vision
 from sweep.verdict import Verdict, drive
 
@@ -39,7 +43,23 @@ def test_a_sliding_window_takes_ragged_prompts_around_the_length_of_a_chunk(name
     device.materialize(model := text_models.build(name, 16))
     chance, verdict, stock = random.Random(0), Verdict(), text.stock_for(model)
     jobs = [(text.words(chance, length), 3) for length in (514, 509, 513)]
-    engine, answers = text.engine_for(model, prefix_bytes=0)
+    engine, begun = text.engine_for(model, prefix_bytes=0)
     for key, (prompt, _) in drive(engine, jobs, "ragged", verdict, chance):
-        verdict.compare("ragged", answers[key], stock, prompt)
+        verdict.compare("ragged", begun[key], stock, prompt)
     assert (verdict.faults, verdict.same + verdict.ties) == ([], 3)
+
+
+@pytest.mark.parametrize("name", ["gemma3_text", "mamba"])
+def test_a_cache_that_cannot_be_trimmed_still_serves_the_next_turn(tmp_path, name):
+    engine = load_engine(text_models.write(tmp_path, name), EngineOptions())
+    answers(engine, [request("x" * 100)])
+    (second,) = answers(engine, [request("x" * 100, "not what the model wrote", "and?")])
+    assert second.cached_tokens > 80
+
+
+def test_a_model_that_the_search_of_mlx_lms_source_misses_still_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr("mlxk.core.models.architectures.text_module", lambda *_: None)
+    model = text_models.write(tmp_path, "llama")
+    assert "has no model_type llama" in why_not_runnable(model)
+    (answer,) = answers(load_engine(model, EngineOptions()), [request("a", max_tokens=1)])
+    assert answer.completion_tokens == 1

@@ -1,7 +1,5 @@
 """The options for large models: a quantized or bounded KV cache, and a draft model."""
 
-import json
-
 import mlx.core as mx
 import pytest
 from mlx_lm.generate import generate_step
@@ -12,16 +10,9 @@ from mlxk.engine.load import load_engine
 from mlxk.engine.options import EngineOptions
 from support import tiny
 from support.engines import counted_engine, request, texts
-from sweep import text_models
+from sweep.text_models import write
 
 REQUESTS = [request("a question", max_tokens=24), request("q", temperature=1, seed=3, max_tokens=9)]
-
-
-def family(folder, name):
-    tiny.write_tokenizer(folder)
-    text_models.build(name, 16).save_weights(str(folder / "model.safetensors"))
-    (folder / "config.json").write_text(json.dumps(text_models.config_of(name)))
-    return open_folder(folder)
 
 
 def test_a_draft_model_saves_passes_and_never_changes_an_answer(babbler, tmp_path):
@@ -36,7 +27,7 @@ def test_a_draft_model_saves_passes_and_never_changes_an_answer(babbler, tmp_pat
 
 
 def test_drafting_ends_where_a_window_slides(tmp_path):
-    model = family(tmp_path, "gemma3_text")
+    model = write(tmp_path, "gemma3_text")
     requests = [request("a", raw=True, max_tokens=16)]
     engines = [load_engine(model, EngineOptions(draft_model=draft)) for draft in (model, None)]
     assert texts(engines[0], requests) == texts(engines[1], requests)
@@ -71,7 +62,7 @@ def test_a_bounded_cache_stays_bounded_and_lets_a_longer_prompt_fit(babbler):
     ],
 )
 def test_an_option_that_a_model_cannot_honour_is_refused(tmp_path, name, options, cause):
-    model = family(tmp_path, name)
+    model = write(tmp_path, name)
     with pytest.raises(Failure, match=cause):
         load_engine(model, EngineOptions(**{key: value or model for key, value in options.items()}))
 
