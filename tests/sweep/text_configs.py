@@ -49,7 +49,7 @@ SMALL = {
     **_all(32, "mamba_head_dim mamba_d_head index_head_dim"),
     **_all(8, "rotary_dim index_topk"),
     **_all(32, "a_low_rank_dim v_low_rank_dim gate_low_rank_dim decay_low_rank_dim"),
-    **_all(30.0, "logits_soft_cap gegelu_limit"),
+    **_all(30.0, "logits_soft_cap"),
     **_all(True, "linear_allow_neg_eigval use_qkv_bias"),
     "mlp_only_layers": [],
 }
@@ -119,8 +119,6 @@ OWN = {
     | {"num_shared_experts": 0},
     "openelm": {"ffn_dim_divisor": 32, "ffn_multipliers": [1.0] * 2}
     | {"num_query_heads": [4] * 2, "num_kv_heads": [2] * 2},
-    "phi3small": {"dense_attention_every_n_layers": 2, "blocksparse_block_size": 32}
-    | {"vocab_size": 100352},  # it writes to the logits of its last tokens by their numbers,
     # Its mask is a token wider than its cache, so past the window mlx-lm disagrees with itself.
     "plamo3": {"sliding_window": 64},
     "recurrent_gemma": {"block_types": ["recurrent", "attention"], "num_key_value_heads": 1},
@@ -151,5 +149,6 @@ SKIPPED = {
     "bitnet": "its layers are a Metal kernel",
     "muse_spark": "its attention calls a Metal kernel",
     "olmo": "it needs the package ai2-olmo, which needs PyTorch",
+    "phi3small": "mlx-lm adds its causal mask to the scores, and disagrees with itself",
     "prism_hadamard_qwen35": "it is qwen3_5, built only from a packed checkpoint",
 }

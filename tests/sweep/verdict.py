@@ -1,9 +1,14 @@
 """Drives an engine by a schedule, and judges its tokens against those of the stock library."""
 
+import inspect
 import itertools
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+import pytest
 
 from mlxk.core.errors import Failure
 from mlxk.engine import device
@@ -55,8 +60,8 @@ class Verdict:
         """An answer may leave stock's only at a tie, which rounding is free to decide."""
         for ours, (theirs, scores) in zip(answer.tokens, stock.steps(prompt), strict=False):
             if ours != theirs:
-                scores = scores.astype(mx.float32).flatten()
-                gap = float((scores[theirs] - scores[ours]) / scores.std())
+                scores = np.array(scores.astype(mx.float32)).ravel()
+                gap = float((scores[theirs] - scores[ours]) / scores[np.isfinite(scores)].std())
                 self.ties += gap < _TIE
                 if not gap < _TIE:
                     self.faults.append(f"{schedule}: another token, {gap:.2f} deviations lower")
@@ -65,7 +70,7 @@ class Verdict:
 
 
 def judge(build, check, logits):
-    """Check a model on mlxk's kernels, and again in float32 if some token differs there.
+    """Check a model on mlxk's kernels, and if a token differs, again on MLX's own in float32.
 
     The kernels round activations, which can send a token to another expert in one of two
     computations that are both right. In float32 that does not happen.
@@ -75,11 +80,25 @@ def judge(build, check, logits):
     device.materialize(model)
     verdict = check(model)
     if verdict.faults:
-        verdict = check(exact)
+        with stock_operators():
+            verdict = check(exact)
         verdict.in_float32 = True
-    ours, theirs = logits(model), logits(exact)
+    ours = logits(model)
+    with stock_operators():
+        theirs = logits(exact)
     verdict.drift = float(mx.median(mx.abs(ours - theirs)) / theirs.std())
     return verdict
+
+
+@contextmanager
+def stock_operators():
+    """Put back MLX's own operators, which mlxk's kernels have replaced for the whole process."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (mx, mx.fast, nn):
+            for name, value in list(vars(module).items()):
+                if inspect.isfunction(value) and "/mlxk/" in value.__code__.co_filename:
+                    patch.setattr(module, name, value.__wrapped__)
+        yield
 
 
 def drive(engine, requests, schedule, verdict, chance):

@@ -149,7 +149,8 @@ class TextEngine:
             together = len(admitted) > 1 and self._queue.batching == "all"
             self._prefills[lane] = self._prefiller.read(admitted, together=together)
         # Where decoding is slow, it would otherwise take most of the time while the batch fills.
-        deadline = time.perf_counter() + max(self._limits.prefill_seconds, self._decode_seconds)
+        usual = self._limits.prefill_seconds
+        deadline = time.perf_counter() + min(max(usual, self._decode_seconds), 4 * usual)
         while self._prefills:
             lane, prefill = next(iter(self._prefills.items()))
             del self._prefills[lane]
@@ -157,7 +158,7 @@ class TextEngine:
                 if group := next(prefill):
                     self._prefilled.append(group)
                 self._prefills[lane] = prefill
-            if time.perf_counter() > deadline:
+            if time.perf_counter() >= deadline:
                 break
 
     def _drop_finished(self) -> None:
