@@ -127,7 +127,9 @@ class _Workers:
             self._unload(min(idle, key=idle.__getitem__), "memory")
         generates = traits.kind(model) in GENERATE.kinds
         batch_size = self._options.batch_size if generates else None
-        options = EngineOptions(batch_size=batch_size, memory_limit=self._room() + sizes.runtime)
+        options = EngineOptions(
+            batch_size=batch_size, memory_limit=self._room() + sizes.runtime, conversations=True
+        )
         worker = self.by_key[key] = ModelWorker(model, plan.model_bytes, self._notify)
         self._runs[key] = self._threads.submit(worker.run, options)
         return True

@@ -59,6 +59,11 @@ def test_batched_conversations_each_read_only_their_new_tokens(babbler):
     assert {result.cached_tokens for result in uncached} == {0}
 
 
+def test_a_filter_keeps_no_cache_for_each_job_of_its_batch(babbler):
+    _, second = converse(counted_engine(babbler, conversations=False)[0], 6, 2)
+    assert max(result.cached_tokens for result in second) < 20
+
+
 def test_prefixes_stay_within_their_budget(babbler):
     token_bytes = 2 * 2 * 64 * 4
     _, second = converse(counted_engine(babbler, prefix_bytes=250 * token_bytes)[0], 6, 2)

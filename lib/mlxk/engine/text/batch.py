@@ -108,9 +108,9 @@ class Batch:
     def _remember(self, index: int) -> None:
         """Keep a leaving sequence's cache, since the next turn of a conversation starts with it."""
         sequence, length = self.sequences[index], self._lengths[index]
-        is_label = self._is_merged and sequence.answer.settings.choices  # not worth a copy
+        may_return = self._prefixes.conversations and not sequence.answer.settings.choices
         is_text = length and not self._runner.has_media(sequence)
-        if self._prefixes.max_bytes and is_text and not is_label:
+        if self._prefixes.max_bytes and is_text and (may_return or not self._is_merged):
             cache, tokens = self._cache_of(index), context(sequence)
             # Until it is evaluated, the copy holds on to the whole batch.
             mx.async_eval(kv_cache.states(cache))  # type: ignore[no-untyped-call]

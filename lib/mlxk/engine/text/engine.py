@@ -30,7 +30,7 @@ class Limits:
     """What an engine may use. `kv_tokens` bounds the batch's cache, and None is no bound.
 
     A step reads prompts for about `prefill_seconds` before it decodes. `proven` says that the
-    architecture is known to batch faithfully.
+    architecture is known to batch faithfully, and `conversations` that many may go on at once.
     """
 
     width: int
@@ -38,6 +38,7 @@ class Limits:
     prefix_bytes: int
     prefill_seconds: float = 0.25
     proven: bool = False
+    conversations: bool = True
 
 
 class _Admission:
@@ -99,7 +100,8 @@ class TextEngine:
         drafter: Drafter | None = None,
     ) -> None:
         self._runner, self._make_sequence, self._limits = runner, make_sequence, limits
-        self._prefixes = prefixes = PrefixCache(limits.prefix_bytes)
+        prefixes = PrefixCache(limits.prefix_bytes, conversations=limits.conversations)
+        self._prefixes = prefixes
         self._prefiller, self._queue = Prefiller(runner, prefixes), _Admission(runner, limits)
         self._batch = (
             SpeculativeBatch(runner, prefixes, drafter) if drafter else Batch(runner, prefixes)

@@ -8,7 +8,7 @@ import mlx.core as mx
 
 _TRIMMABLE = ("KVCache", "QuantizedKVCache", "RotatingKVCache")
 """Others claim to be trimmable too, but not by any length: ChunkedKVCache drops its front."""
-_BATCH_GROWTH = 32
+_GROWTH = 32
 
 
 class LayerCache(Protocol):
@@ -70,6 +70,7 @@ def copied(cache: Cache, *, without: int = 0) -> Cache:
         for layer in (layer for layer in filter(is_plain, cache) if layer.keys is not None):
             layer.keys = layer.keys[..., : layer.offset, :]
             layer.values = layer.values[..., : layer.offset, :]
+            layer.step = _GROWTH  # For a short prompt, mlx-lm's 256 would be most of the work.
     return cache
 
 
@@ -79,7 +80,7 @@ def merged(caches: list[Cache]) -> Cache:
     for layer in batch:
         # A batch's cache is copied when a sequence leaves, spare room and all.
         if type(layer).__name__ == "BatchKVCache":
-            layer.step = _BATCH_GROWTH
+            layer.step = _GROWTH
     return batch
 
 

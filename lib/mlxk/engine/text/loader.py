@@ -35,7 +35,8 @@ def load_generation_engine(
 ) -> GenerationEngine:
     """Load a text or vision model. Errors of the libraries are left for the caller to report."""
     width = options.batch_size or (1 if options.draft_model else _BATCH_SIZE)
-    limits = Limits(width, plan.kv_tokens, plan.prefix_bytes if options.prefix_cache else 0)
+    prefix_bytes = plan.prefix_bytes if options.prefix_cache else 0
+    limits = Limits(width, plan.kv_tokens, prefix_bytes, conversations=options.conversations)
     load_text = partial(_load_text_engine, folder, limits, options)
     if traits.kind(folder) != "vision":
         return load_text()

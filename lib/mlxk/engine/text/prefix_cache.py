@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from mlxk.engine.text import kv_cache
 from mlxk.engine.text.kv_cache import Cache
 
-_MAX_ENTRIES = 64
+_MAX_CONVERSATIONS = 64
+_MAX_PREFIXES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,13 @@ class _Entry:
 
 
 class PrefixCache:
-    """Holds at most `max_bytes`, and evicts the entry that was used longest ago."""
+    """Holds at most `max_bytes`, and evicts the entry that was used longest ago.
 
-    def __init__(self, max_bytes: int) -> None:
-        self.max_bytes = max_bytes
+    Without `conversations`, jobs are not expected to come back, and only a few entries are kept.
+    """
+
+    def __init__(self, max_bytes: int, *, conversations: bool) -> None:
+        self.max_bytes, self.conversations = max_bytes, conversations
         self._entries: list[_Entry] = []
 
     def add(self, tokens: list[int], cache: Cache) -> None:
@@ -45,7 +49,8 @@ class PrefixCache:
             return
         new = _Entry(np.array(tokens), cache, nbytes, kv_cache.can_trim(cache))
         useful = [old for old in self._entries if new.serves(old.tokens) < len(old.tokens)]
-        self._entries = [*useful[1 - _MAX_ENTRIES :], new]
+        most = _MAX_CONVERSATIONS if self.conversations else _MAX_PREFIXES
+        self._entries = [*useful[1 - most :], new]
         while sum(entry.nbytes for entry in self._entries) > self.max_bytes:
             del self._entries[0]
 
