@@ -230,7 +230,8 @@ def test_a_job_that_is_added_in_the_middle_has_its_result_there(served, babbler,
     jobs = [{"id": name, "prompt": "q"} for name in "abc"]
     command = ["gen", babbler, "--max-tokens", 1, "--resume", "out"]
     served(*command, stdin=jobs[::2])
-    assert served(*command, stdin=jobs).one["id"] == "b"
+    again = served(*command, stdin=jobs)
+    assert (again.one["id"], "not in this pipe: 2" in again.stderr) == ("b", True)
     assert [id for id, _ in answers(tmp_path / "out")] == ["a", "b", "c"]
 
 
@@ -243,3 +244,9 @@ def test_an_adapter_folder_without_its_files_is_not_the_plain_model(
     assert mlxk(*command).ok == []
     (tmp_path / "adapter").mkdir()
     assert "adapter" in mlxk(*command, "--adapter", "adapter").error["message"]
+
+
+def test_a_run_that_skips_jobs_is_silent_when_nothing_reads_it(served, babbler):
+    command = f"mlxk-gen {babbler} q -n --choices a --resume out > /dev/null"
+    ran = served.pipeline(f"{command} && {command}")
+    assert (ran.status, ran.stderr) == (0, "")

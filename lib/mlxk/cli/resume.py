@@ -112,6 +112,7 @@ class ResumeFile:
         self._input = _Input()
         self._current: list[Span] = []
         self._has_moves = self._has_warned = False
+        self.skipped = 0
         for span, record in self._file.scan():
             self._index.add(span, record)
 
@@ -160,6 +161,7 @@ class ResumeFile:
     def keep(self, reuse: Reuse) -> Record | None:
         """Make a reused result current. Returns it if it has yet to be written, to stdout too."""
         if not reuse.has_moved:
+            self.skipped += 1
             self._current.append(reuse.span)
             return None
         self._has_moves = True
@@ -167,6 +169,7 @@ class ResumeFile:
         carried = {self._carried} - record["data"].get("input", {}).keys()
         record["data"] |= {"id": job.id, "input": job.remaining(*carried)}
         if job.named or self._carried == "file":
+            self.skipped += 1
             self.append(encode(record))
             return None
         return dict(record)  # A reader of stdout knows this job only by its new position.

@@ -1,6 +1,7 @@
 """Writes outcomes to stdout, stderr and the resume file, and keeps the exit status."""
 
 import os
+import stat
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -89,6 +90,11 @@ class Sink:
     def close(self) -> None:
         if self._view:
             self._view.flush()
+        skipped = self._resume_file.skipped if self._resume_file else 0
+        if skipped and stat.S_ISFIFO(os.fstat(self._stream.descriptor).st_mode):
+            # The next tool would make a table or a summary of a part, and take it for the whole.
+            remedy = "for all results, read the --resume file"
+            complain(self.program, f"jobs done earlier, and not in this pipe: {skipped}; {remedy}")
 
 
 def _error_line(error: object) -> str:
