@@ -70,22 +70,18 @@ def test_a_template_substitutes_once_and_its_fields_are_data(text):
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "base"),
+    ("base", "settings"),
     [
-        ("system", "Be brief", []),
-        ("max_tokens", 3, []),
-        ("repetition_penalty", 5.0, []),
-        ("temperature", 5.0, SAMPLED),
-        ("seed", 2, SAMPLED),
-        ("top_p", 0.2, SAMPLED),
-        ("top_k", 2, SAMPLED),
-        ("min_p", 0.7, SAMPLED),
+        ([], {"system": "Be brief", "max_tokens": 3, "repetition_penalty": 5.0}),
+        (SAMPLED, {"temperature": 5.0, "seed": 2, "top_p": 0.2, "top_k": 2, "min_p": 0.7}),
     ],
 )
-def test_a_setting_takes_effect_as_a_flag_and_in_a_job(text, name, value, base):
-    flagged = text("q", *base, f"--{name.replace('_', '-')}", value)
-    assert flagged != text("q", *base)
-    assert flagged == text(*base, stdin=[{"prompt": "q", name: value}])
+def test_a_setting_takes_effect_as_a_flag_and_in_a_job(served, babbler, text, base, settings):
+    jobs = [{"prompt": "q"}] + [{"prompt": "q", name: value} for name, value in settings.items()]
+    plain, *in_jobs = served("gen", babbler, "--max-tokens", 24, *base, stdin=jobs).ok
+    for (name, value), in_job in zip(settings.items(), in_jobs, strict=True):
+        flagged = text("q", *base, f"--{name.replace('_', '-')}", value)
+        assert plain["text"] != flagged == in_job["text"], name
 
 
 def test_raw_skips_the_template(text):
@@ -253,7 +249,7 @@ def test_the_model_may_come_from_a_flag_or_the_environment(served, babbler, text
         served("gen", "-m", babbler, "q", *flags, env={"MLXK_GEN_MODEL": "x"}).one["text"] == whole
     )
     assert served("gen", "-p", "q", *flags, env=default).one["text"] == whole
-    assert served("gen", "q", env=default).error["type"] == "model_not_found"
+    assert served("gen", "a question", env=default).error["type"] == "model_not_found"
     assert "MLXK_GEN_MODEL" in served("gen", "-p", "q").error["message"]
 
 

@@ -107,3 +107,10 @@ def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
     blank = gen(*flags, stdin=table + ",12\n,13\n")
     (warning,) = blank.stderr.splitlines()
     assert (len(blank.ok), "job 3: the template's fields are all blank" in warning) == (4, True)
+
+
+def test_a_data_sets_field_with_the_name_of_a_setting_stays_data(gen):
+    data = {"logprobs": [-0.1], "reasoning_effort": "hard", "tool_choice": 2, "audio": [0.5]}
+    ran = gen(stdin=[{"prompt": "q"} | data, {"prompt": "q", "logprobs": True}, {"prompt": "q"}])
+    assert (len(ran.ok), len(set(texts(ran))), ran.stderr.count("is taken as data")) == (3, 1, 4)
+    assert ran.data[0]["input"] == {"prompt": "q"} | data

@@ -8,7 +8,7 @@ from mlxk.cli.input.jobs import Job, names_files
 from mlxk.core.progress import notices
 from mlxk.engine.text.request import Completion, GenerationRequest
 from mlxk.operations.attachments import is_image
-from mlxk.operations.compose import SETTINGS
+from mlxk.operations.compose import SETTINGS, is_namesake
 from mlxk.operations.template import template_fields
 
 _MISSPELLED = {"image": "images"} | {
@@ -33,9 +33,11 @@ class GenerationWarnings:
         for name in _MISSPELLED.keys() & fields.keys():
             self._warn(job, name, f'"{name}" is no setting; that is "{_MISSPELLED[name]}"')
         taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
-        if "audio" in taken and not isinstance(fields["audio"], list):
-            taken.remove("audio")
-            self._warn(job, "unheard", 'the model hears "audio" only if it is a list')
+        for name in sorted(taken):
+            if is_namesake(name, fields[name]):
+                taken.remove(name)
+                remedy = "mlxk-gen(1) has the form of the setting"
+                self._warn(job, f"{name} as data", f'"{name}" is taken as data; {remedy}')
         if self._args.template and (new := sorted(taken - self._given)):
             remedy = "if they are data, say --no-job-options"
             self._warn(

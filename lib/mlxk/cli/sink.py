@@ -101,7 +101,7 @@ def _error_line(error: object) -> str:
     if not isinstance(error, dict):
         return f"an error from upstream: {error}"
     message = str(error.get("message"))
-    if "id" in error:
+    if "id" in error and not message.startswith(f"{error['id']}: "):
         return f"job {error['id']}: {message}"
     if "line" in error and f"line {error['line']}" not in message:
         return f"line {error['line']}: {message}"

@@ -2,16 +2,24 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.messages import Message, checked_messages
 from mlxk.engine.text.request import AudioFile, GenerationRequest, ImageFile
-from mlxk.engine.text.sampling_params import SamplingParams
+from mlxk.engine.text.sampling_params import SamplingParams, is_valid
 from mlxk.operations.attachments import read_audio, read_image
 from mlxk.operations.template import fill_template, template_fields
 
 SETTINGS = frozenset({"system", "images", "audio", *vars(SamplingParams())})
 """The job fields that do what a flag does."""
+
+
+def is_namesake(name: str, value: object) -> bool:
+    """Data sets have fields with the names of some settings. A value of another form is data."""
+    if name == "audio":
+        return not _is_list_of_names(value)
+    return name in ("logprobs", "reasoning_effort", "tool_choice") and not is_valid(name, value)
 
 
 @dataclass(frozen=True)
@@ -36,11 +44,13 @@ class RequestBuilder:
     ) -> GenerationRequest:
         """With `only`, the other fields are data, which nothing but the template reads."""
         filled = self.template and fill_template(self.template, fields)
-        asked = {k: v for k, v in self.untemplated(fields).items() if only is None or k in only}
+        asked = {
+            name: value
+            for name, value in self.untemplated(fields).items()
+            if (only is None or name in only) and not is_namesake(name, value)
+        }
         images = self.images + tuple(map(read_image, _names(asked, "images")))
-        # Data sets have a column "audio" of their own, so only a list is the setting.
-        recordings = _names(asked, "audio") if isinstance(asked.get("audio"), list) else []
-        audio = self.audio + tuple(map(read_audio, recordings))
+        audio = self.audio + tuple(map(read_audio, _names(asked, "audio")))
         if not filled and asked.get("messages") is not None:
             messages = checked_messages(asked["messages"])
         else:
@@ -91,9 +101,13 @@ def _text(fields: Mapping[str, object], name: str) -> str:
     return value
 
 
+def _is_list_of_names(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
 def _names(fields: Mapping[str, object], field: str) -> list[str]:
     names = fields.get(field) or []
     names = [names] if isinstance(names, str) else names
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if not _is_list_of_names(names):
         raise Failure("invalid_input", f"{field} must be a list of file names")
     return names

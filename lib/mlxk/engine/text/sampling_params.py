@@ -101,6 +101,11 @@ class SamplingParams:
         return self.no_think or self.reasoning_effort == "none"
 
 
+def is_valid(name: str, value: object) -> bool:
+    """Whether the setting `name` can have this value."""
+    return _RULES[name][0](value)
+
+
 Rule = tuple[Callable[[object], bool], str]
 
 
