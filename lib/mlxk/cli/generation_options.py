@@ -2,7 +2,7 @@
 
 import os
 import re
-from argparse import Namespace
+from argparse import Namespace, _ArgumentGroup
 from dataclasses import replace
 
 from mlxk.cli import options
@@ -31,15 +31,20 @@ def add_generation(parser: Parser) -> None:
     add("--stop", action="append", metavar="TEXT", help="end before this text (repeatable)")
     add("--no-think", "--no-reasoning", action="store_true", help="answer without reasoning")
     add("--reasoning-effort", choices=REASONING_EFFORTS, help="for models that have the setting")
-    add = parser.add_argument_group("engine").add_argument
-    add("--adapter", metavar="DIR", help="apply the LoRA adapter in DIR")
+    engine = parser.add_argument_group("engine")
+    engine.add_argument("--adapter", metavar="DIR", help="apply the LoRA adapter in DIR")
+    add_decoding_flags(engine)
+    options.add_remote_code(parser)
+    options.add_server(parser)
+    options.add_loading(parser)
+
+
+def add_decoding_flags(group: _ArgumentGroup) -> None:
+    add = group.add_argument
     add("--kv-bits", type=int, choices=(4, 8), help="quantize the KV cache")
     add("--max-kv-size", type=whole_number(16), metavar="N", help="keep only the last N tokens")
     add("--draft-model", metavar="MODEL", help="a small model that guesses ahead")
     add("--num-draft-tokens", type=whole_number(1, 64), metavar="N", help="guesses (default: 3)")
-    options.add_remote_code(parser)
-    options.add_server(parser)
-    options.add_loading(parser)
 
 
 def settings_of(fields: dict[str, object]) -> SamplingParams:
@@ -62,6 +67,10 @@ def check_engine_flags(args: Namespace) -> None:
     options.refuse_with_server(args, *local_only)
     if args.adapter is not None and not os.path.isdir(args.adapter):
         raise Failure("usage", f"--adapter takes a folder, and {args.adapter} is none")
+    check_decoding_flags(args)
+
+
+def check_decoding_flags(args: Namespace) -> None:
     if args.num_draft_tokens and args.draft_model is None:
         raise Failure("usage", "--num-draft-tokens needs --draft-model")
     if args.max_kv_size and (args.kv_bits or args.draft_model is not None):
