@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 
 import pytest
 
@@ -120,11 +119,23 @@ def test_older_weights_copied_in_with_their_time_are_an_edit(mlxk, mine):
     assert modified(mlxk, "--deep").keys() == {"model.safetensors"}
 
 
-@pytest.mark.parametrize("times", [True, False])
-def test_rot_and_edits_are_still_told_apart_after_unpacking(mlxk, mine, times):
-    if not times:
-        forget_times(mine)
-    time.sleep(0.02)  # longer than a tick of the file system's clock
+def test_an_immediate_edit_moves_the_time_even_on_a_coarse_clock(mlxk, mine):
+    made = (mine / MANIFEST).stat().st_mtime_ns
+    recorded = json.loads((mine / MANIFEST).read_text())["mtime_ns"]
+    assert max(recorded.values()) <= made - 2 * 10**9  # FAT counts in steps of two seconds
+    flip(mine / "model.safetensors")
+    assert modified(mlxk, "--deep").keys() == {"model.safetensors"}
+
+
+def test_a_manifest_without_times_calls_no_edit_damage(mlxk, mine):
+    flip(mine / "model.safetensors")
+    forget_times(mine)  # the manifest is now the newest file, as it may be in any copy
+    assert modified(mlxk, "--deep").keys() == {"model.safetensors"}
+    assert mlxk.pipeline("mlxk-pack mine >pack && rm -r workspaces && mlxk-unpack pack").ok
+    assert mlxk("clone", "mine", "out").ok
+
+
+def test_rot_and_edits_are_still_told_apart_after_unpacking(mlxk, mine):
     (mine / "config.json").write_text((mine / "config.json").read_text().replace("4096", "2048"))
     assert mlxk.pipeline("mlxk-pack mine >pack; rm -r workspaces; mlxk-unpack pack").ok
     rot(mine / "model.safetensors")

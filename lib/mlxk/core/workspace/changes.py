@@ -1,7 +1,8 @@
 """Compares a workspace with its manifest, and tells the user's edits from damage.
 
 Writing a file moves its modification time. So a file with other content, but the size and time
-that it was made with, has been damaged by the disk or in a copy.
+that it was made with, has been damaged by the disk or in a copy. A manifest without times
+cannot prove that, so under it every change is an edit.
 """
 
 import os
@@ -20,7 +21,6 @@ from mlxk.core.workspace.manifest import MANIFEST, Manifest, is_tracked, read_ma
 
 DAMAGED = "hash_mismatch"
 _LARGEST_QUICK_HASH = 32 << 20
-_CLOCK_TICK_NS = 2 * 10**9  # FAT's, which is the coarsest
 
 
 def changes(
@@ -55,10 +55,7 @@ def changes(
 
 def require_intact(model: ModelFolder, contents: dict[str, Content]) -> None:
     """Refuse to pass a damaged workspace on, since the copy would get hashes of its own."""
-    try:
-        manifest = None if model.repository else read_manifest(model.path)
-    except Failure:
-        return
+    manifest = None if model.repository else _usable_manifest(model.path)
     found = _damage(model, manifest, contents) if manifest else []
     if problems := [f for f in found if not file_roles.is_incidental(f.file or "")]:
         remedy = "restore or remake it or, if that was an edit, touch the file"
@@ -67,37 +64,30 @@ def require_intact(model: ModelFolder, contents: dict[str, Content]) -> None:
 
 def restore_times(folder: Path, contents: dict[str, Content]) -> None:
     """Date the unedited files of an unpacked workspace as its manifest expects them."""
-    try:
-        manifest = read_manifest(folder)
-    except Failure:
+    if not (manifest := _usable_manifest(folder)):
         return
-    if manifest is None:
-        return
-    earlier = min((folder / name).stat().st_mtime_ns for name in contents) - _CLOCK_TICK_NS
-    os.utime(folder / MANIFEST, ns=(earlier, earlier))
     for name, content in contents.items():
-        if manifest.files.get(name) == content:
-            made = manifest.mtime_ns.get(name, earlier)
+        if manifest.files.get(name) == content and (made := manifest.mtime_ns.get(name)):
             with suppress(OverflowError):
                 os.utime(folder / name, ns=(made, made))
+
+
+def _usable_manifest(folder: Path) -> Manifest | None:
+    try:
+        return read_manifest(folder)
+    except Failure:
+        return None
 
 
 def _damage(model: ModelFolder, manifest: Manifest, found: dict[str, Content]) -> list[Finding]:
     what = "has other bytes than it was made with, though nothing has written to it since"
     return [
         Finding(DAMAGED, name, f"{name} {what}")
-        for name, content in found.items()
-        if manifest.files.get(name, content) != content and _is_untouched(model, manifest, name)
+        for name, made in sorted(manifest.files.items())
+        if found.get(name, made) != made
+        and (status := model.files[name])
+        and stamp(status) == (made.size, manifest.mtime_ns.get(name))
     ]
-
-
-def _is_untouched(model: ModelFolder, manifest: Manifest, name: str) -> bool:
-    status, written = model.files[name], model.files.get(MANIFEST)
-    if not (status and written):
-        return False
-    # An older manifest has no times, but it was itself written after the last file.
-    made = manifest.mtime_ns.get(name, min(status.st_mtime_ns, written.st_mtime_ns))
-    return stamp(status) == (manifest.files[name].size, made)
 
 
 def _is_cheap(name: str, size: int) -> bool:

@@ -1,5 +1,7 @@
 """A workspace's manifest, mlxk-workspace(5): where it came from and what it held when made."""
 
+import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
@@ -15,6 +17,7 @@ MANIFEST = ".mlxk-manifest.json"
 KNIFE_MANIFEST = ".mlxk_workspace.json"
 MANIFESTS = frozenset({MANIFEST, KNIFE_MANIFEST})
 _FORMAT, _VERSION = "mlxk-workspace", 1
+_CLOCK_TICK_NS = 2 * 10**9  # FAT's, which is the coarsest
 
 
 class Step(TypedDict):
@@ -80,10 +83,18 @@ def write_manifest(path: Path, provenance: Provenance, contents: dict[str, Conte
         "version": _VERSION,
         **asdict(provenance),
         "files": {name: asdict(contents[name]) for name in sorted(contents)},
-        "mtime_ns": {name: (path / name).stat().st_mtime_ns for name in sorted(contents)},
+        "mtime_ns": {name: _backdate(path / name) for name in sorted(contents)},
     }
     options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
     replace_file(path / MANIFEST, orjson.dumps(fields, option=options))
+
+
+def _backdate(file: Path) -> int:
+    """Date a new file one clock tick earlier, so that even an immediate edit moves its time."""
+    status = file.stat()
+    with suppress(PermissionError):  # some network volumes refuse
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns - _CLOCK_TICK_NS))
+    return file.stat().st_mtime_ns
 
 
 def provenance(model: ModelFolder) -> Provenance:
