@@ -180,6 +180,15 @@ def test_a_terminal_shows_progress(online, hub):
     assert "downloaded t/m@" in shown
 
 
+def test_a_dry_run_foresees_a_missing_shard(online, hub):
+    shard = "model-00002-of-00003.safetensors"
+    hub.publish("t/whole", caches.sharded())
+    hub.publish("t/gap", without(caches.sharded(), shard))
+    whole, gap = online("pull", "--dry-run", "t/whole", "t/gap").ok
+    assert (whole["runtime_compatible"], gap["runtime_compatible"]) == (True, False)
+    assert f"{shard} is missing" in gap["reason"]
+
+
 def test_a_dry_run_says_whether_the_model_would_run_and_fit(online, hub):
     hub.publish("t/good", model())
     hub.publish("t/strange", model(model_type="nonesuch"))

@@ -54,9 +54,9 @@ class PullPlan:
                 return blob.read_bytes()
             return read_file(self.revision, name)
 
-        return RemoteModel(
-            model.name, model.path, model.repository, model.hash, sizes=sizes, fetch=fetch
-        )
+        place = (model.name, model.path, model.repository, model.hash)
+        listing = Listing(files, tuple(self.needed))
+        return RemoteModel(*place, expected=listing, sizes=sizes, fetch=fetch)
 
     @property
     def download_bytes(self) -> int:

@@ -10,6 +10,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import free_bytes
 from mlxk.core.health.findings import Findings
 from mlxk.core.health.integrity import check
+from mlxk.core.health.required_files import check_required_files
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.lookup import ModelResolver, open_revision
 from mlxk.core.models.names import ModelName, is_path, is_repository_name
@@ -110,8 +111,9 @@ def _pull(target: Target, options: PullOptions, progress: Progress, *, as_before
 
     if options.dry_run:
         plan, action = prepare()
-        preview = plan.preview()
-        described = describe(_as_named(preview, target), Findings())
+        preview, findings = plan.preview(), Findings()
+        check_required_files(preview, findings)
+        described = describe(_as_named(preview, target), findings)
         described = replace(described, last_modified=None, size_bytes=sum(preview.sizes.values()))
         return _record(described, action, plan.download_bytes, options, preview)
     if not repository.path.exists():
