@@ -138,7 +138,6 @@ def test_over_budget_by_revision(mlxk):
     [
         b'{"name": "t/m"',
         b"t/m # ours\n",
-        b"# lines that end in CR\rt/m\r",
         b"t/*\n",
         "t/m\n".encode("utf-16"),
         json.dumps({"status": "error", "command": "list", "data": None, "error": {}}).encode(),
@@ -201,11 +200,13 @@ def test_models_on_an_unplugged_disk_are_not_taken_for_none(mlxk, place):
 
 
 def test_a_model_that_another_program_reads_is_not_unused(mlxk):
-    weights = add(mlxk.cache, "t/read", model(1), days_old=40) / "model.safetensors"
+    for file in ("model.safetensors", "tokenizer.json", "classifier.joblib"):
+        read = add(mlxk.cache, f"t/{file}", {file: b"1"} | model(1), days_old=40) / file
+        os.utime(read, (time.time(), read.stat().st_mtime))
     add(mlxk.cache, "t/idle", model(2), days_old=39)
-    os.utime(weights, (time.time(), weights.stat().st_mtime))
+    assert mlxk.pipeline("mlxk-ls | mlxk-show | mlxk-health --deep").ok  # none of these is a use
     assert names(mlxk("ls", "--unused", "30d")) == ["t/idle"]
-    assert names(mlxk("ls", "--over-budget", "5k")) == ["t/idle"]
+    assert names(mlxk("ls", "--over-budget", "15k")) == ["t/idle"]
 
 
 @pytest.mark.parametrize(
@@ -217,6 +218,7 @@ def test_a_model_that_another_program_reads_is_not_unused(mlxk):
         ('"opnai/whisper-tiny"\n', "but openai/whisper-tiny is"),
         ("openai/whisper\n", "but openai/whisper-tiny is"),
         ("whipser\n", "but openai/whisper-tiny is"),
+        ("/old/disk/models--openai--whisper-tiny/snapshots\n", "but openai/whisper-tiny is"),
         ("openai/whisper-tiny@mian\n", "but openai/whisper-tiny@main is"),
     ],
 )
@@ -225,6 +227,13 @@ def test_a_keep_file_that_would_protect_too_little_stops_the_deletion(mlxk, cont
     (mlxk.home / "keep").write_text(content)
     assert words in mlxk.pipeline("mlxk-ls --unused 30d --keep keep | mlxk-rm -f").error["message"]
     assert (mlxk.cache / "models--openai--whisper-tiny").exists()
+
+
+def test_a_comment_in_a_keep_file_ends_at_a_carriage_return(mlxk):
+    for name in ("t/m", "t/other"):
+        add(mlxk.cache, name, model())
+    (mlxk.home / "keep").write_bytes(b"# lines that end in CR\rt/m\r")
+    assert names(mlxk("ls", "--unused", "0", "--keep", "keep")) == ["t/other"]
 
 
 def test_a_keep_file_may_name_models_of_other_machines(mlxk):
@@ -237,12 +246,22 @@ def test_a_keep_file_may_name_models_of_other_machines(mlxk):
     assert re.findall(r"org/\S+", ran.stderr) == ["org/qwen-8b", "org/mistral"]
 
 
+def test_a_kept_path_protects_the_models_that_it_lies_in_or_holds(mlxk):
+    weights = add(mlxk.cache, "t/kept", model(1), shared=True) / "model.safetensors"
+    add(mlxk.cache, "t/other", model(2))
+    for path, exposed in ((weights, ["t/other"]), (mlxk.cache, [])):
+        (mlxk.home / "keep").write_text(json.dumps(str(path)))
+        ran = mlxk("ls", "--keep", "keep")
+        assert (names(ran), ran.stderr) == (exposed, "")
+
+
 def test_hub_urls_are_names(mlxk):
     old = add(mlxk.cache, "t/m", model(1), refs=("refs/pr/1",)).name
     new = add(mlxk.cache, "t/m", model(2)).name
     urls = {
         "https://huggingface.co/t/m": new,
         "hf.co/t/m/": new,
+        "https://huggingface.co/t/m.git": new,
         "https://www.huggingface.co/t/m?library=mlx#usage": new,
         "https://huggingface.co/t/m/tree/refs%2Fpr%2F1": old,
         f"huggingface.co/t/m/commit/{old}": old,

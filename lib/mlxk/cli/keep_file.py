@@ -47,22 +47,28 @@ def _probably_meant(name: ModelName, keep: KeepList, revisions: list[ModelFolder
         label = similar_name(name.revision, labels)
         return label and f"{name.name}@{label}"
     whole = (model.name for model in exposed if not keep.protects(replace(model, scope="model")))
-    return similar_name(name.name, dict.fromkeys(whole))
+    return similar_name(_model_in(name.name), dict.fromkeys(whole))
+
+
+def _model_in(path: str) -> str:
+    """Return the model's name from a path into a cache. Of other text, the last part counts."""
+    folder = re.search(r"/models--([^/]+)", path)
+    return folder[1].replace("--", "/") if folder else path.rstrip("/")
 
 
 def _entries(path: str) -> list[tuple[Item, ModelName]]:
-    entries = []
-    for item in file_items(path):
-        try:
+    entries, line = [], None
+    try:
+        for item in file_items(path):
+            line = item.line if isinstance(item, Item) else None
             if isinstance(item, Failure):
                 raise item
             if not isinstance(item, Item):
                 raise Failure("invalid_input", "it holds an error record")
             if not (item.plain and _COMMENT.fullmatch(str(item.value))):
                 entries.append((item, _name(item)))
-        except Failure as failure:
-            line = item.line if isinstance(item, Item) else failure.details.get("line")
-            raise _untrusted(path, failure.message, line) from None
+    except Failure as failure:
+        raise _untrusted(path, failure.message, line or failure.details.get("line")) from None
     if not entries:
         raise _untrusted(path, "it names no model; fill it, or drop the option", None)
     return entries

@@ -42,6 +42,12 @@ def is_incidental(name: str) -> bool:
     return bool(_INCIDENTAL.search(name))
 
 
+def shows_use(name: str) -> bool:
+    """Tell whether a read of this file is a use. Listings read settings, templates and the card."""
+    is_setting = name.endswith((".json", ".jinja")) and not _TOKENIZER.fullmatch(name)
+    return not (is_setting or is_incidental(name))
+
+
 def has_tokenizer(names: Iterable[str]) -> bool:
     found = set(names)
     if "tokenizer.json" in found or {"vocab.json", "merges.txt"} <= found:

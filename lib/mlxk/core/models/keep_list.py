@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.names import ModelName, is_path
@@ -11,10 +12,13 @@ class KeepList:
     def __init__(self, names: Iterable[ModelName] = ()) -> None:
         self._whole_names: dict[str, list[ModelName]] = {}
         self._short_names: list[ModelName] = []
-        self._paths: list[str] = []
+        self._paths: list[Path] = []
         for kept in names:
             if is_path(kept.name):
-                self._paths.append(os.path.realpath(kept.name))
+                # A snapshot's file may lead out of its model, into the store that models share.
+                path = os.path.abspath(kept.name)
+                own = os.path.realpath(os.path.dirname(path) if os.path.isfile(path) else path)
+                self._paths += [Path(own), Path(os.path.realpath(path))]
             elif kept.is_full or kept.location:
                 self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
             else:
@@ -27,8 +31,8 @@ class KeepList:
         name = model.name.casefold()
         named = [kept for kept in self._short_names if kept.name.casefold() in name]
         named += self._whole_names.get(name, [])
-        home = os.path.realpath(model.repository.path if model.repository else model.path)
-        if any(f"{path}/".startswith(f"{home}/") for path in self._paths):
+        home = Path(os.path.realpath(model.repository.path if model.repository else model.path))
+        if any(path.is_relative_to(home) or home.is_relative_to(path) for path in self._paths):
             return True
         return any(model.scope == "model" or _covers(kept, model) for kept in named)
 

@@ -30,7 +30,7 @@ def without_url(text: str) -> str:
         return text
     from urllib.parse import unquote
 
-    page = re.fullmatch(_MODEL_PAGE, url[1].rstrip("/"))
+    page = re.fullmatch(_MODEL_PAGE, url[1].rstrip("/").removesuffix(".git"))
     if not page or url[1].startswith(_OTHER_PAGES) or not is_repository_name(page[1].split("@")[0]):
         message = f"{text} is not a model's page; write https://huggingface.co/org/name"
         raise Failure("invalid_input", message)

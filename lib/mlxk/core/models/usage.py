@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from mlxk.core.fs.folders import state_home
-from mlxk.core.models.file_roles import is_weights
+from mlxk.core.models.file_roles import shows_use
 from mlxk.core.models.folder import ModelFolder
 
 
@@ -33,12 +33,12 @@ def last_used(model: ModelFolder) -> float | None:
 
 
 def last_read(model: ModelFolder, but: Container[tuple[int, int]] = ()) -> float | None:
-    """Return when any program last read the weights, as far as the file system has noted it.
+    """Return when any program last read the model, as far as the file system has noted it.
 
-    Other files do not count, since listings read them. Nor do the devices and inodes `but`.
+    Files whose device and inode are in `but` do not count.
     """
-    weights = (status for name, status in model.files.items() if status and is_weights(name))
-    return max((s.st_atime for s in weights if (s.st_dev, s.st_ino) not in but), default=None)
+    files = (status for name, status in model.files.items() if status and shows_use(name))
+    return max((s.st_atime for s in files if (s.st_dev, s.st_ino) not in but), default=None)
 
 
 @cache

@@ -28,7 +28,8 @@ def removed(data: Record) -> str:
     if kind == "revision":
         what = f"{what}@{short_hash(data['hash'])}"
     elif kind in ("partial_download", "partial_removal", "orphan_blob"):
-        what = f"{kind.replace('_', ' ')} of {what or 'no model'}"
+        where = f"of {what}" if what else f"at {data['path']}"
+        what = f"{kind.replace('_', ' ')} {where}"
     outcome = "kept" if data["action"] == "skipped" else size(data["freed_bytes"])
     return one_line(f"{_verb(data)} {what} ({outcome})")
 
