@@ -165,7 +165,7 @@ def test_show_a_real_model(real):
     assert (shown["license"], shown["config"]["model_type"]) == ("apache-2.0", "llama")
     assert {"name": "model.safetensors", "size_bytes": 269_060_552} in shown["files"]
     assert [revision["refs"] for revision in shown["revisions"]] == [["main"]]
-    kv_cache, runtime = 1024 * 2 * 30 * 3 * 64 * 2, 190_000_000
+    kv_cache, runtime = 1024 * 2 * 30 * 3 * 64 * 2, 170_000_000
     assert (shown["memory_bytes"], shown["fits"]) == (269_060_552 + kv_cache + runtime, True)
     text = real("show", "smollm2", "--memory-limit", "100M", "--text").text
     assert "does not fit in 100.0 MB" in text

@@ -10,9 +10,9 @@ from mlxk.core.models.kv_cache import KVCacheSize, kv_cache_size
 from mlxk.core.models.safetensors import Tensor, read_tensors
 
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
-_RUNTIME_MB = {"text": 190, "vision": 300, "speech": 260}
+_RUNTIME_MB = {"text": 170, "vision": 250, "speech": 250}
 """Python, the libraries, a tokenizer and one job's activations, as `make bench` measures them."""
-_OTHER_RUNTIME_MB = 140
+_OTHER_RUNTIME_MB = 100
 _PLANNED_TOKENS = 1024
 
 
