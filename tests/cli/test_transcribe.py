@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 from bench.timing import cost
+from mlxk.engine.speech.transcript import SpeechOptions
 from support.commands import SPEECH
-from support.sound import encode, encode_tracks, silence, speech, write_wav
+from support.sound import encode, encode_tracks, engine_for, events, silence, speech, write_wav
 from support.whisper import GREETING, scripted_whisper
 
 TEXT = "Hello there. Goodbye!"
@@ -24,6 +25,12 @@ TRANSLATION = ["<|translate|>", 0.02, " English", 2.0]
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     return scripted_whisper(tmp_path_factory.mktemp("models") / "whisper", others=[TRANSLATION])
+
+
+@pytest.fixture(scope="module")
+def thorough(tmp_path_factory):
+    """Its words last to the end of each window, so that no speech seems to be skipped."""
+    return scripted_whisper(tmp_path_factory.mktemp("models") / "whisper", [*GREETING[:-1], 30.0])
 
 
 @pytest.fixture
@@ -54,9 +61,10 @@ def test_the_record(transcribe, model):
     }
 
 
-def test_text_is_one_line_for_each_recording(transcribe, mlxk):
+def test_text_is_one_line_for_each_recording(transcribe, mlxk, thorough):
     write_wav(mlxk.home / "long.wav", speech(40))
-    ran = transcribe("--text", "long.wav", "-", stdin=(mlxk.home / "b.wav").read_bytes())
+    short = (mlxk.home / "b.wav").read_bytes()
+    ran = transcribe("-m", thorough, "--text", "long.wav", "-", stdin=short)
     assert (ran.text, ran.stderr) == (f"{TEXT} {TEXT}\nHello there.\n", "")
 
 
@@ -190,9 +198,9 @@ def test_a_cut_off_file_warns_on_stderr_and_in_the_record(transcribe):
 
 
 @pytest.mark.parametrize("interrupt", [False, True])
-def test_segments_follow_a_pipe_that_is_still_open(transcribe, mlxk, interrupt):
+def test_segments_follow_a_pipe_that_is_still_open(transcribe, mlxk, thorough, interrupt):
     data = write_wav(mlxk.home / "long.wav", speech(40)).read_bytes()
-    with mlxk.start("transcribe", "--segments") as process:
+    with mlxk.start("transcribe", "-m", thorough, "--segments") as process:
         process.stdin.write(data[: 32 * 32_000])
         process.stdin.flush()
         early = [json.loads(process.stdout.readline())["data"] for _ in range(2)]
@@ -249,17 +257,17 @@ def test_silence_is_empty_even_for_a_model_that_always_talks(transcribe, mlxk):
     assert 49 < pauses["segments"][0]["start"] <= 50
 
 
-def test_a_loop_is_cut_and_told(transcribe, mlxk):
-    model = scripted_whisper(mlxk.home / "loop", [0.0, " Well", " thank", " you", " thank"])
-    ran = transcribe("-m", model, "--temperature", "0.8", "a.wav")
-    assert ran.one["text"] == "Well thank you"
-    assert "repeated itself" in ran.stderr
+def test_a_loop_is_cut_and_told(tmp_path):
+    model = scripted_whisper(tmp_path / "loop", [0.0, " Well", " thank", " you", " thank"])
+    *deltas, end = events(engine_for(model), SPEECH, SpeechOptions(temperature=0.8))
+    assert "".join(delta.text for delta in deltas) == " Well thank you"
+    assert "repeated itself" in end.warnings[0]
 
 
-def test_a_character_split_between_segments_stays_whole(transcribe, mlxk):
+def test_a_character_split_between_segments_stays_whole(tmp_path):
     script = [0.0, " one", b"\xe2", 1.0, 1.02, b"\x82", b"\xac", " two", b"\xf0", 2.0]
-    data = transcribe("-m", scripted_whisper(mlxk.home / "split", script), "a.wav").one
-    assert [segment["text"] for segment in data["segments"]] == ["one", "€ two"]
+    delta, _ = events(engine_for(scripted_whisper(tmp_path / "split", script)), SPEECH)
+    assert [segment.text.strip() for segment in delta.segments] == ["one", "€ two"]
 
 
 def test_models_that_cannot_translate_are_refused(transcribe, mlxk):

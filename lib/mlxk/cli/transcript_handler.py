@@ -114,7 +114,10 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
         self._recordings.raise_interrupt()
         failure, file = job.blame(error), job.fields.get("file")
         if failure.message.startswith(("it ", "the model ")):
-            failure = Failure(failure.type, f"{file or 'stdin'}: {failure}", **failure.details)
+            message = f"{file or 'stdin'}: {failure}"
+            if not file and failure.message.startswith("it is text"):
+                message += "; for file names, say --input lines or --input files"
+            failure = Failure(failure.type, message, **failure.details)
         return failure.about(file=file) if isinstance(file, str) else failure
 
     def release(self, request: SpeechRequest) -> None:

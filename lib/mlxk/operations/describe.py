@@ -149,7 +149,7 @@ def _framework(model: ModelFolder) -> str:
 
 def _capabilities(model: ModelFolder, kind: traits.Kind, chat: bool) -> list[str]:
     if kind == "speech" and traits.architecture(model) != "whisper":
-        return ["audio"]
+        return ["audio", *["audio-translate-en"] * (traits.architecture(model) == "canary")]
     if kind == "speech":
         vocabulary = traits.dimension(model, "vocab_size", "n_vocab") or 0
         encoders = traits.dimension(model, "encoder_layers", "n_audio_layer")

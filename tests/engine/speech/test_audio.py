@@ -1,14 +1,21 @@
 """Decoding: every container by path, redirect and pipe, and files that are not what they seem."""
 
+import io
 import json
+import re
 
 import numpy as np
 import pytest
 
 from mlxk.core.errors import Failure
+from mlxk.engine.remote.client import Client
+from mlxk.engine.remote.endpoints import UrlEndpoint
+from mlxk.engine.remote.engine import RemoteEngine
 from mlxk.engine.speech.audio_decoder import decode_audio
+from mlxk.engine.speech.base import Window
+from mlxk.engine.speech.coverage import Coverage
 from mlxk.engine.speech.recording import Recording
-from mlxk.engine.speech.transcript import SpeechOptions, SpeechRequest
+from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest
 from mlxk.engine.speech.voice_activity import VoiceActivity
 from support.sound import (
     RATE,
@@ -196,8 +203,17 @@ def test_raw_samples_are_read_at_the_given_rate(tmp_path):
     (path := tmp_path / "a.raw").write_bytes(speech().tobytes())
     assert np.array_equal(both_ways(path, raw_rate=RATE)[0] * 32768, speech())
     assert len(both_ways(path, raw_rate=RATE // 2)[0]) == 2 * len(speech())
-    with pytest.raises(Failure, match="leave out --raw-rate"):
-        both_ways(write_wav(path, speech()), raw_rate=RATE)
+    for name in ("a.wav", "a.au", "a.aiff", "a.caf", "a.wv", "video.mkv", "video.mp4"):
+        with pytest.raises(Failure, match="leave out --raw-rate"):
+            both_ways(encode(tmp_path / name, speech(1), *CONTAINERS[name]), raw_rate=RATE)
+
+
+@pytest.mark.parametrize("option", [{"audio_track": "2"}, {"raw_rate": RATE}])
+def test_an_option_that_an_older_server_would_ignore_is_refused(option):
+    engine = RemoteEngine(Client(UrlEndpoint("http://127.0.0.1"), "transcribe", None), None)
+    engine.submit(0, SpeechRequest(io.BytesIO(), SpeechOptions(language="de")))
+    with pytest.raises(Failure, match="too old"):
+        engine.submit(1, SpeechRequest(io.BytesIO(), SpeechOptions(**option)))
 
 
 def test_a_whole_recording_is_decoded_at_any_rate_up_to_a_limit(tmp_path):
@@ -208,7 +224,7 @@ def test_a_whole_recording_is_decoded_at_any_rate_up_to_a_limit(tmp_path):
         decode_audio(data, max_seconds=1)
 
 
-def test_quiet_speech_in_noise_is_never_an_empty_success(tmp_path, model):
+def test_quiet_speech_in_noise_never_passes_for_silence(tmp_path, model):
     hiss = np.random.default_rng(0).normal(0, 600, 10 * RATE)
     quiet = np.concatenate([silence(3), speech(4), silence(3)]) * (150 / speech().std())
     buried = write_wav(tmp_path / "buried.wav", hiss + quiet)
@@ -216,10 +232,55 @@ def test_quiet_speech_in_noise_is_never_an_empty_success(tmp_path, model):
     assert "".join(delta.text for delta in deltas)
     assert "barely rises above the noise" in end.warnings[0]
     deaf = engine_for(scripted_whisper(tmp_path / "deaf", [0.0]))
-    with pytest.raises(Failure, match=r"no words in the sound from 3\.\d to 6"):
-        events(deaf, buried)
+    assert re.search(r"no words .* from 3\.\d to 6", events(deaf, buried)[-1].warnings[0])
     assert "no speech was found" in events(deaf, write_wav(buried, hiss))[-1].warnings[0]
     assert events(deaf, write_wav(buried, silence(3)))[-1].warnings == []
+
+
+@pytest.mark.parametrize("script", [[0.0], [0.0, ".", 4.0]])
+def test_music_and_typing_succeed_without_words_and_with_a_warning(tmp_path, script):
+    time = np.arange(4 * RATE) / RATE
+    melody = np.sin(2 * np.pi * 220 * (1 + time // 0.5) * time) * np.exp(-3 * (time % 0.5))
+    keys = np.random.default_rng(0).uniform(-1, 1, len(time)) * np.exp(-150 * (time % 0.3))
+    engine = engine_for(scripted_whisper(tmp_path / "model", script))
+    for sound in (melody, keys):
+        *deltas, end = events(engine, write_wav(tmp_path / "a.wav", 9000 * sound))
+        assert not "".join(delta.text for delta in deltas).strip(".")
+        assert [warning[:35] for warning in end.warnings] == ["no words were made out in the sound"]
+
+
+@pytest.mark.parametrize(
+    ("times", "logprob", "warning"),
+    [
+        ([(60.5, 66), (67, 72)], -0.3, ""),
+        ([(60, 64)], -0.3, r"no words .* from 65\.\d to 7[12]\.\d s;"),
+        ([(66, 72)], -0.3, r"no words .* from 60\.\d to 6[45]\.\d s;"),
+        ([(60, 62), (69, 72)], -0.3, r"no words .* from 63\.\d to 6[78]\.\d s;"),
+        ([(60, 72)], -1.3, r"the model is unsure .* from 60\.0 to 72\.0 s;"),
+    ],
+)
+def test_speech_that_the_model_skips_or_guesses_at_is_named(times, logprob, warning):
+    samples, coverage = speech(12) / np.float32(32768), Coverage()
+    window = Window(samples, 60 * RATE, VoiceActivity(samples), complete=True)
+    segments = [Segment(start, end, " Word", avg_logprob=logprob) for start, end in times]
+    coverage.add(window, len(samples), segments)
+    assert len(coverage.warnings()) == bool(warning)
+    assert re.match(warning, "".join(coverage.warnings()))
+
+
+def test_the_last_moment_of_noise_is_not_given_to_the_model(tmp_path, model):
+    engine, hiss = engine_for(model), np.random.default_rng(0).normal(0, 300, 31 * RATE)
+
+    def starts(seconds, *parts):
+        sound = hiss[: round(seconds * RATE)].copy()
+        for start, samples in parts:
+            sound[start * RATE :][: len(samples)] += samples
+        *deltas, _ = events(engine, write_wav(tmp_path / "a.wav", sound))
+        return [delta.segments[0].start for delta in deltas if delta.segments]
+
+    assert starts(5) == starts(30.5) == []
+    assert starts(6.4, (0, speech(4))) == starts(9, (0, speech(4))) == [0]
+    assert starts(31, (30, speech()[RATE : 2 * RATE])) == [29.4]
 
 
 def test_joined_files_may_change_their_rate(tmp_path):

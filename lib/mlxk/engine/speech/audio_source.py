@@ -18,6 +18,10 @@ _STREAMS = re.compile(
     rb"|\x0b\x77|nut/|\0\0\x01\xba|(?:G.{187}){3}|....ftyp.*moov.*mvex",
     re.S,
 )
+# The signatures that are too long for raw samples to start with them by chance.
+_HEADERS = re.compile(
+    rb"RIFF|RF64|FORM|caff|fLaC|OggS|ID3|\x1a\x45\xdf\xa3|FLV\x01|\.snd|#!AMR|wvpk|....ftyp", re.S
+)
 # An MP3's first frame, where it holds the numbers of frames and of bytes.
 _XING = re.compile(
     rb"\xff[\xe0-\xff].{11,36}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.S
@@ -52,13 +56,10 @@ class AudioSource:
         self._unread = self.head
         if not self.head:
             raise Failure("invalid_input", "it is empty; check the command that made it")
-        if is_raw and re.match(rb"(?:RIFF|RF64)....WAVE|fLaC|OggS|ID3|....ftyp", self.head, re.S):
+        if is_raw and _HEADERS.match(self.head):
             raise Failure("invalid_input", "it has a header of its own; leave out --raw-rate")
         if not is_raw and _TEXT.fullmatch(self.head):
-            message = (
-                "it is text, not audio; for file names on stdin, say --input lines or --input files"
-            )
-            raise Failure("invalid_input", message)
+            raise Failure("invalid_input", "it is text, not audio")
 
     @contextlib.contextmanager
     def reader(self) -> Iterator["AudioSource | _Seekable"]:

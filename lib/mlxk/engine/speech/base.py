@@ -27,6 +27,10 @@ class Window:
         """Convert seconds from the start of the window to seconds of the recording."""
         return round(self.offset / RATE + seconds, 3)
 
+    def sample(self, time: float) -> int:
+        """Convert seconds of the recording to samples from the start of the window."""
+        return round(time * RATE) - self.offset
+
 
 class WindowDecoder(Protocol):
     """Transcribes the windows of one recording, in order."""

@@ -4,10 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from importlib.util import find_spec, module_from_spec
-
-import numpy as np
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models.folder import ModelFolder
@@ -16,6 +13,7 @@ from mlxk.engine.base import is_partial
 from mlxk.engine.memory_plan import MemoryPlan
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.speech.base import WINDOW, SpeechModel, Window, WindowDecoder
+from mlxk.engine.speech.coverage import Coverage
 from mlxk.engine.speech.recording import Recording
 from mlxk.engine.speech.transcript import (
     RATE,
@@ -28,9 +26,6 @@ from mlxk.engine.speech.transcript import (
 from mlxk.engine.speech.voice_activity import VoiceActivity
 
 _BATCH_SIZE = 4
-_INAUDIBLE = 8 / 32768
-_MIN_SPEECH_SECONDS = 0.8
-"""A shorter sound without words is taken for a knock or a cough."""
 
 
 class SpeechEngine:
@@ -67,11 +62,11 @@ class SpeechEngine:
 def _transcribe(
     request: SpeechRequest, decoder: WindowDecoder
 ) -> Generator[SpeechEvent, None, None]:
-    position, coverage = 0, _Coverage()
+    position, coverage, activity = 0, Coverage(), None
     with Recording(request) as recording:
         while len(samples := recording.window(position, WINDOW)):
-            coverage.has_sound |= bool(np.ptp(samples) > _INAUDIBLE)
-            activity = VoiceActivity(samples)
+            coverage.listen(samples)
+            activity = VoiceActivity(samples, before=activity)
             start, end = activity.span()
             segments: list[Segment] = []
             if start:  # Models invent words for silence, so it is skipped.
@@ -85,44 +80,6 @@ def _transcribe(
             yield TranscriptDelta(segments, decoder.language, seconds, recording.decoder.expected)
     warnings = recording.decoder.warnings + decoder.warnings + coverage.warnings()
     yield TranscriptEnd(decoder.language, round(position / RATE, 3), warnings)
-
-
-@dataclass
-class _Coverage:
-    """Notes where speech may have been missed or misheard, so that it never passes for silence."""
-
-    has_sound: bool = False
-    has_words: bool = False
-    missed: list[str] = field(default_factory=list)
-    faint: list[str] = field(default_factory=list)
-
-    def add(self, window: Window, covered: int, segments: list[Segment]) -> None:
-        start, end = (window.time(sample / RATE) for sample in window.activity.bounds(covered))
-        self.has_words |= bool(segments)
-        if segments and window.activity.is_faint:
-            self.faint.append(f"from {start:.1f} to {end:.1f} s")
-        elif not segments and window.activity.seconds(covered) >= _MIN_SPEECH_SECONDS:
-            self.missed.append(f"from {start:.1f} to {end:.1f} s")
-
-    def warnings(self) -> list[str]:
-        """Raise `Failure` if there may be speech and the transcript is empty."""
-        warnings = []
-        if self.missed:
-            warnings.append(f"the model made out no words in the sound {_places(self.missed)}")
-            if not self.has_words:
-                raise Failure(
-                    "invalid_input", f"{warnings[0]}; if it is speech, try a larger model"
-                )
-        if self.faint:
-            places = _places(self.faint)
-            warnings.append(f"the sound {places} barely rises above the noise; words may be wrong")
-        if self.has_sound and not self.has_words:
-            warnings.append("no speech was found in its noise; very faint speech would be missed")
-        return warnings
-
-
-def _places(places: list[str]) -> str:
-    return places[0] if len(places) == 1 else f"{places[0]} and elsewhere ({len(places)} places)"
 
 
 def _load(model: ModelFolder, trust_remote_code: bool) -> SpeechModel:

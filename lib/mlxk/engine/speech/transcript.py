@@ -8,6 +8,8 @@ from mlxk.core.errors import Failure
 
 RATE = 16_000
 """The sample rate that every recording is converted to."""
+MIN_LOGPROB = -1.0
+"""Whisper's authors take a window with a lower `avg_logprob` for a guess."""
 
 
 @dataclass(frozen=True)

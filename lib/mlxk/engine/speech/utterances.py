@@ -59,7 +59,7 @@ class UtteranceDecoder:
         if heard.is_truncated:
             at = window.offset // RATE
             self.warnings.append(f"the model did not stop after {at} s; words may be wrong")
-        start, end = window.activity.bounds(covered)
+        start, end = window.activity.bounds(0, covered)
         words = _words(heard.tokens) or _words([Word(heard.text, start / RATE, end / RATE, None)])
         segments = [self._segment(window, group) for group in _sentences(words, covered / RATE)]
         return segments, covered

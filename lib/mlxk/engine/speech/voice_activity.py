@@ -11,6 +11,8 @@ from mlxk.engine.speech.transcript import RATE
 
 Samples = NDArray[np.float32]
 """Mono audio between -1 and 1."""
+SLACK_SECONDS = 1
+"""How far the times that a model gives can be off."""
 
 _FRAME = 400
 _FRAMES_PER_BLOCK = 8
@@ -24,18 +26,26 @@ _CLEAR = 4.0
 _FLOOR = 2e-7
 """The power in a bin of noise in the last of 16 bits."""
 _MIN_BLOCKS = 10
-"""With fewer blocks there may be no quiet moment to compare with."""
+"""A window of fewer blocks counts as very short."""
 _PAUSE_BLOCKS = 3
 _MARGIN = 3 * _BLOCK
 _LONG_SILENCE = 2 * RATE
 
 
 class VoiceActivity:
-    """Compares each block of 0.2 s with the quiet moments of the same window."""
+    """Compares each block of 0.2 s with the quiet moments of the same window.
 
-    def __init__(self, samples: Samples) -> None:
+    A very short window may have none, so it is also compared with the window `before` it.
+    """
+
+    def __init__(self, samples: Samples, before: "VoiceActivity | None" = None) -> None:
         self._length = len(samples)
-        rises = _rises(samples)
+        bands = _band_powers(samples)
+        quiet = np.percentile(bands, 20, axis=0) if len(bands) else _FLOOR
+        if len(bands) < _MIN_BLOCKS:
+            quiet = np.minimum(quiet, before._quiet if before else _FLOOR)
+        self._quiet: NDArray[np.float64] | float = quiet
+        rises = bands / quiet
         self._active = np.flatnonzero((rises > _FAINT).any(axis=1)) * _BLOCK
         self._clear = np.flatnonzero((rises > _CLEAR).any(axis=1))
 
@@ -50,27 +60,30 @@ class VoiceActivity:
             # Speech that begins in the very last moment is heard whole by the next window.
             skip = self._length - _MARGIN if self._length > _LONG_SILENCE else self._length
             return skip, skip
-        start, end = self.bounds(self._length)
+        start, end = self.bounds(0, self._length)
         return (
             start - _MARGIN if start > _LONG_SILENCE else 0,
             end + _MARGIN if self._length - end > _LONG_SILENCE else self._length,
         )
 
-    def bounds(self, limit: int) -> tuple[int, int]:
-        """Return where the activity in the first `limit` samples starts and ends."""
-        active = self._active[self._active < limit]
-        return (int(active[0]), min(limit, int(active[-1]) + _BLOCK)) if len(active) else (0, limit)
+    def bounds(self, start: int, end: int) -> tuple[int, int]:
+        """Narrow a range of samples to the activity in it, if there is any."""
+        active = self._within(start, end)
+        return (int(active[0]), min(end, int(active[-1]) + _BLOCK)) if len(active) else (start, end)
 
     def near(self, start: float, end: float) -> bool:
-        """Whether anything happens between these seconds. A model's times can be a second off."""
-        earliest, latest = (start - 1) * RATE - _BLOCK, (end + 1) * RATE
-        return bool(((self._active > earliest) & (self._active < latest)).any())
+        """Whether anything happens between these seconds, which a model has given."""
+        earliest, latest = (start - SLACK_SECONDS) * RATE - _BLOCK, (end + SLACK_SECONDS) * RATE
+        return bool(len(self._within(earliest + 1, latest)))
 
-    def seconds(self, limit: int) -> float:
-        """Measure the activity in the first `limit` samples. A very short window tells nothing."""
+    def seconds(self, start: int, end: int) -> float:
+        """Measure the activity in a range of samples. A very short window tells nothing."""
         if self._length < _MIN_BLOCKS * _BLOCK:
             return 0
-        return int((self._active < limit).sum()) * _BLOCK / RATE
+        return len(self._within(start, end)) * _BLOCK / RATE
+
+    def _within(self, start: float, end: float) -> NDArray[np.intp]:
+        return self._active[(self._active >= start) & (self._active < end)]
 
     def last_pause(self) -> int | None:
         """Return a sample inside the last pause that follows clear sound, if there is one."""
@@ -79,8 +92,8 @@ class VoiceActivity:
         return (int(before[-1]) + _PAUSE_BLOCKS) * _BLOCK if len(before) else None
 
 
-def _rises(samples: Samples) -> NDArray[np.float64]:
-    """Return, for each block and band, its power as a multiple of that in quiet moments."""
+def _band_powers(samples: Samples) -> NDArray[np.float64]:
+    """Return, for each block and band, the mean power in a bin."""
     count = len(samples) // _BLOCK
     if not count:  # This is less than a syllable.
         return np.empty((0, len(_BANDS)))
@@ -88,5 +101,4 @@ def _rises(samples: Samples) -> NDArray[np.float64]:
     spectra = np.fft.rfft(frames * np.hanning(_FRAME + 1)[:-1])
     power = (spectra.real**2 + spectra.imag**2).mean(axis=1) + _FLOOR
     bands = np.add.reduceat(power, _BANDS, axis=1) / np.diff([*_BANDS, power.shape[1]])
-    quiet = np.percentile(bands, 20, axis=0) if count >= _MIN_BLOCKS else _FLOOR
-    return np.asarray(bands / quiet, np.float64)
+    return np.asarray(bands, np.float64)

@@ -17,10 +17,10 @@ from mlx_whisper.whisper import Whisper
 from numpy.typing import NDArray
 
 from mlxk.core.errors import Failure
+from mlxk.engine.speech.transcript import MIN_LOGPROB
 
 # The limits of Whisper's authors.
 _MAX_COMPRESSION = 2.4
-_MIN_LOGPROB = -1.0
 _MAX_NO_SPEECH = 0.6
 _TEMPERATURE_STEP = 0.2
 _MAX_INITIAL_TIMESTAMP = 50
@@ -126,7 +126,7 @@ def decode_with_fallback(
         result = _attempt(
             model, features, tokenizer, prompt if failed else lead, min(temperature, 1)
         )
-        doubtful = result.avg_logprob < _MIN_LOGPROB
+        doubtful = result.avg_logprob < MIN_LOGPROB
         if doubtful and result.no_speech_prob > _MAX_NO_SPEECH:
             return _hypothesis(result, [], confident=False)
         if not doubtful and result.compression_ratio <= _MAX_COMPRESSION:

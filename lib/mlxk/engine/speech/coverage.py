@@ -1,0 +1,74 @@
+"""Compares a transcript with its sound, and warns where speech may be missed or misheard.
+
+Sound without words is never a failure. Neither its spectrum nor Whisper's own no-speech score
+tells faint speech from music or typing, and for those an empty transcript is right.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlxk.engine.speech.base import Window
+from mlxk.engine.speech.transcript import MIN_LOGPROB, RATE, Segment
+from mlxk.engine.speech.voice_activity import SLACK_SECONDS, Samples
+
+_INAUDIBLE = 8 / 32768
+_MIN_SPEECH_SECONDS = 0.8
+"""A shorter sound without words is taken for a knock or a cough."""
+
+_Span = tuple[float, float]
+
+
+@dataclass
+class Coverage:
+    """The spans are seconds of the recording."""
+
+    has_sound: bool = False
+    has_words: bool = False
+    missed: list[_Span] = field(default_factory=list)
+    faint: list[_Span] = field(default_factory=list)
+    unsure: list[_Span] = field(default_factory=list)
+
+    def listen(self, samples: Samples) -> None:
+        """Take note of audio, whether or not the model is given it."""
+        self.has_sound |= bool(np.ptp(samples) > _INAUDIBLE)
+
+    def add(self, window: Window, covered: int, segments: list[Segment]) -> None:
+        """Take note of what the model made of the first `covered` samples of a window."""
+        spoken = [segment for segment in segments if any(map(str.isalnum, segment.text))]
+        start = 0
+        for segment in spoken:
+            self._add_gap(window, start, window.sample(segment.start - SLACK_SECONDS))
+            start = window.sample(segment.end + SLACK_SECONDS)
+        self._add_gap(window, start, covered)
+        if spoken:
+            self.has_words = True
+            if window.activity.is_faint:
+                self.faint.append((spoken[0].start, spoken[-1].end))
+            elif spoken[0].avg_logprob < MIN_LOGPROB:
+                self.unsure.append((spoken[0].start, spoken[-1].end))
+
+    def _add_gap(self, window: Window, start: int, end: int) -> None:
+        if window.activity.seconds(start, end) >= _MIN_SPEECH_SECONDS:
+            start, end = window.activity.bounds(start, end)
+            self.missed.append((window.time(start / RATE), window.time(end / RATE)))
+
+    def warnings(self) -> list[str]:
+        found = {
+            "no words were made out in the sound {}; if it is speech, try a larger model": (
+                self.missed
+            ),
+            "the sound {} barely rises above the noise; words may be wrong": self.faint,
+            "the model is unsure of what it heard {}; words may be wrong": self.unsure,
+        }
+        warnings = [text.format(_places(spans)) for text, spans in found.items() if spans]
+        if self.has_sound and not self.has_words and not warnings:
+            return ["no speech was found in its noise; very faint speech would be missed"]
+        return warnings
+
+
+def _places(spans: list[_Span]) -> str:
+    """Name the longest span, where the most is at stake."""
+    start, end = max(spans, key=lambda span: span[1] - span[0])
+    others = f" and elsewhere ({len(spans)} places)" if len(spans) > 1 else ""
+    return f"from {start:.1f} to {end:.1f} s{others}"
