@@ -1,8 +1,10 @@
 """What `SpeechEngine` needs from a speech model, and the audio that it hands over."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from mlxk.core.errors import Failure
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples, VoiceActivity
 
@@ -45,3 +47,14 @@ class WindowDecoder(Protocol):
 class SpeechModel(Protocol):
     def decoder(self, options: SpeechOptions) -> WindowDecoder:
         """Start on a recording, or raise `Failure` if the model cannot honour an option."""
+
+
+def language_code(language: str, codes: Mapping[str, str]) -> str:
+    """Turn a name in `codes`, such as German, or a tag such as de-AT, into a code such as de."""
+    wanted = language.lower()
+    return codes.get(wanted) or wanted.replace("_", "-").partition("-")[0]
+
+
+def nan_failure() -> Failure:
+    message = "the model computes NaN, so its weights are damaged; pull or convert it again"
+    return Failure("model_unhealthy", message)

@@ -12,8 +12,8 @@ import numpy as np
 from mlx_audio.stt.models.parakeet.audio import log_mel_spectrogram
 from numpy.typing import NDArray
 
-from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.speech.base import nan_failure
 from mlxk.engine.speech.mlx_audio_loader import damaged
 from mlxk.engine.speech.transcript import RATE, SpeechOptions, Word
 from mlxk.engine.speech.utterances import Recognition, UtteranceDecoder, refuse_options
@@ -42,8 +42,7 @@ class CtcModel:
     def _recognize(self, samples: Samples) -> Recognition:
         scores = np.array(mx.softmax(self._logits(mx.array(samples)).astype(mx.float32), axis=-1))
         if not np.isfinite(scores).all():
-            message = "the model computes NaN, so its weights are damaged; pull or convert it again"
-            raise Failure("model_unhealthy", message)
+            raise nan_failure()
         return Recognition(greedy_tokens(scores, self._pieces, len(samples) / RATE))
 
 

@@ -14,7 +14,7 @@ from mlx_audio.stt.models.whisper.tokenizer import LANGUAGES, TO_LANGUAGE_CODE
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
-from mlxk.engine.speech.base import SpeechModel
+from mlxk.engine.speech.base import SpeechModel, language_code
 from mlxk.engine.speech.ctc import CtcModel
 from mlxk.engine.speech.mlx_audio_loader import load_network, load_processors
 from mlxk.engine.speech.transcript import RATE, SpeechOptions, Word
@@ -121,8 +121,4 @@ class GenerativeModel:
 
 
 def _code(language: str | None) -> str | None:
-    """Turn a name such as German, or a tag such as de-AT, into a code such as de."""
-    if not language:
-        return None
-    wanted = language.lower()
-    return TO_LANGUAGE_CODE.get(wanted) or wanted.replace("_", "-").partition("-")[0]
+    return language_code(language, TO_LANGUAGE_CODE) if language else None

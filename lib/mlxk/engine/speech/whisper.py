@@ -11,7 +11,7 @@ from mlx_whisper.whisper import Whisper, sinusoids
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
-from mlxk.engine.speech.base import Window
+from mlxk.engine.speech.base import Window, language_code
 from mlxk.engine.speech.checkpoint import fuse_attention, load_whisper
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples
@@ -47,8 +47,7 @@ class WhisperModel:
         model = self._model
         if language is None:
             return None if model.is_multilingual else "en"
-        wanted = language.lower()
-        code: str = TO_LANGUAGE_CODE.get(wanted) or wanted.replace("_", "-").partition("-")[0]
+        code = language_code(language, TO_LANGUAGE_CODE)
         if code not in LANGUAGES:
             message = f"Whisper knows no language {language!r}; give a code such as en or de"
             raise Failure("invalid_input", message)

@@ -16,7 +16,7 @@ from mlx_whisper.tokenizer import Tokenizer
 from mlx_whisper.whisper import Whisper
 from numpy.typing import NDArray
 
-from mlxk.core.errors import Failure
+from mlxk.engine.speech.base import nan_failure
 from mlxk.engine.speech.transcript import MIN_LOGPROB
 
 # The limits of Whisper's authors.
@@ -70,8 +70,7 @@ class _TimestampSampler(GreedyDecoder):  # type: ignore[misc]
         token = int((scores + noise).argmax())
         logprob = float(scores[token]) - _logsumexp(scores)
         if not math.isfinite(logprob):
-            message = "the model computes NaN, so its weights are damaged; pull or convert it again"
-            raise Failure("model_unhealthy", message)
+            raise nan_failure()
         self._chosen.append(token)
         tokens = mx.concatenate([tokens, mx.array([[token]])], axis=1)
         return tokens, mx.array(token == self.eot), sum_logprobs + logprob
