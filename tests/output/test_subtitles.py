@@ -10,7 +10,7 @@ import pytest
 
 from mlxk.engine.speech.whisper_segments import split
 from mlxk.output.subtitles import Subtitles
-from support.sound import speech, write_wav
+from support.sound import silence, speech, write_wav
 from support.whisper import scripted_whisper
 
 TIME = r"(\d\d+):([0-5]\d):([0-5]\d)[,.](\d{3})"
@@ -100,7 +100,7 @@ def test_any_tokens_give_ordered_pieces_inside_the_audio():
 @pytest.mark.parametrize("format", ["srt", "vtt"])
 def test_ffmpeg_reads_back_what_the_tool_writes(mlxk, format):
     model = scripted_whisper(mlxk.home / "model")
-    write_wav(mlxk.home / "a.wav", speech(32))
+    write_wav(mlxk.home / "a.wav", speech(3.6), silence(26), speech(2.4))
     ran = mlxk("transcribe", "-m", model, "--format", format, "a.wav")
     assert (ran.status, ran.stderr) == (0, "")
     cues = parse(ran.text, format)
