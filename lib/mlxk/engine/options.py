@@ -29,4 +29,5 @@ class EngineOptions:
     draft_model: ModelFolder | None = None
     num_draft_tokens: int = 3
     expects_media: bool = False
+    is_served: bool = False
     conversations: bool = False

@@ -2,22 +2,27 @@
 
 import io
 import json
+import shutil
 from dataclasses import replace
 
+import mlx.core as mx
 import mlx_vlm
 import numpy as np
 import pytest
 from mlx_vlm.generate import generate_step
 from PIL import Image
 
+from mlxk.core import extras
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import open_folder
 from mlxk.engine import device
 from mlxk.engine.load import load_engine
 from mlxk.engine.options import EngineOptions
+from mlxk.engine.scheduler import stream
+from mlxk.engine.text import loader
 from mlxk.engine.text.request import AudioFile, ImageFile
 from support import sound, tiny
-from support.engines import answers, request, texts
+from support.engines import answers, finish, request, texts
 from sweep import vision_models
 
 MARKS = ("image", "audio", "boi", "eoi", "boa", "eoa")
@@ -112,9 +117,66 @@ def test_mlx_vlm_is_loaded_only_for_the_first_image(gemma, monkeypatch):
     assert len(loads) == 1
 
 
-def test_without_the_vision_extra_only_the_images_are_refused(gemma, monkeypatch):
-    monkeypatch.setattr("mlxk.core.extras.has_extra", lambda extra: False)
-    engine = load_engine(open_folder(gemma), EngineOptions())
+def test_a_served_model_takes_its_first_image_beside_a_running_answer(gemma):
+    engine = load_engine(open_folder(gemma), EngineOptions(is_served=True))
+    engine.submit(0, request("a", max_tokens=500))
+    engine.step()
+    engine.submit(1, seeing("red"))
+    assert engine.has_room
+    (first,) = finish(engine, 1)
+    assert first.images
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+@pytest.mark.parametrize(
+    ("missing", "cause"),
+    [("vision_tower", "no weights for images"), ("patch_embedder", "does not load for media")],
+)
+def test_a_model_that_lacks_vision_weights_still_answers_text(
+    gemma, tmp_path, is_served, missing, cause
+):
+    shutil.copytree(gemma, folder := tmp_path / "model")
+    weights = mx.load(str(gemma / "model.safetensors"))
+    kept = {name: array for name, array in weights.items() if missing not in name}
+    mx.save_safetensors(str(folder / "model.safetensors"), kept)
+    engine = load_engine(open_folder(folder), EngineOptions(is_served=is_served))
+    for _ in range(2):
+        with pytest.raises(Failure, match=cause):
+            list(stream(engine, seeing("red")))
+        assert texts(engine, [request("a")])[0]
+
+
+def test_an_adapter_changes_the_answer_or_is_refused(gemma, tmp_path):
+    lora = {"rank": 2, "scale": 9.0, "dropout": 0.0}
+    (tmp_path / "adapter_config.json").write_text(
+        json.dumps({"num_layers": 1, "lora_parameters": lora})
+    )
+
+    def answer(layer, fill):
+        shapes = {f"{layer}.lora_a": (64, 2), f"{layer}.lora_b": (2, 64)}
+        weights = {k: fill * mx.random.normal(v, key=mx.random.key(0)) for k, v in shapes.items()}
+        mx.save_safetensors(str(tmp_path / "adapters.safetensors"), weights)
+        engine = load_engine(open_folder(gemma), EngineOptions(adapter=str(tmp_path)))
+        return texts(engine, [request("a")])
+
+    layer = "model.layers.3.mlp.down_proj"
+    assert answer(f"language_model.{layer}", 1) != answer(f"language_model.{layer}", 0)
+    with pytest.raises(Failure, match="no place for"):
+        answer(layer, 1)
+
+
+def test_an_option_that_needs_mlx_lm_is_named_where_that_lacks_the_model(gemma, tmp_path):
+    shutil.copytree(gemma, folder := tmp_path / "model")
+    amend(folder / "config.json", model_type="idefics3")
+    with pytest.raises(Failure, match="drop --kv-bits"):
+        load_engine(open_folder(folder), EngineOptions(kv_bits=8))
+
+
+@pytest.mark.parametrize("expects_media", [False, True])
+def test_without_the_vision_extra_only_the_images_are_refused(gemma, monkeypatch, expects_media):
+    for module in (extras, loader):
+        monkeypatch.setattr(module, "has_extra", lambda extra: False)
+    engine = load_engine(open_folder(gemma), EngineOptions(expects_media=expects_media))
     with pytest.raises(Failure, match="the vision extra is not installed"):
         engine.submit(0, seeing("red"))
     assert answers(engine, [request("a")])[0].prompt_tokens == 5

@@ -10,13 +10,14 @@ from mlx_lm import utils
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.errors import Failure
-from mlxk.core.extras import require_extra
+from mlxk.core.extras import has_extra, require_extra
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
 from mlxk.engine.memory_plan import MemoryPlan
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.text import kv_cache, padding
+from mlxk.engine.text.adapters import with_adapter
 from mlxk.engine.text.distributed import least, require_even_split
 from mlxk.engine.text.engine import GenerationEngine, Limits, TextEngine
 from mlxk.engine.text.model_runner import PREFILL_CHUNK, LanguageModel, ModelRunner, runner_for
@@ -28,6 +29,7 @@ from mlxk.engine.text.speculative import Drafter
 from mlxk.engine.text.vocabulary import Vocabulary
 
 _BATCH_SIZE = 32
+_TEXT_OPTIONS = "--kv-bits, --max-kv-size and --draft-model"
 
 
 def load_generation_engine(
@@ -43,12 +45,27 @@ def load_generation_engine(
     if options.sharded:
         raise Failure("unsupported_model", "only text models can be sharded", name=folder.name)
     if options.kv_bits or options.max_kv_size or options.draft_model:
-        return load_text()
+        try:
+            return load_text()
+        except ValueError as error:
+            message = f"mlx-lm cannot run {folder.name}, so drop {_TEXT_OPTIONS}: {error!s:.200}"
+            raise Failure("unsupported_model", message, name=folder.name) from error
     load_vision = partial(_load_vision_engine, folder, limits, options)
-    if not (options.expects_media or options.adapter):  # an adapter is made for one library
-        with suppress(Exception):  # mlx-lm has the language parts of only some vision models
-            return MultimodalEngine(load_text, load_vision)
+    # An adapter is made for one library, so it could not follow a change to the other.
+    if options.adapter or (options.expects_media and has_extra("vision")):
+        return load_vision()
+    with suppress(Exception):  # it may still answer text, and then the first image gets the error
+        if options.is_served and _batches_in_mlx_vlm(folder):
+            return load_vision()
+    with suppress(Exception):  # mlx-lm has the language parts of only some vision models
+        return MultimodalEngine(load_text, load_vision)
     return load_vision()
+
+
+def _batches_in_mlx_vlm(folder: ModelFolder) -> bool:
+    from mlxk.engine.text.vision_runner import BATCHED
+
+    return traits.architecture(folder) in BATCHED
 
 
 def _load_text_engine(folder: ModelFolder, limits: Limits, options: EngineOptions) -> TextEngine:
@@ -95,7 +112,7 @@ def text_engine(
 def _takes_no_media(folder: ModelFolder, request: GenerationRequest) -> Failure:
     message = f"{folder.name} is a text model and cannot see images; use a vision model"
     if traits.kind(folder) == "vision":
-        message = "--kv-bits, --max-kv-size and --draft-model are for text alone; drop them"
+        message = f"{_TEXT_OPTIONS} are for text alone; drop them"
     elif request.audio:
         message = f"{folder.name} is a text model and cannot hear; use mlxk-transcribe first"
     return Failure("unsupported_model", message, name=folder.name)
@@ -141,12 +158,8 @@ def load_model(
     folder: ModelFolder, options: EngineOptions
 ) -> tuple[LanguageModel, TokenizerWrapper]:
     model, _ = utils.load_model(folder.path, lazy=True, trust_remote_code=options.trust_remote_code)
-    if adapter := options.adapter:
-        try:
-            model = utils.load_adapters(model, adapter).eval()
-        except (OSError, ValueError, RuntimeError, AttributeError, KeyError) as error:
-            message = f"the adapter in {adapter} does not load onto this model: {error}"
-            raise Failure("invalid_input", message, file=adapter) from error
+    if options.adapter:
+        model = with_adapter(model, options.adapter, utils.load_adapters)
     # MLX waits for files even in an asynchronous evaluation, so the overlap takes a thread.
     with ThreadPoolExecutor(1) as pool:
         tokenizer = pool.submit(_load_tokenizer, folder, options)

@@ -7,6 +7,7 @@ from typing import Any
 
 import mlx_vlm
 import numpy as np
+from mlx.nn import Module
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlx_vlm.utils import should_add_special_tokens
 from numpy.typing import NDArray
@@ -27,6 +28,7 @@ from mlxk.engine.text.vocabulary import Vocabulary
 Inputs = dict[str, Any]
 """`input_ids`, and whatever else this model's processor makes for it."""
 
+_IMAGE_ENCODERS = ("vision_tower", "vision_model", "visual")
 # Each family's image processor has its own setting for "one tile".
 _ONE_TILE = {
     "do_image_splitting": False,
@@ -37,17 +39,18 @@ _ONE_TILE = {
 
 
 class MediaProcessor:
-    """`config` is the loaded model's own."""
-
     def __init__(
         self,
         folder: ModelFolder,
-        config: object,
+        model: Module,
         processor: ProcessorMixin,
         tokenizer: TokenizerWrapper,
         kv_tokens: int | None,
     ) -> None:
-        self._folder, self._config, self._processor = folder, config, processor
+        self._folder, self._config, self._processor = folder, model.config, processor
+        # mlx-vlm puts None in place of an encoder that has no weights, as in a text-only tuning.
+        self._sees = all(getattr(model, name, True) is not None for name in _IMAGE_ENCODERS)
+        self._hears = traits.hears(folder) and getattr(model, "audio_tower", True) is not None
         if template := getattr(processor, "chat_template", None):
             tokenizer.chat_template = template
         vocabulary, context = Vocabulary(tokenizer, folder), traits.context_length(folder)
@@ -60,6 +63,9 @@ class MediaProcessor:
         if settings.raw and (request.images or request.audio):
             what = "images" if request.images else "recordings"
             raise Failure("invalid_input", f"{what} need the chat template; drop raw")
+        if request.images and not self._sees:
+            message = f"{self._folder.name} has no weights for images; use a model that has"
+            raise Failure("unsupported_model", message, name=self._folder.name)
         recordings = self._recordings(request) if request.audio else None
         opened = [open_image(file, settings.max_image_size) for file in request.images]
         entries = [entry for _, entry in opened]
@@ -97,7 +103,7 @@ class MediaProcessor:
 
     def _recordings(self, request: GenerationRequest) -> list[NDArray[np.float32]]:
         """Decode the audio. What mlx-vlm would silently drop, move or cut off is refused."""
-        if not traits.hears(self._folder):
+        if not self._hears:
             raise self._deaf()
         if len(request.audio) > 1 and not getattr(
             self._processor, "supports_multiple_audio", False

@@ -2,11 +2,12 @@
 
 mlx-lm loads only the language part, batches more architectures, and needs no extra. Two copies of
 the weights might not fit, so mlx-vlm's then takes its place and answers all later requests.
+Other requests wait during that change, so a server starts with mlx-vlm wherever that batches too.
 """
 
 from collections.abc import Callable
 
-from mlxk.core.errors import as_failure
+from mlxk.core.errors import Failure, as_failure
 from mlxk.core.extras import require_extra
 from mlxk.engine import device
 from mlxk.engine.base import is_partial
@@ -22,6 +23,7 @@ class MultimodalEngine:
         self._load_text, self._load_vision = load_text, load_vision
         self._engine: GenerationEngine | None = load_text()
         self._sees = False
+        self._why_blind: str | None = None  # a second attempt would drop the text model again
         self._running: set[int] = set()
         self._held: dict[int, GenerationRequest] = {}  # until the running ones have finished
 
@@ -32,6 +34,8 @@ class MultimodalEngine:
     def submit(self, key: int, request: GenerationRequest) -> None:
         if (request.images or request.audio) and not self._sees:
             require_extra("vision")
+            if self._why_blind:
+                raise Failure("unsupported_model", self._why_blind)
             self._held[key] = request
             return
         self._engine = self._engine or self._load_text()
@@ -54,10 +58,16 @@ class MultimodalEngine:
     def _switch(self) -> Events:
         held, self._held, self._engine = self._held, {}, None
         device.release()
+        try:
+            self._engine, self._sees = self._load_vision(), True
+        except (Failure, MemoryError) as error:
+            return [(key, as_failure(error)) for key in held]
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error!s:.300}"
+            self._why_blind = f"this model answers text, but does not load for media: {cause}"
         failures: Events = []
         for key, request in held.items():
             try:
-                self._engine, self._sees = self._engine or self._load_vision(), True
                 self.submit(key, request)
             except Exception as error:
                 failures.append((key, as_failure(error)))

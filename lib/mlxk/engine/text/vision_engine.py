@@ -9,6 +9,7 @@ from mlx.nn import Module
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlx_vlm.generate import generate_step
 from mlx_vlm.models.cache import make_prompt_cache
+from mlx_vlm.trainer.peft.utils import apply_lora_layers
 
 from mlxk.core.errors import as_failure
 from mlxk.core.models import traits
@@ -17,6 +18,7 @@ from mlxk.engine import device
 from mlxk.engine.base import is_partial
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.text import kv_cache
+from mlxk.engine.text.adapters import with_adapter
 from mlxk.engine.text.batch import Events, take
 from mlxk.engine.text.engine import GenerationEngine, Limits, TextEngine
 from mlxk.engine.text.media import MediaProcessor
@@ -29,14 +31,14 @@ def load_vision_engine(
     folder: ModelFolder, tokenizer: TokenizerWrapper, limits: Limits, options: EngineOptions
 ) -> GenerationEngine:
     # mlx-vlm trusts a processor's code unless it is told not to.
-    model, processor = mlx_vlm.load(
-        str(folder.path),
-        adapter_path=options.adapter,
-        lazy=True,
-        trust_remote_code=options.trust_remote_code,
-    )
+    trusted = options.trust_remote_code
+    model, processor = mlx_vlm.load(str(folder.path), lazy=True, trust_remote_code=trusted)
+    if options.adapter:
+        for module in model.modules():  # Gemma 4 has one without this, which could not be frozen
+            vars(module).setdefault("_no_grad", set())
+        model = with_adapter(model, options.adapter, apply_lora_layers)
     with device.materializing(model):
-        media = MediaProcessor(folder, model.config, processor, tokenizer, limits.kv_tokens)
+        media = MediaProcessor(folder, model, processor, tokenizer, limits.kv_tokens)
     return vision_engine(model, media, limits, traits.architecture(folder))
 
 
