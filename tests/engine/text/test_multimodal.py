@@ -153,7 +153,7 @@ def test_an_adapter_changes_the_answer_or_is_refused(gemma, tmp_path):
     )
 
     def answer(layer, fill):
-        shapes = {f"{layer}.lora_a": (64, 2), f"{layer}.lora_b": (2, 64)}
+        shapes = {f"{layer}.lora_a": (128, 2), f"{layer}.lora_b": (2, 64)}
         weights = {k: fill * mx.random.normal(v, key=mx.random.key(0)) for k, v in shapes.items()}
         mx.save_safetensors(str(tmp_path / "adapters.safetensors"), weights)
         engine = load_engine(open_folder(gemma), EngineOptions(adapter=str(tmp_path)))
