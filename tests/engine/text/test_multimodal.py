@@ -127,6 +127,15 @@ def test_a_served_model_takes_its_first_image_beside_a_running_answer(gemma):
     assert first.images
 
 
+def test_text_gets_the_same_prompt_from_either_library(gemma, tmp_path):
+    shutil.copytree(gemma, folder := tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(TEMPLATE + "{{ enable_thinking }}")
+    options = EngineOptions(), EngineOptions(is_served=True)
+    engines = [load_engine(open_folder(folder), each) for each in options]
+    local, served = (answers(engine, [request("a", "b", "c")])[0] for engine in engines)
+    assert local.prompt_tokens == served.prompt_tokens > 15
+
+
 @pytest.mark.parametrize("is_served", [False, True])
 @pytest.mark.parametrize(
     ("missing", "cause"),

@@ -56,7 +56,7 @@ class MediaProcessor:
         vocabulary, context = Vocabulary(tokenizer, folder), traits.context_length(folder)
         self._prompts = PromptBuilder(vocabulary, self._template, context, kv_tokens)
         self._factory = SequenceFactory(vocabulary)
-        self._start_token = tokenizer.bos_token
+        self._start_token, self._reasons = tokenizer.bos_token, tokenizer.has_thinking
 
     def prepare(self, key: int, request: GenerationRequest) -> tuple[Sequence, Inputs]:
         settings, messages = request.settings, list(request.messages)
@@ -92,12 +92,16 @@ class MediaProcessor:
         return self._factory.make(key, answer), dict(inputs)
 
     def _template(self, messages: list[Message], **variables: object) -> object:
+        images = sum(message.get("images", 0) for message in messages)
+        recordings = sum(message.get("audio", 0) for message in messages)
+        if not (images or recordings):  # as mlx-lm does, so that text gets one prompt from both
+            variables.setdefault("enable_thinking", self._reasons)
         return mlx_vlm.apply_chat_template(
             self._processor,
             self._config,
             list(map(_in_parts, messages)),
-            num_images=sum(message.get("images", 0) for message in messages),
-            num_audios=sum(message.get("audio", 0) for message in messages),
+            num_images=images,
+            num_audios=recordings,
             **variables,
         )
 
