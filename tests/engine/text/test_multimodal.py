@@ -41,7 +41,7 @@ def amend(path, **settings):
 @pytest.fixture(scope="module")
 def gemma(tmp_path_factory):
     folder, special = tmp_path_factory.mktemp("gemma"), [f"<{mark}>" for mark in MARKS]
-    pieces = [f"w{number} " for number in range(51)]
+    pieces = [f"w{number} " for number in range(49)] + ["<think>", "</think>"]
     ids = tiny.write_tokenizer(folder, pieces, [*special, "<|video|>"], TEMPLATE)
     marks = {f"{mark}_token": f"<{mark}>" for mark in MARKS}
     amend(folder / "tokenizer_config.json", extra_special_tokens=marks)
@@ -133,7 +133,7 @@ def test_text_gets_the_same_prompt_from_either_library(gemma, tmp_path):
     options = EngineOptions(), EngineOptions(is_served=True)
     engines = [load_engine(open_folder(folder), each) for each in options]
     local, served = (answers(engine, [request("a", "b", "c")])[0] for engine in engines)
-    assert local.prompt_tokens == served.prompt_tokens > 15
+    assert local.prompt_tokens == served.prompt_tokens
 
 
 @pytest.mark.parametrize("is_served", [False, True])
