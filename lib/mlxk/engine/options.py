@@ -13,7 +13,7 @@ class EngineOptions:
     and `max_kv_size` keeps only so many tokens in it. `draft_model` guesses `num_draft_tokens` at
     a time for the model to check. `expects_media` says that requests will bring images or audio,
     which spares loading a vision model's language part first. `conversations` keeps the KV cache of
-    every answer for its next turn, as a server should.
+    every answer for its next turn, and avoids a second load at the first image, as a server should.
     """
 
     batch_size: int | None = None
@@ -29,5 +29,4 @@ class EngineOptions:
     draft_model: ModelFolder | None = None
     num_draft_tokens: int = 3
     expects_media: bool = False
-    is_served: bool = False
     conversations: bool = False

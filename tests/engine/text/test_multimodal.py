@@ -118,7 +118,7 @@ def test_mlx_vlm_is_loaded_only_for_the_first_image(gemma, monkeypatch):
 
 
 def test_a_served_model_takes_its_first_image_beside_a_running_answer(gemma):
-    engine = load_engine(open_folder(gemma), EngineOptions(is_served=True))
+    engine = load_engine(open_folder(gemma), EngineOptions(conversations=True))
     engine.submit(0, request("a", max_tokens=500))
     engine.step()
     engine.submit(1, seeing("red"))
@@ -130,7 +130,7 @@ def test_a_served_model_takes_its_first_image_beside_a_running_answer(gemma):
 def test_text_gets_the_same_prompt_from_either_library(gemma, tmp_path):
     shutil.copytree(gemma, folder := tmp_path / "model")
     (folder / "chat_template.jinja").write_text(TEMPLATE + "{{ enable_thinking }}")
-    options = EngineOptions(), EngineOptions(is_served=True)
+    options = EngineOptions(), EngineOptions(conversations=True)
     engines = [load_engine(open_folder(folder), each) for each in options]
     local, served = (answers(engine, [request("a", "b", "c")])[0] for engine in engines)
     assert local.prompt_tokens == served.prompt_tokens
@@ -148,7 +148,7 @@ def test_a_model_that_lacks_vision_weights_still_answers_text(
     weights = mx.load(str(gemma / "model.safetensors"))
     kept = {name: array for name, array in weights.items() if missing not in name}
     mx.save_safetensors(str(folder / "model.safetensors"), kept)
-    engine = load_engine(open_folder(folder), EngineOptions(is_served=is_served))
+    engine = load_engine(open_folder(folder), EngineOptions(conversations=is_served))
     for _ in range(2):
         with pytest.raises(Failure, match=cause):
             list(stream(engine, seeing("red")))

@@ -55,7 +55,7 @@ def load_generation_engine(
     if options.adapter or (options.expects_media and has_extra("vision")):
         return load_vision()
     with suppress(Exception):  # it may still answer text, and then the first image gets the error
-        if options.is_served and _batches_in_mlx_vlm(folder):
+        if options.conversations and _batches_in_mlx_vlm(folder):
             return load_vision()
     with suppress(Exception):  # mlx-lm has the language parts of only some vision models
         return MultimodalEngine(load_text, load_vision)
