@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.memory import Footprint, footprint, planned_tokens, stored_bytes
+from mlxk.core.models.memory import Footprint, footprint, planned_tokens
 from mlxk.core.models.usage import mark_used
 from mlxk.core.progress import notices
 from mlxk.engine.options import EngineOptions
@@ -31,7 +31,9 @@ def plan_load(model: ModelFolder, options: EngineOptions, ranks: int = 1) -> Mem
     room = device.available_bytes() if options.memory_limit is None else options.memory_limit
     sizes = footprint(model)
     if options.draft_model:
-        sizes = replace(sizes, stored=sizes.stored + stored_bytes(options.draft_model))
+        draft = footprint(options.draft_model)
+        kv_cache = replace(sizes.kv_cache, full=sizes.kv_cache.full + draft.kv_cache.of(1))
+        sizes = replace(sizes, stored=sizes.stored + draft.stored, kv_cache=kv_cache)
     plan = fit(model, sizes, room * ranks, force=options.force)
     if reason := device.why_untuned():
         notices.warning(f"running many times slower than it could: {reason}")
