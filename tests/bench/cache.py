@@ -18,7 +18,7 @@ COMPANIONS = {
 
 def run(shell):
     times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()}, 21)
-    report("ls, the real models", times["ls"], PEER, times[PEER], target="4")
+    report("ls, the real models", times["ls"], PEER, times[PEER])
     report("health --all, the real models", times["health"], PEER, times[PEER])
     _many_models(Shell(shell.home / "many"))
     _large_files(Shell(shell.home / "large"))
@@ -33,12 +33,12 @@ def _many_models(shell):
     times = race({name: _seconds(shell, command) for name, command in COMMANDS.items()}, 7)
     peaks = {name: cost(shell, command).peak_bytes / 2**20 for name, command in COMMANDS.items()}
     _fill(shell.cache, range(1000, 10_000))
-    for tool, target in (("ls", "2"), ("health", "1")):
+    for tool in ("ls", "health"):
         job = f"{tool}, 1,000 models"
-        report(job, times[tool], PEER, times[PEER], target=target)
-        report(f"{job}, peak memory", peaks[tool], PEER, peaks[PEER], "MiB", "under 60 MiB")
+        report(job, times[tool], PEER, times[PEER])
+        report(f"{job}, peak memory", peaks[tool], PEER, peaks[PEER], "MiB")
         tenfold = cost(shell, COMMANDS[tool]).seconds
-        report(f"{tool}, 10,000 models", tenfold, "10 times 1,000", 10 * times[tool], target="1")
+        report(f"{tool}, 10,000 models", tenfold, "10 times 1,000", 10 * times[tool])
 
 
 def _fill(cache, numbers):
@@ -61,4 +61,4 @@ def _large_files(shell):
     }
     times = race(runners)
     job = f"health --deep, {len(files)} files, 1 GiB"
-    report(job, times["ours"], "openssl dgst -sha256", times["openssl"], target="1.5")
+    report(job, times["ours"], "openssl dgst -sha256", times["openssl"])

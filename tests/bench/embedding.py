@@ -35,4 +35,4 @@ def run(shell):
         }
     )
     job = "1,000 sentences embedded, whole process"
-    report(job, times["ours"], "sentence-transformers", times["peer"], target="1")
+    report(job, times["ours"], "sentence-transformers", times["peer"])

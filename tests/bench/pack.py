@@ -7,7 +7,6 @@ from support.real_models import BASE, CHAT, VISION, folder
 
 MODELS = (CHAT, VISION, BASE)
 PEER = "tar, openssl dgst"
-TARGET = "at least 0.67, under 100 MiB"
 
 
 def run(shell):
@@ -27,7 +26,7 @@ def run(shell):
         peer = ["sh", "-ec", script, "sh", *arguments]
         times = race({"ours": runner(ours, env), "peer": runner(peer)})
         job = f"{job} {size / 1e9:.2f} GB, peak {peaks[ours[0]] / 2**20:.0f} MiB"
-        report(job, times["ours"], PEER, times["peer"], target=TARGET)
+        report(job, times["ours"], PEER, times["peer"])
 
     assert shell("pack", *MODELS, "-o", "models.tar").ok
     size = (shell.home / "models.tar").stat().st_size

@@ -39,8 +39,8 @@ def run(shell):
     mixed_traffic(shell)
 
 
-def row(job, ours, target):
-    print(f"| {job} | {ours} | | | {target} |", flush=True)
+def row(job, ours):
+    print(f"| {job} | {ours} | | |", flush=True)
 
 
 def warm_call(shell):
@@ -61,9 +61,9 @@ def warm_call(shell):
         finally:
             shell("serve", "--stop", env=auto)
     report("one token under auto", times["ours"], "its first call", first)
-    row("of which outside the engine", f"{statistics.median(overheads[1:]):.3f} s", "0.1 s")
+    row("of which outside the engine", f"{statistics.median(overheads[1:]):.3f} s")
     if theirs:
-        report("one token under auto", times["ours"], "ollama run", times["ollama"], target="1")
+        report("one token under auto", times["ours"], "ollama run", times["ollama"])
 
 
 @contextmanager
@@ -119,7 +119,7 @@ def longest_gap(server):
         stream.result()
     gap = max(later - earlier for earlier, later in itertools.pairwise(arrivals))
     tokens = reply.json()["usage"]["prompt_tokens"]
-    row(f"longest gap in a stream, beside a load and {tokens:,} tokens", f"{gap:.2f} s", "1 s")
+    row(f"longest gap in a stream, beside a load and {tokens:,} tokens", f"{gap:.2f} s")
 
 
 def throughput(client, model, clients, tokens=32):
@@ -134,7 +134,7 @@ def throughput(client, model, clients, tokens=32):
 
 def throughputs(shell, server):
     rates = race({n: lambda n=n: throughput(server.http, CHAT, n) for n in (1, 16)})
-    report("16 clients × 32 tokens", rates[16], "one client", rates[1], "tokens/s", "3")
+    report("16 clients × 32 tokens", rates[16], "one client", rates[1], "tokens/s")
     path = str(folder(CHAT))
     command = ["mlx_lm.server", "--model", path, "--port"]
     with peers.http_server(lambda port: ([*command, port], shell.env)) as stock:
@@ -173,7 +173,5 @@ def mixed_traffic(shell):
             sizes.append(psutil.Process(server.process.pid).memory_info().rss / 1e6)
         rate = outcomes.total() / (time.perf_counter() - started)
     job = f"{outcomes.total():,} requests from {CLIENTS} clients (tiny model)"
-    row(
-        job, f"{outcomes['lost']} lost, {outcomes['cancelled']:,} cancelled, {rate:.0f}/s", "0 lost"
-    )
-    report("memory after all of them", sizes[-1], "after a fifth", sizes[0], "MB", "0.95")
+    row(job, f"{outcomes['lost']} lost, {outcomes['cancelled']:,} cancelled, {rate:.0f}/s")
+    report("memory after all of them", sizes[-1], "after a fifth", sizes[0], "MB")

@@ -13,6 +13,7 @@ from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
 
+from bench.peers import LARGE
 from bench.timing import PEERS, cost, race, report, timed
 from support import real_models
 from support.sound import silence, speech, write_wav
@@ -64,7 +65,7 @@ def whole_process(shell, clip):
     times = race({"ours": partial(seconds, *OURS, "--text", clip)})
     times["stock"] = seconds(*stock)  # once, since it takes minutes
     job = f"whisper-tiny, {clip.name}, whole process"
-    report(job, times["ours"], "mlx-audio", times["stock"], target="5")
+    report(job, times["ours"], "mlx-audio", times["stock"])
 
 
 def model_loaded(shell, clip):
@@ -91,20 +92,20 @@ def model_loaded(shell, clip):
         race(asks, rounds=1)  # loads the models
         times = race(asks)
     job = f"whisper-tiny, {clip.name}, model loaded"
-    report(job, times["ours"], "faster-whisper", times["peer"], target="0.67")
+    report(job, times["ours"], "faster-whisper", times["peer"])
 
 
 def other_families(shell, clip):
     """Real models of mlx-audio's families must hear most of the words that whisper-tiny hears."""
 
-    def transcribe(model):
-        done = cost(shell, ["mlxk-transcribe", "-m", model, "--text", clip])
+    def transcribe(model, home):
+        command = ["mlxk-transcribe", "-m", model, "--text", clip]
+        done = cost(shell, command, env={"HF_HOME": real_models.fetch([model], home)})
         return done, re.findall(r"[a-z']+", done.stdout.decode().lower())
 
-    whisper, wanted = transcribe(real_models.WHISPER)
-    real_models.fetch(OTHERS)
+    whisper, wanted = transcribe(real_models.WHISPER, real_models.HOME)
     for name in OTHERS:
-        done, words = transcribe(name)
+        done, words = transcribe(name, LARGE)
         assert SequenceMatcher(None, wanted, words).ratio() > 0.6, words
         report(f"{name}, whole process", done.seconds, "whisper-tiny", whisper.seconds)
         megabytes = done.peak_bytes / 1e6, whisper.peak_bytes / 1e6
@@ -120,4 +121,4 @@ def peak_memory(shell):
         done = cost(shell, ["mlxk-transcribe", "-m", model, clip])
         assert json.loads(done.stdout)["data"]["duration"] == minutes * 60
         peaks[minutes] = done.peak_bytes / 1e6
-    report("peak memory, 20 minutes of audio", peaks[20], "2 minutes", peaks[2], "MB", "0.83")
+    report("peak memory, 20 minutes of audio", peaks[20], "2 minutes", peaks[2], "MB")

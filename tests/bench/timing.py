@@ -54,8 +54,8 @@ def race(runners, rounds=ROUNDS):
     return {name: statistics.median(result[name] for result in results) for name in runners}
 
 
-def report(job, ours, peer, theirs, unit="s", target=""):
+def report(job, ours, peer, theirs, unit="s"):
     """One table row. The ratio is how many times as good ours is."""
     ratio = ours / theirs if unit.endswith("/s") else theirs / ours
-    row = (job, f"{ours:.3g} {unit}", f"{peer}: {theirs:.3g} {unit}", f"{ratio:.2f}", target)
+    row = (job, f"{ours:.3g} {unit}", f"{peer}: {theirs:.3g} {unit}", f"{ratio:.2f}")
     print("| " + " | ".join(row) + " |", flush=True)
