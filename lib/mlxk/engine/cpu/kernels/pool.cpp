@@ -19,24 +19,34 @@ namespace {
 
 using namespace std::chrono_literals;
 
-int threads = 1;
+constexpr int MOST_THREADS = 256;
+
+// Each thread starts on a stretch of neighbouring parts, so that it reads memory in one long run.
+struct alignas(64) Stretch {
+  std::atomic<int> unclaimed;
+  int end;
+};
+
+std::atomic<int> threads = 1;
 void (*current_part)(const void*, long);
 const void* current_job;
-int current_count;
-alignas(64) std::atomic<int> unclaimed;
+Stretch stretches[MOST_THREADS];
 alignas(64) std::atomic<int> unfinished;
 alignas(64) std::atomic<int> asleep, alarms;
 std::atomic_flag in_use;
 
 // The current job cannot change while a part of it is claimed and unfinished.
-bool do_a_part() {
-  int left = unclaimed;
-  while (left > 0 && !unclaimed.compare_exchange_weak(left, left - 1)) {
+bool do_a_part(int thread) {
+  for (int i = 0, count = threads; i < count; i++) {
+    Stretch& stretch = stretches[(thread + i) % count];
+    int left = stretch.unclaimed;
+    while (left > 0 && !stretch.unclaimed.compare_exchange_weak(left, left - 1)) continue;
+    if (left <= 0) continue;
+    current_part(current_job, stretch.end - left);
+    if (--unfinished == 0) unfinished.notify_one();
+    return true;
   }
-  if (left <= 0) return false;
-  current_part(current_job, current_count - left);
-  if (--unfinished == 0) unfinished.notify_one();
-  return true;
+  return false;
 }
 
 // Whether `condition` comes true within `limit`. Other threads that want this core get it.
@@ -54,13 +64,13 @@ bool soon(std::chrono::microseconds limit, Condition condition) {
   return true;
 }
 
-void help() {
+void help(int thread) {
   for (;;) {
-    while (soon(200us, do_a_part)) {
+    while (soon(200us, [=] { return do_a_part(thread); })) {
     }
     int heard = alarms;
     asleep++;
-    if (!unclaimed) alarms.wait(heard);
+    if (!unfinished) alarms.wait(heard);
     asleep--;
   }
 }
@@ -82,13 +92,16 @@ void share(void (*part)(const void*, long), const void* job, long count) {
   }
   current_part = part;
   current_job = job;
-  unfinished = current_count = count;
-  unclaimed = count;
+  unfinished = count;
+  for (int i = 0, all = threads; i < all; i++) {
+    stretches[i].end = count * (i + 1) / all;
+    stretches[i].unclaimed = stretches[i].end - count * i / all;
+  }
   if (asleep) {
     alarms++;
     alarms.notify_all();
   }
-  while (do_a_part()) {
+  while (do_a_part(0)) {
   }
   // A helper that takes longer has lost its core. Sleeping gives it this one.
   if (!soon(60us, [] { return !unfinished; }))
@@ -112,7 +125,8 @@ void* scratch(Slot slot, long bytes) {
 
 extern "C" __attribute__((visibility("default"))) void mlxk_start_threads(int count) {
   try {
-    for (; mlxk::threads < count; mlxk::threads++) std::thread(mlxk::help).detach();
+    for (; mlxk::threads < mlxk::least(count, mlxk::MOST_THREADS); mlxk::threads++)
+      std::thread(mlxk::help, int(mlxk::threads)).detach();
   } catch (const std::system_error&) {  // a limit on threads leaves us with fewer
   }
 }
