@@ -151,9 +151,16 @@ def test_an_upgrade_or_another_cache_changes_the_socket(auto, tmp_path):
 
     before = path()
     assert path(PWD="/elsewhere") == before != path(HF_HOME=tmp_path)
+    assert path(MLXK_CPU_KERNELS="off") != path(MLXK_CPU_KERNELS="")
     (copy / "engine/base.py").touch()
     assert path().strip().endswith(".sock")
     assert path() != before
+
+
+def test_a_runtime_folder_that_is_gone_is_passed_over(auto, tmp_path):
+    env = {"XDG_RUNTIME_DIR": tmp_path / "gone", "TMPDIR": tmp_path}
+    assert auto("serve", "--status", env=env).status == 0
+    assert (tmp_path / f"mlxk-{os.getuid()}").is_dir()
 
 
 def test_what_it_refuses(auto, tmp_path):

@@ -22,12 +22,14 @@ from mlxk.core.models.folder import workspace_home
 
 _IDLE_SECONDS = "300"
 _LONGEST_PATH = 103  # macOS allows no more for a socket.
-_SETTINGS = ("MLX_", "OPENBLAS_", "OMP_", "PYTHONPATH", "HOME", "XDG_STATE_HOME")
+_SETTINGS = ("MLX_", "MLXK_CPU_", "OPENBLAS_", "OMP_", "PYTHONPATH", "HOME", "XDG_STATE_HOME")
 
 
 def folder() -> Path:
     """Return the folder of this user's sockets, which nobody else may enter."""
-    base = os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("TMPDIR") or "/tmp"
+    # XDG_RUNTIME_DIR outlives its folder in tmux after a logout, and is another user's after su.
+    bases = (os.environ.get(name, "") for name in ("XDG_RUNTIME_DIR", "TMPDIR"))
+    base = next((base for base in bases if os.access(base, os.W_OK)), "/tmp")
     path = Path(os.path.abspath(base), f"mlxk-{os.getuid()}")
     path.mkdir(0o700, exist_ok=True)
     status = path.lstat()
