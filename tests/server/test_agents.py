@@ -107,7 +107,27 @@ def test_a_tool_loop_through_messages(claude, agent, stream):
         ask["messages"].append({"role": "user", "content": results})
     assert turns == [("tool_use", ["thinking", "text", "tool_use"]), ("end_turn", ["text"])]
     assert reply.content[0].text == "warm"
-    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (len("25 C"), 3)
+    prompt_tokens = reply.usage.input_tokens + reply.usage.cache_read_input_tokens
+    assert (prompt_tokens, reply.usage.output_tokens) == (len("25 C"), 3)
+
+
+def test_claude_codes_changing_first_line_does_not_spoil_the_prefix(claude):
+    rules = {"type": "text", "text": "Be good. " * 20, "cache_control": {"type": "ephemeral"}}
+    ask = {"model": "babbler", "messages": Q}
+    for mark in ("1fdf3", "6d579"):
+        line = {"type": "text", "text": f"x-anthropic-billing-header: cch={mark};"}
+        stream = claude.messages.stream(**ask, system=[line, rules], max_tokens=1)
+        usage = final(stream, "get_final_message").usage
+    assert usage.cache_read_input_tokens >= len(rules["text"])
+    whole = claude.messages.count_tokens(**ask, system=[rules]).input_tokens
+    assert usage.input_tokens + usage.cache_read_input_tokens == whole
+
+
+def test_anthropics_client_lists_the_models(server, babbler):
+    with anthropic.Anthropic(base_url=server.url, api_key="none") as client:
+        (model,) = (model for model in client.models.list() if model.id == "babbler")
+    assert (model.type, model.display_name) == ("model", "babbler")
+    assert model.created_at.timestamp() == model.created
 
 
 def test_a_forced_tool_in_both_apis(gpt, claude, agent):

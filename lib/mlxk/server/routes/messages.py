@@ -98,7 +98,13 @@ def _ending(answer: Completion) -> dict[str, str | None]:
 
 
 def _usage(answer: Completion) -> dict[str, int]:
-    return {"input_tokens": answer.prompt_tokens, "output_tokens": answer.completion_tokens}
+    """Unlike OpenAI, Anthropic leaves the cached tokens out of `input_tokens`."""
+    return {
+        "input_tokens": answer.prompt_tokens - answer.cached_tokens,
+        "cache_read_input_tokens": answer.cached_tokens,
+        "cache_creation_input_tokens": 0,
+        "output_tokens": answer.completion_tokens,
+    }
 
 
 @routes.post("/v1/messages")

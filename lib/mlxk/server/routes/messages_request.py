@@ -1,5 +1,6 @@
 """Rewrites a body of Anthropic's Messages API as a chat body."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from mlxk.server.errors import bad
@@ -14,6 +15,8 @@ _REWRITTEN = (
 _WITHOUT_EFFECT = ("speed", "cache_control", "inference_geo")
 _NEUTRAL = {"context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}}
 _EFFORT_BY_BUDGET = ((4096, "low"), (16384, "medium"))
+_BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
+"""Claude Code starts its system prompt with this. It varies, so no prefix would ever be reused."""
 
 
 def chat_body(body: Mapping[str, object]) -> dict[str, object]:
@@ -26,8 +29,8 @@ def chat_body(body: Mapping[str, object]) -> dict[str, object]:
         raise bad(
             "messages", "must end with the user's turn; this server cannot continue an answer"
         )
-    if body.get("system"):
-        messages.insert(0, {"role": "system", "content": _parts(body["system"])})
+    if system := list(_system_parts(body.get("system") or [])):
+        messages.insert(0, {"role": "system", "content": system})
     form = config.get("format")
     return (
         {name: body[name] for name in _SAME if name in body}
@@ -40,6 +43,14 @@ def chat_body(body: Mapping[str, object]) -> dict[str, object]:
             reasoning_effort=_effort(body.get("thinking"), config.get("effort")),
         )
     )
+
+
+def _system_parts(system: object) -> Iterator[dict[str, object]]:
+    for part in _parts(system):
+        if not isinstance(text := part.get("text"), str):
+            yield part
+        elif text := _BILLING_LINE.sub("", text):
+            yield part | {"text": text}
 
 
 def _effort(thinking: object, effort: object) -> object:

@@ -17,12 +17,16 @@ routes = APIRouter()
 
 
 def _entry(id: str, model: Model) -> dict[str, object]:
-    modified = model.last_modified
+    """This has the fields of OpenAI's entries and of Anthropic's, which share the route."""
+    modified = model.last_modified or "1970-01-01T00:00:00Z"
     return {
         "id": id,
         "object": "model",
-        "created": int(datetime.fromisoformat(modified).timestamp()) if modified else 0,
+        "created": int(datetime.fromisoformat(modified).timestamp()),
         "owned_by": model.name.partition("/")[0] if model.location == "cache" else "local",
+        "type": "model",
+        "display_name": model.name,
+        "created_at": modified,
         "context_length": model.context_length,
         "capabilities": model.capabilities,
     }
