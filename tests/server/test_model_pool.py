@@ -22,7 +22,7 @@ JOB = GenerationRequest([{"role": "user", "content": "q"}], SamplingParams())
 
 @pytest.fixture
 def pool(tmp_path):
-    pool = ModelPool(PoolOptions(None, None, 0))
+    pool = ModelPool(PoolOptions())
     yield pool
     for folder in tmp_path.iterdir():  # A removed model is unloaded, which frees its thread.
         shutil.rmtree(folder)

@@ -181,6 +181,8 @@ def test_it_refuses_to_start(mlxk, server):
     assert mlxk("serve", "--port", 0, "--alias", "a=no/such").error["type"] == "model_not_found"
     assert "NAME=MODEL" in mlxk("serve", "--alias", "gpt-4o").error["message"]
     assert "two models" in mlxk("serve", "--alias", "a=b", "--alias", "a=c").error["message"]
+    assert "needs --model" in mlxk("serve", "--port", 0, "--draft-model", "m").error["message"]
+    assert mlxk("serve", "--kv-bits", 8, "--max-kv-size", 16).error["type"] == "usage"
 
 
 def test_key_cors_hosts_and_sizes(mlxk):
@@ -273,6 +275,23 @@ def test_models_come_and_go_within_the_memory_limit(mlxk, tmp_path):
         assert gone == [("b", "memory"), ("a", "idle"), ("c", "idle")]
 
 
+def test_the_kv_cache_is_bounded_as_in_a_local_run(mlxk, babbler):
+    command, bound = ["gen", babbler, "q" * 40, "--max-tokens", 40], ["--max-kv-size", 16]
+    with Server(mlxk, "--model", babbler, *bound) as server:
+        assert (
+            mlxk(*command, "--server", server.url).one["text"] == mlxk(*command, *bound).one["text"]
+        )
+
+
+def test_a_draft_model_is_only_for_the_preloaded_ones(mlxk, babbler, tmp_path):
+    stranger = tiny.scripted_model(tmp_path / "stranger", [["q", "hello"]], special=["<x>"])
+    flags = ["--draft-model", babbler, "--model"]
+    assert "other tokens" in mlxk("serve", "--port", 0, *flags, stranger).error["message"]
+    with Server(mlxk, *flags, babbler, "--alias", f"stranger={stranger}") as server:
+        assert server.chat(None, "q", max_tokens=9).json()["usage"]["completion_tokens"] == 9
+        assert server.chat("stranger", "q").json()["choices"][0]["message"]["content"] == "hello"
+
+
 def test_a_replaced_workspace_is_loaded_again(server, scripted):
     for word in ("old", "newer"):
         reply = server.chat(scripted(["q", word]).name, "q").json()
@@ -302,6 +321,9 @@ def test_mixed_traffic_gets_no_5xx_and_no_wrong_answer_and_memory_levels_off(ser
 
     sizes, before = [], len(server.events("request"))
     with ThreadPoolExecutor(32) as clients:
+        # Long prompts of many lengths fill MLX's cache of freed buffers, which is no leak.
+        for length in range(200, 2000, 60):
+            assert server.chat("babbler", f"{length} ".ljust(length, "q"), max_tokens=1).is_success
         for start in range(0, 500, 100):
             list(clients.map(client, range(start, start + 100)))
             eventually(lambda: server.health()["requests"] == server.jobs() == 0)
@@ -310,4 +332,4 @@ def test_mixed_traffic_gets_no_5xx_and_no_wrong_answer_and_memory_levels_off(ser
     assert [
         line for line in lines if line["status"] >= 500 or line.get("error") == "internal_error"
     ] == []
-    assert sizes[-1] - sizes[1] < (64 + 16) * 2**20  # MLX may still be filling its buffer cache.
+    assert sizes[-1] - sizes[1] < 40 * 2**20

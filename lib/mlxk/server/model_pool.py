@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.memory import footprint
+from mlxk.core.models.memory import footprint, stored_bytes
 from mlxk.engine.base import files_digest
 from mlxk.engine.load import require_runnable
 from mlxk.engine.memory_plan import fit
@@ -31,11 +31,22 @@ _Key = tuple[Path, str]
 
 @dataclass(frozen=True)
 class PoolOptions:
-    """`batch_size` is for text and vision models. An `idle_timeout` of 0 is none."""
+    """`generation` is for text and vision models, and its draft model for those in `drafted`.
 
-    batch_size: int | None
-    memory_limit: int | None
-    idle_timeout: float
+    An `idle_timeout` of 0 is none.
+    """
+
+    idle_timeout: float = 0
+    memory_limit: int | None = None
+    generation: EngineOptions = EngineOptions()
+    drafted: frozenset[str] = frozenset()
+
+    def for_model(self, model: ModelFolder) -> EngineOptions:
+        if traits.kind(model) not in GENERATE.kinds:
+            return EngineOptions()
+        if model.name in self.drafted:
+            return self.generation
+        return replace(self.generation, draft_model=None)
 
 
 class ModelPool:
@@ -114,22 +125,20 @@ class _Workers:
     def load(self, key: _Key, model: ModelFolder) -> bool:
         """Start to load a model, unless busy models hold the memory that it needs."""
         require_runnable(model)
-
+        options = self._options.for_model(model)
         for older in [other for other in self._idle() if other[0] == model.path]:
             self._unload(older, "changed")
         # It is planned as if it were alone, so that nothing is unloaded for one that cannot fit.
         # The server's runtime is there already, and is no part of --memory-limit.
         sizes = footprint(model)
+        if draft := options.draft_model:
+            sizes = replace(sizes, stored=sizes.stored + stored_bytes(draft))
         plan = fit(model, sizes, self._room() + self._taken() + sizes.runtime, force=False)
         while self.by_key and (self._room() < plan.model_bytes or len(self.by_key) == _MOST_MODELS):
             if not (idle := self._idle()):
                 return False
             self._unload(min(idle, key=idle.__getitem__), "memory")
-        generates = traits.kind(model) in GENERATE.kinds
-        batch_size = self._options.batch_size if generates else None
-        options = EngineOptions(
-            batch_size=batch_size, memory_limit=self._room() + sizes.runtime, conversations=True
-        )
+        options = replace(options, memory_limit=self._room() + sizes.runtime, conversations=True)
         worker = self.by_key[key] = ModelWorker(model, plan.model_bytes, self._notify)
         self._runs[key] = self._threads.submit(worker.run, options)
         return True

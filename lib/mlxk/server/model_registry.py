@@ -28,7 +28,7 @@ class ModelRegistry:
     def __init__(
         self, preloaded: Sequence[str], aliases: Mapping[str, str], *, any_folder: bool = False
     ) -> None:
-        self._given = {name: _resolve(name) for name in (*preloaded, *aliases.values())}
+        self._given = {name: resolve(name) for name in (*preloaded, *aliases.values())}
         self.preloaded = [self._given[name] for name in preloaded]
         self._defaults, self._aliases, self._any_folder = preloaded, aliases, any_folder
         self._paths = {name for name in self._given if is_path(name)}
@@ -53,7 +53,7 @@ class ModelRegistry:
             remedy = "a request cannot name a folder that was not given to mlxk-serve --model"
             raise _missing(name, remedy)
         try:
-            return _resolve(name)
+            return resolve(name)
         except Failure as failure:
             if failure.type != "model_not_found":
                 raise
@@ -78,7 +78,7 @@ class ModelRegistry:
         return {id: model for id, model in described.items() if model.runtime_compatible}
 
 
-def _resolve(name: str) -> ModelFolder:
+def resolve(name: str) -> ModelFolder:
     return ModelResolver().find(ModelName.parse(name))
 
 

@@ -58,7 +58,7 @@ def main(idle_seconds: int) -> None:
     log_warnings()
     hosts = frozenset({"localhost"})
     access = Access(None, False, hosts, frozenset(), sys.maxsize, sys.maxsize, private=True)
-    pool = ModelPool(PoolOptions(None, None, idle_seconds))
+    pool = ModelPool(PoolOptions(idle_seconds))
     request_queue = RequestQueue(pool, ModelRegistry([], {}, any_folder=True), _MOST_REQUESTS)
     app = create_app(request_queue, access)
     app.state.socket = listener.getsockname()

@@ -6,17 +6,24 @@ import os
 import socket
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from mlxk.cli.generation_options import add_decoding_flags, check_decoding_flags
+from mlxk.cli.options import engine_options
 from mlxk.cli.parser import Parser, duration, size, whole_number
 from mlxk.cli.runner import Terminated, Tool, run
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
+from mlxk.core.models import traits
 from mlxk.core.progress import notices
+from mlxk.engine.tasks import GENERATE
 from mlxk.server.log import log, log_warnings
 
 if TYPE_CHECKING:
     from mlxk.engine.wire import ServerStatus
+    from mlxk.server.model_pool import ModelPool
+    from mlxk.server.model_registry import ModelRegistry
 
 _CONTROL_OPTIONS = ("status", "stop", "json", "text", "debug")
 _EXAMPLES = [
@@ -42,7 +49,10 @@ def parser() -> Parser:
     )
     add("--memory-limit", type=size, metavar="SIZE", help="for all loaded models, such as 8G")
     add("--idle-timeout", type=duration, default="30m", metavar="TIME", help="default 30m; 0: none")
-    add("--batch-size", type=whole_number(1, 1024), default=32, metavar="N", help="answers at once")
+    group = parser.add_argument_group("text and vision models")
+    add = group.add_argument
+    add("--batch-size", type=whole_number(1, 1024), metavar="N", help="answers at once (32)")
+    add_decoding_flags(group)
     add = parser.add_argument_group("access").add_argument
     add("--host", default="127.0.0.1", help="beyond loopback, the default, it needs MLXK_API_KEY")
     add("--port", type=whole_number(0, 65535), default=8000, help="default 8000; 0: any free one")
@@ -85,8 +95,26 @@ def _alias(text: str) -> tuple[str, str]:
     return name, model
 
 
+def _start_pool(args: Namespace, registry: "ModelRegistry") -> "ModelPool":
+    from mlxk.server.model_pool import ModelPool, PoolOptions
+    from mlxk.server.model_registry import resolve
+
+    generation = engine_options(args)
+    drafted = frozenset(m.name for m in registry.preloaded if traits.kind(m) in GENERATE.kinds)
+    if args.draft_model is not None:
+        if not drafted:
+            raise Failure("usage", "--draft-model needs --model, the text model that it drafts for")
+        GENERATE.require_kind(draft := resolve(args.draft_model))
+        generation = replace(generation, draft_model=draft)
+    pool = ModelPool(PoolOptions(args.idle_timeout, args.memory_limit, generation, drafted))
+    for model in registry.preloaded:
+        pool.preload(model)
+    return pool
+
+
 def _serve(args: Namespace) -> None:
     require_extra("serve")
+    check_decoding_flags(args)
     if len(aliases := dict(args.alias)) < len(set(args.alias)):
         raise Failure("usage", "--alias gives one name to two models; keep one of them")
     key = os.environ.get("MLXK_API_KEY", "").strip() or None
@@ -94,7 +122,6 @@ def _serve(args: Namespace) -> None:
     listener, public = _listen(args.host, args.port, has_key=bool(key))
     from mlxk.server.app import create_app, serve
     from mlxk.server.guard import Access
-    from mlxk.server.model_pool import ModelPool, PoolOptions
     from mlxk.server.model_registry import ModelRegistry
     from mlxk.server.request_queue import RequestQueue
 
@@ -103,10 +130,7 @@ def _serve(args: Namespace) -> None:
     hosts, origins = frozenset(map(str.lower, names)), frozenset(o.rstrip("/") for o in args.cors)
     access = Access(key, public, hosts, origins, args.max_body, args.max_audio)
     registry = ModelRegistry(args.model, aliases)
-    pool = ModelPool(PoolOptions(args.batch_size, args.memory_limit, args.idle_timeout))
-    for model in registry.preloaded:
-        pool.preload(model)
-    app = create_app(RequestQueue(pool, registry, args.max_queue), access)
+    app = create_app(RequestQueue(_start_pool(args, registry), registry, args.max_queue), access)
     address, port = listener.getsockname()[:2]
     log("listening", url=f"http://{f'[{address}]' if ':' in address else address}:{port}")
     interruption = serve(app, listener)
