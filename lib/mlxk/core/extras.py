@@ -15,7 +15,7 @@ _MODULES: dict[Extra, tuple[str, ...]] = {
     "audio": ("mlx_whisper", "av"),
     "embed": ("mlx_vlm",),
     "serve": ("fastapi", "uvicorn", "python_multipart", "prometheus_client"),
-    "documents": ("semantic_text_splitter", "pypdfium2", "mammoth", "markdownify"),
+    "documents": ("semantic_text_splitter", "pypdfium2", "mammoth", "markdownify", "html5lib"),
 }
 
 
