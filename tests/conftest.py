@@ -19,11 +19,29 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 importlib.import_module("mlxk.engine.device")  # binds OpenBLAS before a test imports MLX
 
+SLOW_FILES = {
+    "engine/speech/test_audio.py",
+    "engine/test_distributed.py",
+    "hub/test_pull_faults.py",
+    "operations/test_bench.py",
+    "operations/test_convert.py",
+    "operations/test_prune.py",
+    "operations/test_push.py",
+    "server/test_auto.py",
+    "test_bats.py",
+}
+"""These start many processes or write many files. `make check` leaves them to `make test`."""
+
 
 def pytest_addoption(parser):
     parser.addoption(
         "--no-downloads", action="store_true", help="leave out the tests that need real models"
     )
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.partition("::")[0].removeprefix("tests/") in SLOW_FILES:
+        item.add_marker("slow")
 
 
 def pytest_collection_modifyitems(config, items):
