@@ -29,16 +29,21 @@ def plan_load(model: ModelFolder, options: EngineOptions, ranks: int = 1) -> Mem
     from mlxk.engine import device
 
     room = device.available_bytes() if options.memory_limit is None else options.memory_limit
-    sizes = footprint(model)
-    if options.draft_model:
-        draft = footprint(options.draft_model)
-        kv_cache = replace(sizes.kv_cache, full=sizes.kv_cache.full + draft.kv_cache.of(1))
-        sizes = replace(sizes, stored=sizes.stored + draft.stored, kv_cache=kv_cache)
-    plan = fit(model, sizes, room * ranks, force=options.force)
+    plan = fit(model, loaded_footprint(model, options), room * ranks, force=options.force)
     if reason := device.why_untuned():
         notices.warning(f"running many times slower than it could: {reason}")
     mark_used(model)
     return plan
+
+
+def loaded_footprint(model: ModelFolder, options: EngineOptions) -> Footprint:
+    """The sizes of the model together with its draft model, if it has one."""
+    sizes = footprint(model)
+    if not options.draft_model:
+        return sizes
+    draft = footprint(options.draft_model)
+    kv_cache = replace(sizes.kv_cache, full=sizes.kv_cache.full + draft.kv_cache.of(1))
+    return replace(sizes, stored=sizes.stored + draft.stored, kv_cache=kv_cache)
 
 
 def fit(model: ModelFolder, sizes: Footprint, room: int, *, force: bool) -> MemoryPlan:

@@ -1,14 +1,18 @@
 """The tasks that models do, each with the types of its requests and results."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, Relevance, RerankRequest
-from mlxk.engine.speech.transcript import SpeechRequest, TranscriptDelta, TranscriptEnd
-from mlxk.engine.text.request import Completion, Delta, GenerationRequest
+
+if TYPE_CHECKING:  # A tool imports the types of its own task only.
+    from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, Relevance, RerankRequest
+    from mlxk.engine.speech.transcript import SpeechRequest, TranscriptDelta, TranscriptEnd
+    from mlxk.engine.text.request import Completion, Delta, GenerationRequest
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Literal, Self, TypeVar
 
 import orjson
@@ -10,9 +11,6 @@ import orjson
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import stamp_of
-from mlxk.engine.embedding.request import Embedding, Relevance
-from mlxk.engine.speech.transcript import Segment, TranscriptDelta, TranscriptEnd, Word
-from mlxk.engine.text.request import Completion, Delta
 
 ROUTES = "/mlxk/v1"
 PROTOCOL = 2
@@ -60,23 +58,24 @@ class ServerStatus:
 
 
 # Released clients know events by these tags, so they stay the same when a class is renamed.
-_EVENTS: dict[str, type[object]] = {
-    "Ready": Ready,
-    "Delta": Delta,
-    "Completion": Completion,
-    "Vector": Embedding,
-    "Relevance": Relevance,
-    "Window": TranscriptDelta,
-    "Ending": TranscriptEnd,
+# Each class is imported when it is first met, which spares a warm call those of the other tasks.
+_EVENTS = {
+    "Ready": ("wire", "Ready"),
+    "Delta": ("text.request", "Delta"),
+    "Completion": ("text.request", "Completion"),
+    "Vector": ("embedding.request", "Embedding"),
+    "Relevance": ("embedding.request", "Relevance"),
+    "Window": ("speech.transcript", "TranscriptDelta"),
+    "Ending": ("speech.transcript", "TranscriptEnd"),
 }
-_TAGS = {kind: tag for tag, kind in _EVENTS.items()}
+_TAGS = {name: tag for tag, (_, name) in _EVENTS.items()}
 
 
 def encode(index: int, event: object) -> bytes:
     if isinstance(event, Failure):
         line = {"index": index, "event": "Failure", "fields": event.fields()}
     else:
-        line = {"index": index, "event": _TAGS[type(event)], "fields": event}
+        line = {"index": index, "event": _TAGS[type(event).__name__], "fields": event}
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 
@@ -86,10 +85,13 @@ def decode(line: bytes) -> tuple[int, object]:
     if kind == "Failure":
         return index, Failure(**fields)
     if kind == "Window":
+        from mlxk.engine.speech.transcript import Segment, Word
+
         for segment in fields["segments"]:
             segment["words"] = segment["words"] and [_made(Word, w) for w in segment["words"]]
         fields["segments"] = [_made(Segment, segment) for segment in fields["segments"]]
-    return index, _made(_EVENTS[kind], fields)
+    module, name = _EVENTS[kind]
+    return index, _made(getattr(import_module(f"mlxk.engine.{module}"), name), fields)
 
 
 def _made(kind: type[_Message], fields: Mapping[str, object]) -> _Message:

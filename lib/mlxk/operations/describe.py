@@ -158,5 +158,6 @@ def _capabilities(model: ModelFolder, kind: traits.Kind, chat: bool) -> list[str
         translates = vocabulary >= _MULTILINGUAL_VOCABULARY and encoders == decoders
         return ["audio", *["audio-translate-en"] * translates]
     if kind in ("text", "vision"):
-        return ["text-generation", *["chat"] * chat, *["vision"] * (kind == "vision")]
+        senses = {"vision": kind == "vision", "audio-input": traits.hears(model)}
+        return ["text-generation", *["chat"] * chat, *(name for name in senses if senses[name])]
     return {"embedding": ["embeddings"], "reranker": ["rerank"]}.get(kind, [])

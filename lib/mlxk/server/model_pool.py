@@ -13,10 +13,9 @@ from pathlib import Path
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.memory import footprint, stored_bytes
 from mlxk.engine.base import files_digest
 from mlxk.engine.load import require_runnable
-from mlxk.engine.memory_plan import fit
+from mlxk.engine.memory_plan import fit, loaded_footprint
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.tasks import GENERATE
 from mlxk.server.log import log
@@ -130,9 +129,7 @@ class _Workers:
             self._unload(older, "changed")
         # It is planned as if it were alone, so that nothing is unloaded for one that cannot fit.
         # The server's runtime is there already, and is no part of --memory-limit.
-        sizes = footprint(model)
-        if draft := options.draft_model:
-            sizes = replace(sizes, stored=sizes.stored + stored_bytes(draft))
+        sizes = loaded_footprint(model, options)
         plan = fit(model, sizes, self._room() + self._taken() + sizes.runtime, force=False)
         while self.by_key and (self._room() < plan.model_bytes or len(self.by_key) == _MOST_MODELS):
             if not (idle := self._idle()):

@@ -98,6 +98,10 @@ def test_recordings_give_stock_mlx_vlms_text(gemma, tmp_path):
         engine.submit(0, hearing(tmp_path / "text.wav"))
 
 
+def test_the_record_says_that_the_model_takes_audio(mlxk, gemma):
+    assert {"vision", "audio-input"} <= {*mlxk("show", gemma).one["capabilities"]}
+
+
 def test_a_text_model_refuses_a_recording(babbler, tmp_path):
     with pytest.raises(Failure, match="cannot hear"):
         load_engine(open_folder(babbler), EngineOptions()).submit(0, hearing(tone(tmp_path, 200)))

@@ -2,34 +2,27 @@
 
 import queue
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
-from typing import IO, Generic, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 import orjson
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.engine.base import is_partial
-from mlxk.engine.embedding.request import WINDOW
 from mlxk.engine.remote.client import Client, Events
-from mlxk.engine.speech.transcript import SpeechOptions, SpeechRequest
 from mlxk.engine.text.request import GenerationRequest, request_fields
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
-_Job = bytes | SpeechRequest
+_Job = bytes | Callable[[], Events]
+"""A request as a line of JSON, or the call that uploads a recording."""
+_GROUP_TEXTS = 512
 _GROUP_BYTES = 8 * 2**20
 _STEP_SECONDS = 0.02
-_FIRST_SPEECH_OPTIONS = (
-    "language",
-    "translate",
-    "prompt",
-    "word_timestamps",
-    "no_context",
-    "temperature",
-)
 
 
 class RemoteEngine(Generic[Request, Result]):
@@ -42,7 +35,7 @@ class RemoteEngine(Generic[Request, Result]):
     def __init__(self, client: Client, batch_size: int | None) -> None:
         connections = (batch_size or 32) if client.route == "generate" else 2
         self._client = client
-        self._group = 1 if client.route in ("generate", "transcribe") else WINDOW
+        self._group = 1 if client.route in ("generate", "transcribe") else _GROUP_TEXTS
         self._most = connections * self._group
         self._connections = threading.Semaphore(connections)
         self._unsent: dict[int, _Job] = {}
@@ -54,9 +47,7 @@ class RemoteEngine(Generic[Request, Result]):
         return len(self._open) < self._most
 
     def submit(self, key: int, request: Request) -> None:
-        if self._client.protocol < 2 and isinstance(request, SpeechRequest):
-            _require_first_protocol(request.options)
-        self._unsent[key] = _job(request)
+        self._unsent[key] = _job(self._client, request)
         self._open.add(key)
 
     def cancel(self, key: int) -> None:
@@ -112,38 +103,15 @@ class RemoteEngine(Generic[Request, Result]):
                 self._events.put((key, failure))
 
     def _call(self, jobs: list[_Job]) -> Events:
-        if isinstance(first := jobs[0], SpeechRequest):
-            with _rewindable(first.audio) as audio:
-                yield from self._client.call(audio, 1, options=orjson.dumps(first.options).decode())
-        else:
-            lines = b"".join(job for job in jobs if isinstance(job, bytes))
-            yield from self._client.call(lines, len(jobs))
+        if callable(upload := jobs[0]):
+            return upload()
+        return self._client.call(b"".join(job for job in jobs if isinstance(job, bytes)), len(jobs))
 
 
-def _require_first_protocol(options: SpeechOptions) -> None:
-    """Refuse the settings that a server of the first protocol would ignore."""
-    for name, default in vars(SpeechOptions()).items():
-        if name not in _FIRST_SPEECH_OPTIONS and getattr(options, name) != default:
-            raise Failure("invalid_input", f"this server is too old to know {name}")
+def _job(client: Client, request: object) -> _Job:
+    if client.route == "transcribe":
+        from mlxk.engine.remote import recordings  # A warm mlxk-gen is spared this import.
 
-
-def _job(request: object) -> _Job:
-    """A recording is uploaded as it is. Any other request becomes a line of JSON."""
-    if isinstance(request, SpeechRequest):
-        return request
+        return partial(recordings.upload, client, recordings.checked(request, client.protocol))
     fields = request_fields(request) if isinstance(request, GenerationRequest) else request
     return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
-
-
-@contextmanager
-def _rewindable(audio: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Copy a pipe to a file, because a busy server asks for the recording again."""
-    if audio.seekable() and not audio.tell():
-        yield audio
-        return
-    import shutil  # These two would take a twentieth of the time of a warm mlxk-gen.
-    import tempfile
-
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(audio, copy)
-        yield copy
