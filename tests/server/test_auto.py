@@ -159,7 +159,11 @@ def test_an_upgrade_or_another_cache_changes_the_socket(auto, tmp_path):
 
 def test_a_runtime_folder_that_is_gone_is_passed_over(auto, tmp_path):
     env = {"XDG_RUNTIME_DIR": tmp_path / "gone", "TMPDIR": tmp_path}
-    assert auto("serve", "--status", env=env).status == 0
+    with tempfile.TemporaryDirectory(dir="/tmp") as state:
+        assert auto("serve", "--status", env=env | {"XDG_STATE_HOME": state}).status == 0
+        assert os.listdir(f"{state}/mlxk") == [f"mlxk-{os.getuid()}"]
+    too_long = {"XDG_STATE_HOME": tmp_path / ("x" * 100)}
+    assert auto("serve", "--status", env=env | too_long).status == 0
     assert (tmp_path / f"mlxk-{os.getuid()}").is_dir()
 
 

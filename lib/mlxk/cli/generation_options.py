@@ -42,7 +42,7 @@ def add_generation(parser: Parser) -> None:
 def add_decoding_flags(group: _ArgumentGroup) -> None:
     add = group.add_argument
     add("--kv-bits", type=int, choices=(4, 8), help="quantize the KV cache")
-    add("--max-kv-size", type=whole_number(16), metavar="N", help="keep only the last N tokens")
+    add("--max-kv-size", type=whole_number(16), metavar="N", help="cache at most N tokens")
     add("--draft-model", metavar="MODEL", help="a small model that guesses ahead")
     add("--num-draft-tokens", type=whole_number(1, 64), metavar="N", help="guesses (default: 3)")
 

@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -32,11 +33,15 @@ def load() -> str | None:
     """Load the library and start its threads. Returns why that failed, if it did."""
     ours, package = find_spec(f"{__package__}._kernels"), find_spec("scipy_openblas32")
     if not (is_built() and ours):
-        return "mlxk was installed without a C++ compiler; install g++, then reinstall mlxk"
+        remedy = "install g++ 11 or later and Python's headers, then reinstall mlxk"
+        return f"mlxk was installed without a C++ compiler that could build its kernels; {remedy}"
     if not package or not package.origin:
         return "scipy-openblas32 is not installed"
-    openblas = ctypes.CDLL(str(Path(package.origin).parent / "lib" / "libscipy_openblas.so"))
-    library = ctypes.CDLL(ours.origin, mode=ctypes.RTLD_GLOBAL)
+    try:
+        openblas = ctypes.CDLL(str(Path(package.origin).parent / "lib" / "libscipy_openblas.so"))
+        library = ctypes.CDLL(ours.origin, mode=ctypes.RTLD_GLOBAL)
+    except OSError as error:
+        return f"the CPU kernels do not load ({error}); reinstall mlxk"
     library.mlxk_bind_blas(openblas.scipy_cblas_sgemm)
     # OpenBLAS's count honours the process's affinity and OPENBLAS_NUM_THREADS.
     library.mlxk_start_threads(within_quota(openblas.scipy_openblas_get_num_threads(), _CPU_QUOTA))
@@ -45,9 +50,14 @@ def load() -> str | None:
 
 
 def why_incompatible(mlx_version: str) -> str | None:
-    if mlx_version == MLX_VERSION:
-        return None
-    return f"the CPU kernels need mlx {MLX_VERSION}, not {mlx_version}; install that version"
+    """Why the primitives do not load into the MLX that is in this process, if they do not."""
+    if mlx_version != MLX_VERSION:
+        return f"the CPU kernels need mlx {MLX_VERSION}, not {mlx_version}; install that version"
+    try:
+        import_module(f"{__package__}._primitives")
+    except ImportError as error:
+        return f"the CPU kernels do not load ({error}); reinstall mlxk"
+    return None
 
 
 def within_quota(threads: int, quota_file: Path) -> int:

@@ -18,20 +18,25 @@ import mlxk
 from mlxk.core.cache.repository import cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
+from mlxk.core.fs.folders import state_home
 from mlxk.core.models.folder import workspace_home
 
 _IDLE_SECONDS = "300"
 _LONGEST_PATH = 103  # macOS allows no more for a socket.
+_LONGEST_BASE = _LONGEST_PATH - len("/mlxk-4294967295/0123456789ab.sock")
 _SETTINGS = ("MLX_", "MLXK_CPU_", "OPENBLAS_", "OMP_", "PYTHONPATH", "HOME", "XDG_STATE_HOME")
 
 
 def folder() -> Path:
     """Return the folder of this user's sockets, which nobody else may enter."""
     # XDG_RUNTIME_DIR outlives its folder in tmux after a logout, and is another user's after su.
-    bases = (os.environ.get(name, "") for name in ("XDG_RUNTIME_DIR", "TMPDIR"))
-    base = next((base for base in bases if os.access(base, os.W_OK)), "/tmp")
+    base = os.environ.get("XDG_RUNTIME_DIR", "")
+    if not os.access(base, os.W_OK):
+        base = str(state_home())
+        if len(os.fsencode(base)) > _LONGEST_BASE:
+            base = os.environ.get("TMPDIR") or "/tmp"
     path = Path(os.path.abspath(base), f"mlxk-{os.getuid()}")
-    path.mkdir(0o700, exist_ok=True)
+    path.mkdir(0o700, parents=True, exist_ok=True)
     status = path.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
         message = f"{path} is not a private folder of yours; remove it, or set XDG_RUNTIME_DIR"

@@ -44,7 +44,9 @@ class Drafter:
         return guessed
 
     def _next(self, tokens: mx.array) -> mx.array:
-        return mx.argmax(self._runner(tokens, self._cache)[:, -1:, : self._vocabulary], axis=-1)
+        # Not through the runner, which would capture its graph again after every wrong guess.
+        logits = self._runner.model(tokens, cache=self._cache)
+        return mx.argmax(logits[:, -1:, : self._vocabulary], axis=-1)
 
 
 class SpeculativeBatch(Batch):
