@@ -37,6 +37,8 @@ def load() -> str | None:
         return f"mlxk was installed without a C++ compiler that could build its kernels; {remedy}"
     if not package or not package.origin:
         return "scipy-openblas32 is not installed"
+    # OpenBLAS's threads, which we leave idle, would spin for a while and slow the start down.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         openblas = ctypes.CDLL(str(Path(package.origin).parent / "lib" / "libscipy_openblas.so"))
         library = ctypes.CDLL(ours.origin, mode=ctypes.RTLD_GLOBAL)
