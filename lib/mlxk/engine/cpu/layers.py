@@ -71,6 +71,8 @@ def adopt(model: nn.Module) -> None:
     """Swap the layers of a model whose weights have not been read yet.
 
     The class of each layer changes in place, so that tied layers and adapters stay connected.
+    Any other 16-bit parameter becomes float32, which MLX's own operators need to reach BLAS. That
+    includes the weights of the few models that have a Linear class of their own.
     """
     for layer in model.modules():
         if ours := _REPLACEMENTS.get(type(layer)):
