@@ -343,6 +343,40 @@ def test_an_index_is_compared_with_the_tensors_in_its_shards(mlxk):
     assert found == [("unhealthy", [("missing_tensor", two)])] * 2 + [stale] * 3
 
 
+def test_a_stale_index_does_not_hide_a_lost_layer(mlxk):
+    def layers(*numbers, form="model.layers.{}.mlp.weight"):
+        return [form.format(number) for number in numbers]
+
+    def stale(stored, named):
+        entry = {"dtype": "F32", "shape": [1]}
+        header = as_json(
+            {t: entry | {"data_offsets": [4 * n, 4 * n + 4]} for n, t in enumerate(stored)}
+        )
+        weights = len(header).to_bytes(8, "little") + header + bytes(4 * len(stored))
+        mapping = as_json({"weight_map": dict.fromkeys(named, SECOND)})
+        return model(num_hidden_layers=3) | {WEIGHTS: weights, INDEX: mapping}
+
+    whole, tower = layers(0, 1, 2), layers(0, 1, 2, form="vision.blocks.{}.weight")
+    experts = layers(0, 1, 2, form="model.layers.1.mlp.experts.{}.weight")
+    cases = {
+        "last-lost": stale(layers(0, 1), whole),
+        "middle-lost": stale(layers(0, 2) + tower, whole + tower),
+        "same": stale(whole, whole),
+        "renamed": stale([f"language_model.{name}" for name in whole], whole),
+        "fused": stale([*whole, "model.layers.1.mlp.switch_mlp.weight"], whole + experts),
+        "dropped": stale(whole, [*whole, *tower, "lm_head.weight"]),
+        "draft-layer": stale(whole, layers(0, 1, 2, 3)),
+        "quantized": stale(whole + layers(0, 1, 2, form="model.layers.{}.mlp.scales"), whole),
+    }
+    for name, files in cases.items():
+        add(mlxk.cache, f"t/{name}", files)
+    found = [
+        (data["health"], [f["code"] for f in data["problems"] + data["warnings"]])
+        for data in mlxk("health", *(f"t/{name}" for name in cases)).data
+    ]
+    assert found == [("unhealthy", ["missing_tensor"])] * 2 + [("healthy", ["stale_index"])] * 6
+
+
 def test_speech_and_embedding_models_need_the_files_of_their_family(mlxk):
     bare = caches.without(caches.model(), "tokenizer.json")
     ctc = {"model_type": "wav2vec2", "architectures": ["Wav2Vec2ForCTC"]}

@@ -24,7 +24,7 @@ def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, dee
     model = resolver.find(wanted)
     findings = integrity.check(model, deep=deep, progress=progress)
     if model.repository is None:
-        from mlxk.core.workspace.changes import DAMAGED, changes
+        from mlxk.core.workspace.changes import DAMAGED, changes, lost_pooling
 
         reported = {problem.file for problem in findings.problems}
         for change in changes(model, deep=deep, progress=progress):
@@ -32,6 +32,9 @@ def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, dee
                 findings.warnings.append(change)
             elif change.file not in reported:
                 findings.problems.append(change)
+        for lost in lost_pooling(model):
+            findings.warnings = [other for other in findings.warnings if other.file != lost.file]
+            findings.problems.append(lost)
     return Checked(
         **vars(describe(model, findings)),
         health="unhealthy" if findings.problems else "healthy",

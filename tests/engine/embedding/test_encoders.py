@@ -9,6 +9,7 @@ import pytest
 from mlxk.core.errors import Failure
 from mlxk.core.models.compatibility import why_not_runnable
 from mlxk.core.models.folder import open_folder
+from mlxk.core.workspace.manifest import MANIFEST
 from mlxk.engine.embedding.request import EmbeddingRequest
 from mlxk.engine.load import load_engine
 from mlxk.engine.options import EngineOptions
@@ -81,3 +82,19 @@ def test_a_model_with_dense_modules_is_shown_as_runnable_and_embeds(real_served,
     assert real_served("show", folder).one["runtime_compatible"]
     vector = real_served("embed", folder, REFERENCE["texts"][0]).one["embedding"]
     assert vector == pytest.approx(REFERENCE["dense_vectors"][0], abs=1e-4)
+
+
+def test_an_absent_pooling_config_is_a_warning_unless_a_workspace_has_lost_it(real, tmp_path):
+    folder, name = tmp_path / "copy", "1_Pooling/config.json"
+    assert real("clone", real_models.EMBEDDER, folder).ok
+    (folder / name).unlink()
+    checked = real("health", folder).data[0]
+    assert (checked["health"], checked["warnings"]) == ("unhealthy", [])
+    assert [(p["code"], p["file"]) for p in checked["problems"]] == [("missing_file", name)]
+    assert f"{name} is missing" in real("embed", folder, "hello").error["message"]
+
+    (folder / MANIFEST).unlink()
+    assert [w["code"] for w in real("health", folder).one["warnings"]] == ["no_pooling"]
+    embedded = real("embed", folder, "hello")
+    assert len(embedded.one["embedding"]) == 384
+    assert f"{name} is missing, so mean pooling is assumed" in embedded.stderr

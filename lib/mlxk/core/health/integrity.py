@@ -11,7 +11,7 @@ from mlxk.core.errors import DamagedFile, Failure
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.findings import Finding, Findings
 from mlxk.core.health.required_files import check_required_files
-from mlxk.core.health.shards import check_tensors
+from mlxk.core.health.shards import check_layers, check_tensors
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
@@ -76,6 +76,7 @@ def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
     check_required_files(model, findings)
     if thorough:
         check_tensors(model, findings)
+        check_layers(model, findings)
     return findings
 
 

@@ -46,6 +46,8 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
     for module in sentence_modules.head(model) if kind == "embedding" else ():
         if module.type == "Dense" and not any(w.startswith(f"{module.path}/") for w in weights):
             _lacks(model, findings, [module.weights, f"{module.path}/pytorch_model.bin"])
+    if kind == "embedding" and (absent := sentence_modules.absent_pooling(model)):
+        findings.add("no_pooling", absent, sentence_modules.assumed_pooling(model), harmless=True)
     code_file = model.config.get("model_file")
     if isinstance(code_file, str) and is_inside(code_file) and code_file not in model.files:
         _lacks(model, findings, [code_file])

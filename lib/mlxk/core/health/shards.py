@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from mlxk.core.errors import DamagedFile
 from mlxk.core.health.findings import Findings
@@ -9,6 +10,8 @@ from mlxk.core.models.folder import ModelFolder
 
 SHARD = re.compile(r"(.*\D)(\d{1,6})-of-(\d{1,6})(\.\w+)")
 _INDEXES = (".safetensors.index.json", ".bin.index.json")
+_LAYER = re.compile(r"(.*?)\.(\d{1,6})\.")
+_DEPTHS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 
 
 def check_shards(model: ModelFolder, weights: list[str], findings: Findings) -> None:
@@ -67,6 +70,48 @@ def check_tensors(model: ModelFolder, findings: Findings) -> None:
             continue
         for name in lost:
             findings.add("missing_tensor", places[name], f"lacks {name}, which {index} names")
+
+
+def check_layers(model: ModelFolder, findings: Findings) -> None:
+    """Check that the weights beside a stale index have every layer that it and the config name.
+
+    Conversions rename, fuse and drop tensors, so only a gap in a stack of layers proves a loss.
+    """
+    from mlxk.core.models.safetensors import read_tensors
+
+    index = "model.safetensors.index.json"
+    stale = [w for w in findings.warnings if (w.code, w.file) == ("stale_index", index)]
+    if not stale or findings.problems:
+        return
+    files = [name for name in model.files if name.endswith(".safetensors") and "/" not in name]
+    try:
+        held = _layers(tensor for name in files for tensor in read_tensors(model.path / name))
+    except DamagedFile:
+        return
+    needed = range(_depth(model))
+    for stack, named in _layers(_weight_map(model, index)).items():
+        if stack not in held or not all(number in named for number in needed):
+            continue
+        if lost := [number for number in needed if number not in held[stack]]:
+            findings.warnings.remove(stale[0])
+            what = f"names the layer {stack}.{lost[0]}, which the weights lack"
+            findings.add("missing_tensor", index, what)
+            return
+
+
+def _layers(tensors: Iterable[str]) -> dict[str, set[int]]:
+    """Map each stack of layers, such as model.layers, to the numbers that its tensors have."""
+    stacks: dict[str, set[int]] = {}
+    for layer in filter(None, map(_LAYER.match, tensors)):
+        stacks.setdefault(layer[1], set()).add(int(layer[2]))
+    return stacks
+
+
+def _depth(model: ModelFolder) -> int:
+    """How many layers the config asks for, or 0. Converters drop any that lie beyond those."""
+    text = model.config.get("text_config")
+    config = model.config | (text if isinstance(text, dict) else {})
+    return next((config[key] for key in _DEPTHS if isinstance(config.get(key), int)), 0)
 
 
 def _is_needed(model: ModelFolder, tensor: str) -> bool:

@@ -15,6 +15,8 @@ ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid", "SiLU")
 _BUILT_IN_DENSE = "gemma3_text"
 # mlx-vlm's classes for these return the token states that a Dense layer's input is pooled from.
 _TAKES_DENSE = ("bert", "xlm-roberta", "modernbert", "qwen3", "ministral3", "lfm2")
+# Without a pooling config, mlx-vlm's classes for all other architectures take the mean.
+_DEFAULT_POOLING = {"qwen3": "lasttoken", "lfm2": "cls"}
 _POOLING_MODES = ("cls", "mean", "max", "lasttoken")
 _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
 
@@ -40,6 +42,19 @@ def pooling(model: ModelFolder) -> dict[str, object]:
     """The Pooling module's config, which is empty if the model has none."""
     found = (module.config for module in _modules(model) if module.type == "Pooling")
     return next(found, None) or model.settings("1_Pooling/config.json")
+
+
+def absent_pooling(model: ModelFolder) -> str | None:
+    """The config file of a Pooling module that modules.json lists, if the model lacks it."""
+    names = (f"{m.path}/config.json" for m in _modules(model) if m.type == "Pooling")
+    return next((name for name in names if name not in model.files and not pooling(model)), None)
+
+
+def assumed_pooling(model: ModelFolder) -> str:
+    """Say what follows from an absent pooling config, as the rest of a sentence that names it."""
+    family = (traits.architecture(model) or "").removesuffix("_embedding")
+    mode = _DEFAULT_POOLING.get(family, "mean")
+    return f"is missing, so {mode} pooling is assumed; the vectors are wrong if the model's differs"
 
 
 def head(model: ModelFolder) -> list[Module]:

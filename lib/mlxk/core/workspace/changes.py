@@ -13,7 +13,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs.folders import stamp
 from mlxk.core.health.findings import Finding
 from mlxk.core.health.integrity import unhealthy
-from mlxk.core.models import file_roles
+from mlxk.core.models import file_roles, sentence_modules
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace.inventory import Content, inventory
@@ -51,6 +51,14 @@ def changes(
         damaged.get(n) or Finding("modified", n, f"{n} was {how} since the workspace was made")
         for n, how in sorted(edits.items())
     ]
+
+
+def lost_pooling(model: ModelFolder) -> list[Finding]:
+    """Report a pooling config that the workspace was made with, still needs, and has lost."""
+    name = None if model.repository else sentence_modules.absent_pooling(model)
+    if name and (manifest := _usable_manifest(model.path)) and name in manifest.files:
+        return [Finding("missing_file", name, f"{name} is missing")]
+    return []
 
 
 def require_intact(model: ModelFolder, contents: dict[str, Content]) -> None:

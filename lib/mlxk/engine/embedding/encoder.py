@@ -13,8 +13,11 @@ from mlx_vlm.reranker_loader import load_sequence_classification_model
 from numpy.typing import NDArray
 
 from mlxk.core.errors import Failure
+from mlxk.core.health.integrity import unhealthy
 from mlxk.core.models import sentence_modules
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import notices
+from mlxk.core.workspace.changes import lost_pooling
 from mlxk.engine import device
 from mlxk.engine.embedding import token_table
 
@@ -28,6 +31,10 @@ class SentenceEncoder:
     """Gives a unit vector for each row of a batch."""
 
     def __init__(self, folder: ModelFolder) -> None:
+        if lost := lost_pooling(folder):
+            raise unhealthy(folder, lost, "restore or remake it")
+        if absent := sentence_modules.absent_pooling(folder):
+            notices.warning(f"{folder.name}: {absent} {sentence_modules.assumed_pooling(folder)}")
         modules = sentence_modules.head(folder)
         self._head = [_layer(folder, module) for module in modules]
         self._model = _load_bare(folder) if modules else load_embedding_model(folder.path, True)
