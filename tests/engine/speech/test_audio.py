@@ -4,6 +4,7 @@ import io
 import json
 import re
 
+import av
 import numpy as np
 import pytest
 
@@ -143,6 +144,42 @@ def test_a_cut_off_file_gives_what_it_has_and_a_warning(tmp_path, name):
     assert "cut off" in warnings[0]
 
 
+@pytest.mark.parametrize("start", [bytes(8), b"loud and", b"\x81" * 8])
+@pytest.mark.parametrize("fields", [(4, 40), (40,)])
+def test_sound_past_a_stale_wav_header_is_told(tmp_path, fields, start):
+    path = write_wav(tmp_path / "a.wav", speech(1), np.frombuffer(start, np.int16), speech())
+    data, short = bytearray(path.read_bytes()), write_wav(path, speech(1)).read_bytes()
+    for place in fields:
+        data[place : place + 4] = short[place : place + 4]
+    path.write_bytes(data)
+    (warning,) = both_ways(path)[1]
+    assert re.match(rf"only the 1.0 s .* {len(data) - len(short)} bytes", warning)
+
+
+@pytest.mark.parametrize("rf64", ["never", "always"])
+def test_joined_wavs_are_told(tmp_path, rf64):
+    path = encode(tmp_path / "a.wav", speech(), "pcm_s16le", rf64=rf64)
+    assert both_ways(path)[1] == []
+    path.write_bytes(2 * path.read_bytes())
+    assert "files were joined" in both_ways(path)[1][0]
+
+
+@pytest.mark.parametrize("pad", [b"", b"\0"])
+def test_tags_after_a_wav_are_neither_sound_nor_a_fault(tmp_path, pad):
+    path, art = write_wav(tmp_path / "a.wav", speech()), np.random.default_rng(0).bytes(1 << 18)
+    wav, odd = path.read_bytes(), b"LIST\5\0\0\0INFOx" + pad
+    for tags in (
+        odd + b"id3 \0\0\4\0" + art,
+        b"ID3\4\0\0\0\x10\0\0" + art + b"TAG" + b"x" * 125,
+        b"APETAGEX\xd0\7\0\0\0\0\4\0" + bytes(16) + art,
+        odd + bytes(5000),
+    ):
+        path.write_bytes(wav + tags)
+        samples, warnings = both_ways(path)
+        assert np.array_equal(samples * 32768, speech())
+        assert warnings == []
+
+
 def test_an_mp3_states_its_length_behind_a_large_tag(tmp_path):
     path = encode(tmp_path / "a.mp3", speech(8), "libmp3lame", id3v2_version="0")
     whole = b"ID3\4\0\0\0\4\0\0" + bytes(4 << 14) + path.read_bytes()
@@ -171,6 +208,16 @@ def test_sound_that_starts_after_the_picture_keeps_its_time(tmp_path):
 def test_channels_never_cancel_each_other(tmp_path, signs):
     path = write_wav(tmp_path / "a.wav", np.outer(speech(), signs), channels=len(signs))
     assert likeness(both_ways(path)[0], speech()) > 0.99
+
+
+@pytest.mark.parametrize("layout", ["2.1", "5.1", "5.1(side)", "6.1", "7.1"])
+def test_no_channel_is_dropped(tmp_path, layout):
+    count = av.AudioLayout(layout).nb_channels
+    path = encode(tmp_path / "a.wav", speech(2), "pcm_s16le", RATE, layout)
+    header = path.read_bytes()[: -2 * count * len(speech(2))]
+    for alone in np.eye(count, dtype=np.int16):
+        path.write_bytes(header + np.outer(speech(2), alone).tobytes())
+        assert likeness(both_ways(path)[0], speech(2)) > 0.99
 
 
 def test_two_speakers_on_two_channels_are_both_kept(tmp_path):

@@ -75,6 +75,11 @@ class AudioDecoder:
             self.warnings.append(f"{ends} of {stated:.1f} s")
         elif source.is_cut_off():
             self.warnings.append(ends)
+        if excess := source.excess_bytes():
+            self.warnings.append(
+                f"only the {length / rate:.1f} s that its WAV header states were read, and not the "
+                f"{excess} bytes after them; the header is wrong, or several files were joined"
+            )
         if self._lost:
             self.warnings.append(f"it is damaged; unreadable parts were skipped ({self._lost})")
 

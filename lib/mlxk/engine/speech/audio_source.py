@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 import tempfile
 from collections.abc import Iterator
 from typing import IO
@@ -9,6 +10,7 @@ from typing import IO
 from mlxk.core.errors import Failure
 
 _HEAD = 4096
+_PEEK = 16
 _CHUNK = 65_536
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1a\x1c-\x1f]*|(?:\xff\xfe|\xfe\xff)(?:.\0|\0.){16}.*", re.S)
 # Formats that can be read from front to back: WAV, FLAC, Ogg, MP3, ADTS, Matroska, FLV, AU, AMR,
@@ -54,6 +56,8 @@ class AudioSource:
         while more := self._read(_tag_size(self.head) + _HEAD - len(self.head)):
             self.head += more
         self._unread = self.head
+        is_sized_wav = self.head[8:12] == b"WAVE" and not self.has_unknown_length()
+        self._chunks = _WavChunks(self.head) if is_sized_wav and _STREAMS.match(self.head) else None
         if not self.head:
             raise Failure("invalid_input", "it is empty; check the command that made it")
         if is_raw and _HEADERS.match(self.head):
@@ -90,7 +94,15 @@ class AudioSource:
         data = data or self._read(size)
         self._tail = (self._tail + data)[-_CHUNK:]
         self._count, self._ended = self._count + len(data), not data
+        if self._chunks:
+            self._chunks.feed(data)
         return data
+
+    def excess_bytes(self) -> int:
+        """Read a WAV to its end, and count the bytes that are neither stated sound nor tags."""
+        while self._chunks and not self._ended:
+            self.read(_CHUNK)
+        return self._chunks.excess() if self._chunks else 0
 
     def is_pcm_wav(self) -> bool:
         """Whether this is plain WAV, as recorders write it, whose header says all there is."""
@@ -111,7 +123,7 @@ class AudioSource:
     def is_cut_off(self) -> bool:
         """Whether the file ends early, in a format whose duration FFmpeg finds only by seeking."""
         if self.head.startswith(b"OggS"):
-            return self._lacks_last_page()
+            return _lacks_last_page(self._tail)
         return self._ended and self._count < self._stated_size() - _LEEWAY
 
     def _stated_size(self) -> int:
@@ -123,12 +135,48 @@ class AudioSource:
         xing = _XING.match(self.head, start)
         return start + int.from_bytes(xing[1]) if xing else 0
 
-    def _lacks_last_page(self) -> bool:
-        page = self._tail[self._tail.rfind(b"OggS\0") :]
-        if len(page) < 27 or not page[5] & 4:
-            return True
-        body = 27 + page[26]
-        return len(page) < body + sum(page[27:body])
+
+def _lacks_last_page(tail: bytes) -> bool:
+    page = tail[tail.rfind(b"OggS\0") :]
+    if len(page) < 27 or not page[5] & 4:
+        return True
+    body = 27 + page[26]
+    return len(page) < body + sum(page[27:body])
+
+
+class _WavChunks:
+    """Follows a WAV's chunks and tags as its bytes pass, to find where they stop making sense."""
+
+    def __init__(self, head: bytes) -> None:
+        self._long_size = int.from_bytes(head[28:36], "little") if head[:4] == b"RF64" else 0
+        self._known = self._next = 12
+        self._count = self._last_nonzero = 0
+        self._recent = b""
+
+    def feed(self, data: bytes) -> None:
+        if filled := len(data.rstrip(b"\0")):
+            self._last_nonzero = self._count + filled
+        self._count, self._recent = self._count + len(data), self._recent[-_PEEK:] + data
+        while _PEEK <= (left := self._count - self._next) <= len(self._recent):
+            self._known, header = self._next, self._recent[-left:][:_PEEK]
+            if self._next % 2 and not header[0]:  # Not every writer pads a chunk of odd length.
+                self._next += 1
+            elif header.startswith(b"data"):
+                size = self._long_size or int.from_bytes(header[4:8], "little") or sys.maxsize
+                self._known = self._next = self._next + 8 + size
+            elif header.startswith(b"APETAGEX"):
+                self._next += 32 + int.from_bytes(header[12:16], "little")
+            elif re.match(rb"ID3[\2-\4]", header):
+                self._next += _tag_size(header)
+            elif re.match(rb"(?!RIFF|RF64)[ -~]{4}", header):
+                self._next += 8 + int.from_bytes(header[4:8], "little")
+            else:
+                return
+
+    def excess(self) -> int:
+        """A chunk that runs past the end counts, since samples may look like a chunk's header."""
+        known = self._next if self._next <= self._count + _LEEWAY else self._known
+        return self._count - known if self._last_nonzero > known + _LEEWAY else 0
 
 
 class _Seekable:

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 Pcm = NDArray[np.int16]
 
 _MEMORY_SECONDS = 1.0
-_SURROUND = ("5.", "6.1", "7.1")
 
 
 def to_mono(frames: Iterable[av.AudioFrame | float], rate: int) -> Iterator[Pcm]:
     """Resample to `rate`. A number among the frames stands for that many seconds of silence."""
-    resampler, mixer, form = av.AudioResampler(), _Mixer(rate), None
+    resampler, mixer, form = av.AudioResampler(), _Mixer(rate, []), None
     for frame in frames:
         if isinstance(frame, float):
             for start in range(0, length := round(frame * rate), rate):
@@ -24,10 +23,11 @@ def to_mono(frames: Iterable[av.AudioFrame | float], rate: int) -> Iterator[Pcm]
         # Joined files and broadcasts change their form as they go.
         if form != (current := (frame.format.name, frame.layout.name, frame.sample_rate)):
             yield from mixer.mix(resampler.resample(None))
-            # FFmpeg knows how to weigh surround channels. All other channels count alike.
-            layout = "stereo" if frame.layout.name.startswith(_SURROUND) else None
-            resampler = av.AudioResampler("s16", layout, rate, threads=1)
-            mixer, form = _Mixer(rate), current
+            # FFmpeg's own downmix would drop channels, such as the LFE.
+            resampler = av.AudioResampler("s16", None, rate, threads=1)
+            # The front centre channel counts twice, since it carries a film's dialogue.
+            weights = [2 if channel.name == "FC" else 1 for channel in frame.layout.channels]
+            mixer, form = _Mixer(rate, weights), current
         frame.pts = None
         yield from mixer.mix(resampler.resample(frame))
     yield from mixer.mix(resampler.resample(None))
@@ -36,8 +36,8 @@ def to_mono(frames: Iterable[av.AudioFrame | float], rate: int) -> Iterator[Pcm]
 class _Mixer:
     """Averages the channels, unless they cancel each other, as when one is wired in reverse."""
 
-    def __init__(self, rate: int) -> None:
-        self._rate = rate
+    def __init__(self, rate: int, weights: list[int]) -> None:
+        self._rate, self._weights = rate, weights
         self._powers = np.zeros(1)
         """The recent power of each channel, and last that of their average."""
 
@@ -48,7 +48,7 @@ class _Mixer:
                 yield channels[:, 0] if channels.shape[1] == 1 else self._mixed(channels)
 
     def _mixed(self, channels: Pcm) -> Pcm:
-        average: NDArray[np.float64] = channels.mean(axis=1)
+        average: NDArray[np.float64] = np.average(channels, axis=1, weights=self._weights)
         decay = math.exp(-len(channels) / self._rate / _MEMORY_SECONDS)
         self._powers = decay * self._powers + np.vstack([channels.T, average]).var(axis=1)
         own, mixed = self._powers[:-1], self._powers[-1]
