@@ -73,6 +73,16 @@ def test_vectors_of_another_model_give_no_ranking(real_served, vectors):
         assert ran.data == []
 
 
+def test_a_folder_that_changed_since_it_made_the_vectors_gives_a_warning(real, tmp_path):
+    folder = tmp_path / "embedder"
+    assert real("clone", EMBEDDER, folder).ok
+    index = real("embed", folder, "A cat.").stdout
+    assert "another vector" not in real("rank", "cat", stdin=index).stderr
+    pooling = {"word_embedding_dimension": 384, "pooling_mode_cls_token": True}
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
+    assert "another vector for record 1" in real("rank", "cat", stdin=index).stderr
+
+
 def test_a_wrong_model_is_refused_even_without_input(real):
     assert "mlxk-gen" in real("rank", "-m", CHAT, QUERY).error["message"]
     assert real("rank", "-m", "absent", QUERY).error["type"] == "model_not_found"

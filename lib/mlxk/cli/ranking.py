@@ -80,8 +80,12 @@ def _cosines(
     if stored:
         stored.aim(query, space)
     located = scoring.stored_vectors(jobs, space) if stored else scoring.embedded(jobs, model, args)
+    is_checked = not stored
     for found in located:
         if isinstance(found, Located):
+            if not is_checked:
+                scoring.warn_if_changed(model, found)
+                is_checked = True
             yield Scored(found.job, float(query.dot(found.vector)), found.truncated)
         else:
             yield found

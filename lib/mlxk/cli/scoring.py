@@ -15,6 +15,7 @@ from mlxk.cli.pipeline import run_jobs
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
+from mlxk.core.progress import notices
 from mlxk.engine.base import LoadedModel
 from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, RerankRequest
 from mlxk.engine.scheduler import stream
@@ -26,6 +27,8 @@ from mlxk.output.progress import Bar
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 Embedder = LoadedModel[EmbeddingRequest, Embedding]
+
+_SAME_VECTOR = 0.99  # This cosine leaves room for the rounding of another machine.
 
 
 @dataclass(slots=True)
@@ -68,6 +71,20 @@ def is_reranker(name: str, args: Namespace) -> bool:
 def embed_query(model: Embedder, args: Namespace) -> Vector:
     request = EmbeddingRequest(args.query, query=True, instruct=args.instruct)
     return np.asarray(next(stream(model.engine, request)).values, np.float32)
+
+
+def warn_if_changed(model: Embedder, record: Located) -> None:
+    """Embed a record's text again, since a folder has no hash that would show a change."""
+    if model.hash or not isinstance(text := record.job.fields.get("text"), str) or not text.strip():
+        return
+    for query in (False, True):
+        again = next(stream(model.engine, EmbeddingRequest(text, query=query)))
+        if record.vector.dot(np.asarray(again.values, np.float32)) >= _SAME_VECTOR:
+            return
+    notices.warning(
+        f"{model.name} now gives another vector for record {record.job.id}; "
+        "if the model was changed, the scores mean nothing until you embed everything again"
+    )
 
 
 def stored_vectors(jobs: Iterable[JobInput], space: VectorSpace) -> Iterator[Located | Outcome]:
