@@ -74,6 +74,22 @@ def test_an_example_for_a_schema_and_half_a_choice_are_errors(served, babbler, j
     assert served("gen", babbler, stdin=[{"prompt": "q"} | job]).error["type"] == "invalid_input"
 
 
+def test_an_integer_that_the_grammar_would_round_is_refused(served, babbler):
+    large = 2**53 + 1
+    rounded = [
+        {"enum": [1, large]},
+        {"const": {"id": -large}},
+        {"type": "array", "items": {"type": "integer", "minimum": large}},
+        {"type": "integer", "exclusiveMaximum": -large},
+    ]
+    int64 = {"type": "integer", "minimum": 0, "maximum": 2**63 - 1}
+    schemas = [*rounded, {"const": 2**53}, int64]
+    ran = served("gen", babbler, stdin=[{"prompt": "q", "schema": s} for s in schemas])
+    assert [str(large) in error["message"] for error in ran.errors] == [True] * len(rounded)
+    assert [type(answer["json"]) for answer in ran.data] == [int, int]
+    assert ran.data[0]["json"] == 2**53
+
+
 def test_an_enum_is_decided_by_whole_words(real_served):
     values = {"enum": ["positive", "negative"]}
     texts = ["I love it, it is wonderful!", "Terrible. I hate it."]

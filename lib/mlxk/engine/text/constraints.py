@@ -1,6 +1,7 @@
 """Constrained decoding for JSON Schemas and tool calls, by llguidance."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Protocol
 
@@ -18,6 +19,7 @@ from mlxk.engine.text.vocabulary import Vocabulary
 # Free white space would let a model pad for ever. These separators are the ones models know best.
 _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _NO_ARGUMENTS = {"properties": {}, "additionalProperties": False}
+_LARGEST_EXACT = 2**53  # llguidance holds numbers as doubles.
 
 
 class Constraint(Protocol):
@@ -132,17 +134,41 @@ class Grammars:
 
 
 def _json_grammar(schema: dict[str, object]) -> str:
+    for number in _required_integers(schema):
+        if abs(number) > _LARGEST_EXACT:
+            raise _unusable(f"{number} is too large to be written exactly; use a string")
     try:
         return str(LLMatcher.grammar_from_json_schema(orjson.dumps(schema).decode(), _JSON_STYLE))
-    except ValueError as error:
+    except (ValueError, orjson.JSONEncodeError) as error:
         raise _unusable(str(error)) from error
+
+
+def _required_integers(value: object, keyword: str = "") -> Iterator[int]:
+    """Yield the integers that an answer must equal, or must pass on the side away from zero."""
+    is_literal = keyword in ("const", "enum")
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            inner_keyword = keyword if is_literal else "" if keyword == "properties" else name
+            yield from _required_integers(inner, inner_keyword)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _required_integers(inner, keyword)
+    elif isinstance(value, int) and (
+        is_literal or keyword.lower().endswith("minimum" if value > 0 else "maximum")
+    ):
+        yield value
 
 
 def _arguments_schema(function: Function) -> str:
     """A tool that is not strict takes any object if its schema cannot be enforced."""
     any_object: dict[str, object] = {"type": "object", "x-guidance": _JSON_STYLE}
     schema = (function.get("parameters") or _NO_ARGUMENTS) | any_object
-    if not function.get("strict") and LLMatcher.validate_grammar(_json_grammar(schema)):
+    try:
+        if cause := LLMatcher.validate_grammar(_json_grammar(schema)):
+            raise _unusable(cause)
+    except Failure:
+        if function.get("strict"):
+            raise
         schema = any_object
     return orjson.dumps(schema).decode()
 
