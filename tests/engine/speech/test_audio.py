@@ -269,6 +269,9 @@ def test_a_whole_recording_is_decoded_at_any_rate_up_to_a_limit(tmp_path):
     assert (len(samples), samples.dtype) == (48_000, np.float32)
     with pytest.raises(Failure, match="longer than 1 s"):
         decode_audio(data, max_seconds=1)
+    for partial, cause in ((data[: len(data) // 2], "cut off"), (data * 2, "files were joined")):
+        with pytest.raises(Failure, match=cause):
+            decode_audio(partial)
 
 
 def test_quiet_speech_in_noise_never_passes_for_silence(tmp_path, model):

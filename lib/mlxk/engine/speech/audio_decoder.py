@@ -26,13 +26,15 @@ _NO_PROBING = {"probesize": "32", "analyzeduration": "1"}
 
 def decode_audio(data: bytes, rate: int = RATE, max_seconds: float = 1800) -> Samples:
     """Decode a whole recording to mono samples between -1 and 1. Messages call it "it"."""
-    pcm = bytearray()
-    with contextlib.closing(AudioDecoder(io.BytesIO(data), SpeechOptions()).chunks(rate)) as chunks:
+    pcm, decoder = bytearray(), AudioDecoder(io.BytesIO(data), SpeechOptions())
+    with contextlib.closing(decoder.chunks(rate)) as chunks:
         for chunk in chunks:
             pcm += chunk.tobytes()
             if len(pcm) > 2 * rate * max_seconds:
                 message = f"it is longer than {max_seconds:g} s; cut it, or use mlxk-transcribe"
                 raise Failure("invalid_input", message)
+    if decoder.warnings:  # Some of the sound was lost.
+        raise Failure("invalid_input", decoder.warnings[0])
     return as_samples(pcm)
 
 
