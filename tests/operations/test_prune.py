@@ -140,11 +140,12 @@ def test_after_any_rm_or_prune_the_rest_is_whole_and_freed_bytes_are_true(mlxk, 
 
 def test_an_old_revision_that_another_program_reads_stays(mlxk):
     weights = add(mlxk.cache, "t/m", model(1), refs=(), days_old=9) / "model.safetensors"
-    same_weights = add(mlxk.cache, "t/m", model(2, note=1), refs=(), days_old=9)
+    add(mlxk.cache, "t/m", model(2, note=1), refs=(), days_old=9)  # It has the current weights.
+    unread = add(mlxk.cache, "t/m", model(3), refs=(), days_old=9)
     current = add(mlxk.cache, "t/m", model(2), days_old=5) / "model.safetensors"
     for path in (weights, current):
         os.utime(path, (time.time(), path.stat().st_mtime))
-    assert pruned(mlxk) == [("revision", same_weights.name)]
+    assert pruned(mlxk) == [("revision", unread.name)]
 
 
 @pytest.mark.parametrize("target", [[], ["-o", "elsewhere/out"]])

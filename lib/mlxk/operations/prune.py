@@ -14,6 +14,7 @@ from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, tombstones
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check
+from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder, workspace_home
 from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import revisions_of, whole_model
@@ -118,7 +119,11 @@ def _superseded(repository: Repository, keep: KeepList) -> list[str]:
     since, abandoned = repository.arrival(current.hash), repository.noted("pulling")
 
     def is_older(revision: ModelFolder) -> bool:
-        uses = (last_used(revision), last_read(revision, but=by_identity(current.files.values())))
+        shared = by_identity(current.files.values())
+        weights = by_identity(s for name, s in revision.files.items() if is_weights(name))
+        # Only weights of its own can show that a read of shared files was not of this revision.
+        has_own_weights = any(identity not in shared for identity in weights)
+        uses = (last_used(revision), last_read(revision, but=shared if has_own_weights else ()))
         return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
 
     return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
