@@ -126,6 +126,20 @@ def test_files_go_beside_the_recordings_and_resume_redoes_what_changed(transcrib
     assert (talks / "a.txt").read_text() == "corrected"
 
 
+def test_resume_redoes_a_transcript_that_was_emptied_or_overwritten(transcribe, mlxk):
+    flags = ("a.wav", "--beside", "--overwrite", "--resume", "done.jsonl")
+    done, transcript = mlxk.home / "done.jsonl", mlxk.home / "a.txt"
+    first = transcribe(*flags)
+    transcript.write_text("")
+    assert transcribe(*flags).one["text"] == transcript.read_text().strip() == TEXT
+    # A run with other options was killed before it could take the first result out.
+    other = first.stdout.replace(first.one["fingerprint"].encode(), b"0" * 32)
+    done.write_bytes(first.stdout + other)
+    transcript.write_text("A translation.")
+    assert transcribe(*flags).one["text"] == transcript.read_text().strip() == TEXT
+    assert (transcribe(*flags).ok, len(done.read_text().splitlines())) == ([], 1)
+
+
 def test_a_transcript_never_replaces_a_recording(transcribe, mlxk):
     shutil.copy(SPEECH, mlxk.home / "odd.txt")
     assert transcribe("--beside", "--overwrite", "odd.txt").error["type"] == "target_exists"

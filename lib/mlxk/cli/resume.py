@@ -25,6 +25,8 @@ class _Entry:
     subject: str | None = None
     passage: Passage | None = None
     is_claimed: bool = False
+    is_overwritten: bool = False
+    """A later result with another fingerprint has replaced a file that this one wrote."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class _Index:
         self.old_models: set[str] = set()
         self._command, self._carried = command, _CARRIED.get(command, "")
         self._by_key: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._writers: defaultdict[str, list[tuple[str, _Entry]]] = defaultdict(list)
 
     def add(self, span: Span, record: Record) -> None:
         self.entries.append(entry := _Entry(span, record["status"] == "error"))
@@ -92,13 +95,18 @@ class _Index:
                 return  # A name that is not UTF-8 was not stored exactly, and may be another's.
             self.old_models.add(str(data.get("model")))
             key = digest(fingerprint.content(job), data.get("model"))
+        outputs = data.get("outputs") or [data.get("output")]
+        for output in map(str, filter(None, outputs if isinstance(outputs, list) else [])):
+            for other_key, writer in self._writers[output]:
+                writer.is_overwritten |= other_key != key
+            self._writers[output].append((key, entry))
         self._by_key[key].append(entry)
         self._by_key[key + fingerprint.place(job, self._carried)].append(entry)
 
     def latest(self, key: str) -> _Entry | None:
         """The last result under `key` that answers no job yet."""
         entries = self._by_key.get(key, [])
-        while entries and entries[-1].is_claimed:
+        while entries and (entries[-1].is_claimed or entries[-1].is_overwritten):
             entries.pop()
         return entries[-1] if entries else None
 

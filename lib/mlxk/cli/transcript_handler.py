@@ -89,7 +89,8 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
         if not self._recordings.regular_file(request.audio):
             return False
         written = data.get("outputs") or [data.get("output")]
-        return not self._files or self._files.resume(self._recordings.name(job), written)
+        file, has_text = self._recordings.name(job), bool(data.get("text"))
+        return not self._files or self._files.resume(file, written, has_text=has_text)
 
     def admit(self, job: Job, request: SpeechRequest) -> None:
         if self._files:

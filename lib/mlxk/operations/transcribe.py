@@ -59,12 +59,13 @@ class TranscriptFiles:
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
 
-    def resume(self, file: str | None, written: Sequence[object]) -> bool:
+    def resume(self, file: str | None, written: Sequence[object], *, has_text: bool) -> bool:
         """Keep the files that an earlier run has `written`, and return whether none is missing."""
         # A record holds a name that is not UTF-8 only roughly, so names are compared as there.
         known = {encode(os.path.abspath(path)) for path in written if isinstance(path, str)}
         targets = self._targets(file)
         kept = [t for t in targets if t.exists() and encode(os.path.abspath(t)) in known]
+        kept = [target for target in kept if target.stat().st_size or not has_text]
         for target in kept:
             self._owners[_inode(target)] = file or "stdin"
         if len(kept) < len(targets):
