@@ -1,7 +1,6 @@
 """--resume FILE: finds the jobs that earlier runs did, and leaves one current result for each."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,24 +8,9 @@ from mlxk.cli import fingerprint
 from mlxk.cli.fingerprint import Passage, digest
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.record_file import RecordFile, Span
+from mlxk.cli.resume_index import CARRIED, Entry, ResumeIndex
 from mlxk.core.progress import notices
 from mlxk.output.envelope import Record, encode, parse_json
-
-# The job field that a tool's result carries itself, and not under `input`.
-_CARRIED = {"embed": "text", "transcribe": "file"}
-
-
-@dataclass(slots=True)
-class _Entry:
-    """A record of an earlier run. `is_claimed` says that it answers a job of this run."""
-
-    span: Span
-    is_error: bool
-    subject: str | None = None
-    passage: Passage | None = None
-    is_claimed: bool = False
-    is_overwritten: bool = False
-    """A later result with another fingerprint has replaced a file that this one wrote."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +37,7 @@ class _Input:
             if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
                 self._split.update(filter(None, [passage.file, passage.root]))
 
-    def replaces(self, entry: _Entry) -> bool:
+    def replaces(self, entry: Entry) -> bool:
         if entry.subject is None:
             return entry.is_error
         if entry.subject in self.subjects or not (passage := entry.passage):
@@ -64,59 +48,12 @@ class _Input:
         return folder in self._folders and not os.path.exists(passage.file)
 
 
-class _Index:
-    """Finds stored results by digests, so that the records themselves can stay on disk."""
-
-    def __init__(self, command: str) -> None:
-        self.entries: list[_Entry] = []
-        self.old_models: set[str] = set()
-        self._command, self._carried = command, _CARRIED.get(command, "")
-        self._by_key: defaultdict[str, list[_Entry]] = defaultdict(list)
-        self._writers: defaultdict[str, list[tuple[str, _Entry]]] = defaultdict(list)
-
-    def add(self, span: Span, record: Record) -> None:
-        self.entries.append(entry := _Entry(span, record["status"] == "error"))
-        data = record.get("error" if entry.is_error else "data")
-        if record["command"] != self._command or not isinstance(data, dict) or "id" not in data:
-            return
-        if entry.is_error:
-            # It outlasts a run only if it is about a job with a name that the run did not have.
-            if isinstance(data["id"], str) and "#" not in data["id"]:
-                entry.subject = digest(data["id"])
-            return
-        fields = dict(data["input"]) if isinstance(data.get("input"), dict) else {}
-        if self._carried in data:
-            fields.setdefault(self._carried, data[self._carried])
-        job = Job(data["id"], fields)
-        entry.subject = fingerprint.subject(job, self._carried)
-        entry.passage = fingerprint.passage_of(job)
-        if not isinstance(key := data.get("fingerprint"), str):
-            if "\ufffd" in str(data.get("file")):
-                return  # A name that is not UTF-8 was not stored exactly, and may be another's.
-            self.old_models.add(str(data.get("model")))
-            key = digest(fingerprint.content(job), data.get("model"))
-        outputs = data.get("outputs") or [data.get("output")]
-        for output in map(str, filter(None, outputs if isinstance(outputs, list) else [])):
-            for other_key, writer in self._writers[output]:
-                writer.is_overwritten |= other_key != key
-            self._writers[output].append((key, entry))
-        self._by_key[key].append(entry)
-        self._by_key[key + fingerprint.place(job, self._carried)].append(entry)
-
-    def latest(self, key: str) -> _Entry | None:
-        """The last result under `key` that answers no job yet."""
-        entries = self._by_key.get(key, [])
-        while entries and (entries[-1].is_claimed or entries[-1].is_overwritten):
-            entries.pop()
-        return entries[-1] if entries else None
-
-
 class ResumeFile:
     """Each stored result answers at most one job, so equal jobs each get their own."""
 
     def __init__(self, path: str, command: str) -> None:
-        self._file, self._index = RecordFile(path, command), _Index(command)
-        self._carried = _CARRIED.get(command, "")
+        self._file, self._index = RecordFile(path, command), ResumeIndex(command)
+        self._carried = CARRIED.get(command, "")
         self._input = _Input()
         self._current: list[Span] = []
         self._has_moves = self._has_warned = False
@@ -151,7 +88,7 @@ class ResumeFile:
                 return Reuse(job, entry.span, has_moved)
         return None
 
-    def _may_move(self, entry: _Entry, job: Job, key: str) -> bool:
+    def _may_move(self, entry: Entry, job: Job, key: str) -> bool:
         """A result never leaves an id that may be the user's own, unless another job has it now."""
         if not fingerprint.has_positional_id(job):
             return False

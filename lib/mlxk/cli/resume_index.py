@@ -1,0 +1,73 @@
+"""Indexes the records that earlier runs left in a resume file, by their fingerprints."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from mlxk.cli import fingerprint
+from mlxk.cli.fingerprint import Passage, digest
+from mlxk.cli.input.jobs import Job
+from mlxk.cli.record_file import Span
+from mlxk.output.envelope import Record
+
+# The job field that a tool's result carries itself, and not under `input`.
+CARRIED = {"embed": "text", "transcribe": "file"}
+
+
+@dataclass(slots=True)
+class Entry:
+    """A record of an earlier run. `is_claimed` says that it answers a job of this run."""
+
+    span: Span
+    is_error: bool
+    subject: str | None = None
+    passage: Passage | None = None
+    is_claimed: bool = False
+    is_overwritten: bool = False
+    """A later result with another fingerprint has replaced a file that this one wrote."""
+
+
+class ResumeIndex:
+    """Finds stored results by digests, so that the records themselves can stay on disk."""
+
+    def __init__(self, command: str) -> None:
+        self.entries: list[Entry] = []
+        self.old_models: set[str] = set()
+        self._command, self._carried = command, CARRIED.get(command, "")
+        self._by_key: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._writers: defaultdict[str, list[tuple[str, Entry]]] = defaultdict(list)
+
+    def add(self, span: Span, record: Record) -> None:
+        self.entries.append(entry := Entry(span, record["status"] == "error"))
+        data = record.get("error" if entry.is_error else "data")
+        if record["command"] != self._command or not isinstance(data, dict) or "id" not in data:
+            return
+        if entry.is_error:
+            # It outlasts a run only if it is about a job with a name that the run did not have.
+            if isinstance(data["id"], str) and "#" not in data["id"]:
+                entry.subject = digest(data["id"])
+            return
+        fields = dict(data["input"]) if isinstance(data.get("input"), dict) else {}
+        if self._carried in data:
+            fields.setdefault(self._carried, data[self._carried])
+        job = Job(data["id"], fields)
+        entry.subject = fingerprint.subject(job, self._carried)
+        entry.passage = fingerprint.passage_of(job)
+        if not isinstance(key := data.get("fingerprint"), str):
+            if "\ufffd" in str(data.get("file")):
+                return  # A name that is not UTF-8 was not stored exactly, and may be another's.
+            self.old_models.add(str(data.get("model")))
+            key = digest(fingerprint.content(job), data.get("model"))
+        outputs = data.get("outputs") or [data.get("output")]
+        for output in map(str, filter(None, outputs if isinstance(outputs, list) else [])):
+            for other_key, writer in self._writers[output]:
+                writer.is_overwritten |= other_key != key
+            self._writers[output].append((key, entry))
+        self._by_key[key].append(entry)
+        self._by_key[key + fingerprint.place(job, self._carried)].append(entry)
+
+    def latest(self, key: str) -> Entry | None:
+        """The last result under `key` that answers no job yet."""
+        entries = self._by_key.get(key, [])
+        while entries and (entries[-1].is_claimed or entries[-1].is_overwritten):
+            entries.pop()
+        return entries[-1] if entries else None
