@@ -100,6 +100,16 @@ def present(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def option_group(
+    body: Mapping[str, object], name: str, known: tuple[str, ...], neutral: Mapping[str, object]
+) -> dict[str, object]:
+    """The parameter `name`, an object of further parameters, without its nulls."""
+    if not isinstance(given := body.get(name, {}), dict):
+        raise bad(name, "must be an object")
+    refuse_others(options := present(**given), known, neutral)
+    return options
+
+
 def _conversation(given: object, settings: SamplingParams) -> GenerationRequest:
     messages: list[Message] = []
     sources: list[object] = []

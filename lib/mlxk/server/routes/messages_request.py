@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
-from mlxk.server.routes.chat_request import objects, present
+from mlxk.server.routes.chat_request import objects, option_group, present
 
 _SAME = ("model", "stream", "max_tokens", "temperature", "top_p", "top_k")
 _REWRITTEN = (
@@ -21,9 +21,7 @@ _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
 
 def chat_body(body: Mapping[str, object]) -> dict[str, object]:
     refuse_others(body, (*_SAME, *_REWRITTEN, *_WITHOUT_EFFECT), _NEUTRAL)
-    if not isinstance(config := body.get("output_config", {}), dict):
-        raise bad("output_config", "must be an object")
-    refuse_others(present(**config), ("effort", "format"), {})
+    config = option_group(body, "output_config", ("effort", "format"), {})
     messages = [m for turn in objects(body.get("messages"), "messages") for m in _messages(turn)]
     if messages and messages[-1]["role"] == "assistant":
         raise bad(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
-from mlxk.server.routes.chat_request import objects, present
+from mlxk.server.routes.chat_request import objects, option_group, present
 
 _SAME = ("model", "stream", "temperature", "top_p", "parallel_tool_calls")
 _REWRITTEN = (
@@ -22,9 +22,9 @@ def chat_body(body: Mapping[str, object]) -> dict[str, object]:
             raise bad(name, _STATELESS)
     neutral = {"truncation": "disabled", "background": False}
     refuse_others(body, (*_SAME, *_REWRITTEN, *_WITHOUT_EFFECT), neutral)
-    text = _options(body, "text", ("format",), {"verbosity": "medium"})
+    text = option_group(body, "text", ("format",), {"verbosity": "medium"})
     summaries = ("summary", "generate_summary")  # The reasoning is always given whole.
-    reasoning = _options(body, "reasoning", ("effort", *summaries), {"context": "auto"})
+    reasoning = option_group(body, "reasoning", ("effort", *summaries), {"context": "auto"})
     include, tool_choice = body.get("include"), body.get("tool_choice")
     includes_logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
     return {name: body[name] for name in _SAME if name in body} | present(
@@ -37,15 +37,6 @@ def chat_body(body: Mapping[str, object]) -> dict[str, object]:
         logprobs=includes_logprobs or bool(body.get("top_logprobs")),
         top_logprobs=body.get("top_logprobs"),
     )
-
-
-def _options(
-    body: Mapping[str, object], name: str, known: tuple[str, ...], neutral: Mapping[str, object]
-) -> dict[str, object]:
-    if not isinstance(given := body.get(name, {}), dict):
-        raise bad(name, "must be an object")
-    refuse_others(options := present(**given), known, neutral)
-    return options
 
 
 def _tool(tool: dict[str, object]) -> dict[str, object]:
