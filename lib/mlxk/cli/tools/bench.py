@@ -9,7 +9,6 @@ from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
-from mlxk.engine.options import EngineOptions
 from mlxk.output.progress import Bar
 
 _EXAMPLES = ["mlxk-ls | mlxk-bench --save | mlxk-fmt", "mlxk-bench --import their-reports.jsonl"]
@@ -52,9 +51,7 @@ def work(args: Namespace) -> Iterator[Outcome]:
     if args.timeout == 0:
         raise Failure("usage", "--timeout 0 would fail every model; give a longer time")
     resolver, timeout = ModelResolver(), args.timeout or _TIMEOUT
-    loading = EngineOptions(
-        trust_remote_code=args.trust_remote_code, memory_limit=args.memory_limit, force=args.force
-    )
+    loading = options.engine_options(args)
 
     def handle(item: Item) -> list[Outcome]:
         return [bench(resolver.find(item.model()), loading, timeout=timeout, save=args.save)]
