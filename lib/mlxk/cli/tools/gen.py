@@ -21,6 +21,7 @@ from mlxk.operations import distributed
 from mlxk.operations.attachments import read_audio, read_image
 from mlxk.operations.compose import RequestBuilder
 from mlxk.operations.generate import Generated, TextModel
+from mlxk.operations.load import AUTO
 from mlxk.output.envelope import parse_json
 
 _EXAMPLES = [
@@ -114,7 +115,7 @@ def _answers(args: Namespace, jobs: Iterable[JobInput], handler: Generation) -> 
 def work(args: Namespace) -> Iterator[Outcome]:
     rank = distributed.launched_rank()
     sharded = rank is not None
-    if sharded and args.server == "auto":
+    if sharded and args.server == AUTO:
         args.server = None
     _choose_prompt(args)
     generation_options.check_engine_flags(args)
