@@ -75,9 +75,9 @@ def engine_options(args: Namespace) -> EngineOptions:
 
 def refuse_with_server(args: Namespace, *flags: str) -> None:
     """The server loads the model its own way, so flags about loading could have no effect."""
+    if args.server in (None, "", "auto"):
+        return
     for flag in (*flags, "--memory-limit", "--force", "--trust-remote-code"):
-        if args.server not in (None, "", "auto") and getattr(
-            args, flag[2:].replace("-", "_"), None
-        ):
+        if getattr(args, flag[2:].replace("-", "_"), None):
             message = f"{flag} has no effect on a server; drop it, or load here with --server ''"
             raise Failure("usage", message)
