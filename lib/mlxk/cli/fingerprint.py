@@ -18,6 +18,11 @@ class Passage(NamedTuple):
     root: str | None
     is_derived: bool
 
+    @property
+    def folder(self) -> str:
+        """The folder that was split, or else the one that holds the file."""
+        return self.root or os.path.dirname(self.file)
+
 
 def digest(*values: object) -> str:
     return blake2b(encode(values, sort_keys=True), digest_size=16).hexdigest()

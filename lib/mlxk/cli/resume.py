@@ -33,19 +33,20 @@ class _Input:
     def add(self, subject: str, passage: Passage | None) -> None:
         self.subjects.add(subject)
         if passage:
-            self._folders.add(passage.root or os.path.dirname(passage.file))
+            self._folders.add(passage.folder)
             if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
                 self._split.update(filter(None, [passage.file, passage.root]))
 
     def replaces(self, entry: Entry) -> bool:
         if entry.subject is None:
             return entry.is_error
-        if entry.subject in self.subjects or not (passage := entry.passage):
-            return entry.subject in self.subjects
+        if entry.subject in self.subjects:
+            return True
+        if not (passage := entry.passage):
+            return False
         if passage.file in self._split or passage.root in self._split:
             return True
-        folder = passage.root or os.path.dirname(passage.file)
-        return folder in self._folders and not os.path.exists(passage.file)
+        return passage.folder in self._folders and not os.path.exists(passage.file)
 
 
 class ResumeFile:
