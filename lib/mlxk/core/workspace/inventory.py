@@ -1,16 +1,21 @@
-"""Lists and hashes a model's files. mlxk-ls imports this module, so hashing is imported late."""
+"""Lists and hashes a model's files.
+
+mlxk-ls imports this module, so hashing and pathspec are imported late.
+"""
 
 import shlex
 import stat
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from unicodedata import normalize
-
-from pathspec import GitIgnoreSpec
 
 from mlxk.core.errors import Failure
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
 @dataclass(frozen=True)
@@ -83,14 +88,18 @@ _SECRETS = (".env", ".env.*")
 
 def ignored_files(model: ModelFolder, names: list[str]) -> list[str]:
     """List those of `names` that mlxk-push must leave out."""
+    from pathspec import GitIgnoreSpec
+
     specs = [_patterns(model, file) for file in (HFIGNORE, _GITIGNORE)]
     specs.append(GitIgnoreSpec.from_lines(_SECRETS))
     # macOS may store a name in another Unicode form than an editor writes its pattern in.
     return [n for n in names if any(spec.match_file(normalize("NFC", n)) for spec in specs)]
 
 
-def _patterns(model: ModelFolder, file: str) -> GitIgnoreSpec:
+def _patterns(model: ModelFolder, file: str) -> "GitIgnoreSpec":
     """Read an ignore file. An unreadable one is an error, as it may be protecting a secret."""
+    from pathspec import GitIgnoreSpec
+
     try:
         if file in model.files and not model.files[file]:
             raise ValueError("it is a link to a file that is gone")
