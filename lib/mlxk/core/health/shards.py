@@ -77,10 +77,9 @@ def check_layers(model: ModelFolder, findings: Findings) -> None:
 
     Conversions rename, fuse and drop tensors, so only a gap in a stack of layers proves a loss.
     """
-    from mlxk.core.models.safetensors import read_tensors
+    from mlxk.core.models.safetensors import INDEX, read_tensors
 
-    index = "model.safetensors.index.json"
-    stale = [w for w in findings.warnings if (w.code, w.file) == ("stale_index", index)]
+    stale = [w for w in findings.warnings if (w.code, w.file) == ("stale_index", INDEX)]
     if not stale or findings.problems:
         return
     files = [name for name in model.files if name.endswith(".safetensors") and "/" not in name]
@@ -89,13 +88,13 @@ def check_layers(model: ModelFolder, findings: Findings) -> None:
     except DamagedFile:
         return
     needed = range(_depth(model))
-    for stack, named in _layers(_weight_map(model, index)).items():
+    for stack, named in _layers(_weight_map(model, INDEX)).items():
         if stack not in held or not all(number in named for number in needed):
             continue
         if lost := [number for number in needed if number not in held[stack]]:
             findings.warnings.remove(stale[0])
             what = f"names the layer {stack}.{lost[0]}, which the weights lack"
-            findings.add("missing_tensor", index, what)
+            findings.add("missing_tensor", INDEX, what)
             return
 
 
