@@ -69,7 +69,7 @@ def _speech(engine: Engine[SpeechRequest, object]) -> Findings:
             deltas = [event for event in events if isinstance(event, TranscriptDelta)]
         rate = deltas[-1].position / (time.perf_counter() - started)
         measured["audio_seconds_per_second"] = round(rate, 2)
-        text = "".join(segment.text for delta in deltas for segment in delta.segments).strip()
+        text = "".join(delta.text for delta in deltas).strip()
         match = SequenceMatcher(None, _SPOKEN.split(), re.findall(r"[\w']+", text.lower()))
         return match.ratio() >= 0.75, f"it heard {text!r:.100}"
 
