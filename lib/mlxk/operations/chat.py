@@ -83,9 +83,8 @@ class Conversation:
         except Failure as failure:
             if said or files == Attachments():
                 raise
-            self.attachments = (
-                Attachments()
-            )  # They may be the cause, and would fail every question.
+            # The files may be the cause, and would fail every question.
+            self.attachments = Attachments()
             raise Failure(failure.type, f"{failure.message} (the files are detached)") from failure
         finally:
             if said:
