@@ -96,5 +96,4 @@ def ollama(shell, folder, slots, bits=None):
             command = [OLLAMA, "create", name, *(["-q", "q4_K_M"] if bits else [])]
             subprocess.run(command, cwd=copy, env=env, check=True, **_QUIET)
         ask(["Hello"], 1)
-        ask.model, ask.env = name, env
         yield ask

@@ -9,7 +9,6 @@ from pathlib import Path
 from support.commands import ROOT, SCRIPTS, as_bytes
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
-LARGE_CHAT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 WHISPER = "openai/whisper-tiny"
 WHISPER_BASE = "openai/whisper-base"
