@@ -45,11 +45,7 @@ class Sequence:
         return allowed[self._sampler.sample(logits[:, allowed])]
 
     def take(self, token: int) -> list[tuple[int, Event]]:
-        try:
-            complete = self._constraint.take(token) if self._constraint else False
-        except Failure as failure:
-            self.answer.done = True
-            return [(self.key, failure)]
+        complete = self._constraint.take(token) if self._constraint else False
         return self._add(token, 0, complete=complete)
 
     def _add(self, token: int, row: int, *, complete: bool) -> list[tuple[int, Event]]:
