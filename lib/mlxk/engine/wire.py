@@ -38,6 +38,11 @@ class Ready:
         exact = f"{model.name}@{model.hash}" if model.repository else str(model.path)
         return cls(model.name, model.hash, exact, stamp_of(model), PROTOCOL, list(warnings))
 
+    @property
+    def version(self) -> str:
+        """The stamp or, from a server that sends none, what comes closest to one."""
+        return self.stamp or self.hash or self.exact
+
 
 @dataclass(frozen=True)
 class ServerStatus:

@@ -74,7 +74,7 @@ def identify_model(
         from mlxk.engine.remote.endpoints import UrlEndpoint
 
         ready = Client(UrlEndpoint(server), task.route, name).open(load=False)
-        return ModelIdentity(ready.name, ready.hash, ready.stamp or ready.hash or ready.exact)
+        return ModelIdentity(ready.name, ready.hash, ready.version)
     if not (model := _find(ModelName.parse(name or ""), options)):
         return None
     task.require_kind(model)
@@ -130,7 +130,7 @@ def _open_remote(
     for message in ready.warnings:
         notices.warning(message)
     engine = RemoteEngine[Request, Result](client, options.batch_size)
-    return LoadedModel(ready.name, ready.hash, engine, ready.stamp or ready.hash or ready.exact)
+    return LoadedModel(ready.name, ready.hash, engine, ready.version)
 
 
 def _stop_idle_servers() -> bool:
