@@ -95,6 +95,6 @@ def _license(model: ModelFolder) -> str | None:
 
 
 def _encodable(config: dict[str, object]) -> dict[str, object]:
-    """Turn integers beyond 64 bits into floats, because the record's encoder refuses them."""
+    """Replace lone surrogates, and turn integers of 19 characters or more into floats."""
     text = json.dumps(config, ensure_ascii=False).encode(errors="replace")
     return dict(json.loads(text, parse_int=lambda n: int(n) if len(n) < 19 else float(n)))
