@@ -222,11 +222,16 @@ def test_a_tokenizers_code_is_neither_run_nor_asked_about(mlxk, tmp_path):
 
 
 def test_a_progress_bar_on_a_terminal(served, babbler, tmp_path):
-    (tmp_path / "jobs").write_text("q\n" * 12)
-    with open(tmp_path / "jobs") as jobs:
-        flags = ["--input", "lines", "--max-tokens", 40, "--batch-size", 1]
-        ran = served.on_terminal("gen", babbler, *flags, stdin=jobs, stdout=subprocess.DEVNULL)
-    assert " jobs/s" in ran.text
+    # Quick work gets no bar, so the last job comes a while after the second answer.
+    slowly = "echo q; echo q; until [ $(wc -l < out) = 2 ]; do sleep 0.05; done; sleep 0.4; echo q"
+    with (
+        open(tmp_path / "out", "w") as out,
+        subprocess.Popen(["sh", "-c", slowly], stdout=subprocess.PIPE, cwd=tmp_path) as jobs,
+    ):
+        flags = ["--input", "lines", "--max-tokens", 1]
+        ran = served.on_terminal("gen", babbler, *flags, stdin=jobs.stdout, stdout=out)
+        jobs.kill()
+    assert "done: 3 jobs" in ran.text
 
 
 @pytest.mark.parametrize(
