@@ -219,6 +219,28 @@ def test_reindexing_embeds_only_what_changed_and_leaves_only_what_is_there(real_
     assert index.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.parametrize("operands", ["notes", "notes/a.txt", "notes b.txt", "notes/a.txt b.txt"])
+def test_an_emptied_file_or_folder_leaves_the_index(real_served, tmp_path, operands):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/a.txt").write_text("old")
+    (tmp_path / "b.txt").write_text("kept")
+    command = f"mlxk-split {operands} | mlxk-embed {EMBEDDER} --resume index"
+    assert real_served.pipeline(command).ok[0]["text"] == "old"
+    (tmp_path / "notes/a.txt").write_text("\n")
+    if "a.txt" not in operands:
+        (tmp_path / "notes/a.txt").unlink()
+    ran = real_served.pipeline(command)
+    assert (ran.ok, f"{operands.split()[0]} has no text" in ran.stderr) == ([], True)
+    assert [text for _, text in answers(tmp_path / "index")] == ["kept"] * ("b.txt" in operands)
+    assert [text for _, text in answers(tmp_path / "index.old")] == ["old"]
+
+
+def test_a_run_without_jobs_clears_no_error(served, babbler, tmp_path):
+    assert served("gen", babbler, "--resume", "out", stdin=[{"prompt": ""}]).status == 1
+    assert served("gen", babbler, "--resume", "out", "--input", "records").ok == []
+    assert [record["status"] for record in saved(tmp_path / "out")] == ["error"]
+
+
 def test_results_are_never_resumed_into_the_file_that_is_being_read(served, babbler, tmp_path):
     command = f"mlxk-gen {babbler} q --max-tokens 1 --resume out"
     ran = served.pipeline(f"{command} -n > /dev/null; {command} < out")

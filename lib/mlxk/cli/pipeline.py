@@ -171,5 +171,5 @@ def run_jobs(
         raise arrivals.error
     if not count:
         handler.check_model()
-    elif resume_file:
+    if resume_file:
         resume_file.finish()

@@ -1,6 +1,7 @@
 """--resume FILE: finds the jobs that earlier runs did, and leaves one current result for each."""
 
 import os
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from mlxk.cli.record_file import RecordFile, Span
 from mlxk.cli.resume_index import CARRIED, Entry, ResumeIndex
 from mlxk.core.progress import notices
 from mlxk.output.envelope import Record, encode, parse_json
+
+_BLANK_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,17 @@ class _Input:
             return False
         if passage.file in self._split or passage.root in self._split:
             return True
-        return passage.folder in self._folders and not os.path.exists(passage.file)
+        if os.path.exists(passage.file):
+            return _is_blank(passage.file)
+        return passage.folder in self._folders or os.path.isdir(passage.root or "")
+
+
+def _is_blank(path: str) -> bool:
+    """An emptied file gives no job that would show that it was read, so we look at it."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return not file.read(_BLANK_BYTES).removeprefix(BOM_UTF8).strip() and not file.read(1)
 
 
 class ResumeFile:
@@ -126,7 +139,8 @@ class ResumeFile:
     def finish(self) -> None:
         """After the whole input, put its records in order, and take out those it has replaced."""
         others = [entry for entry in self._index.entries if not entry.is_claimed]
-        replaced = [self._input.replaces(entry) for entry in others]
+        had_input = bool(self._current)  # A run that tried nothing clears no error.
+        replaced = [self._input.replaces(e) and (had_input or not e.is_error) for e in others]
         if not (self._has_moves or any(replaced) or self._current != sorted(self._current)):
             return
         pairs = list(zip(others, replaced, strict=True))

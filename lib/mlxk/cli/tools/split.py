@@ -91,9 +91,14 @@ def work(args: Namespace) -> Iterator[Outcome]:
     splitter = Splitter(_model(args) if args.model else None, args.tokens, args.overlap or 0)
     for path in paths:
         if path == "-":
-            yield from _split_stdin(splitter, args)
+            name, outcomes = "stdin", _split_stdin(splitter, args)
         else:
-            yield from split_path(splitter, path, args.exclude)
+            name, outcomes = path, split_path(splitter, path, args.exclude)
+        if (first := next(outcomes, None)) is None:
+            notices.warning(f"{name} has no text, so it gives no passage")
+        else:
+            yield first
+            yield from outcomes
 
 
 def main(argv: list[str] | None = None) -> int:
