@@ -109,6 +109,22 @@ def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
     assert (len(blank.ok), "job 3: the template's fields are all blank" in warning) == (4, True)
 
 
+def test_a_field_that_asks_for_something_and_is_not_used_is_warned_of_once(gen):
+    turns = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "q"}]
+    unused = {"prompt": "p", "text": "x", "system": "Be long", "model": "other", "n": 3}
+    unused |= {"response_format": {"type": "json_object"}, "max_completion_tokens": 9}
+    ran = gen(stdin=[{"messages": turns} | unused] * 2)
+    assert len(ran.ok) == 2
+    assert [ran.stderr.count(f'"{name}"') for name in unused] == [1] * len(unused)
+    repeated = gen(stdin=[{"messages": turns, "prompt": "q", "system": "Be brief", "n": 1}])
+    assert (len(repeated.ok), '"' in repeated.stderr) == (1, False)
+
+
+def test_an_empty_file_on_stdin_is_warned_of(served, babbler):
+    ran = served.pipeline(f": > empty; mlxk-gen {babbler} q --max-tokens 1 < empty")
+    assert (len(ran.ok), "stdin was empty" in ran.stderr) == (1, True)
+
+
 def test_a_data_sets_field_with_the_name_of_a_setting_stays_data(gen):
     data = {"logprobs": [-0.1], "reasoning_effort": "hard", "tool_choice": 2, "audio": [0.5]}
     ran = gen(stdin=[{"prompt": "q"} | data, {"prompt": "q", "logprobs": True}, {"prompt": "q"}])

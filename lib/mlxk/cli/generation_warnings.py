@@ -11,9 +11,26 @@ from mlxk.operations.attachments import is_image
 from mlxk.operations.compose import SETTINGS, is_namesake
 from mlxk.operations.template import template_fields
 
-_MISSPELLED = {"image": "images"} | {
+# These are the names that OpenAI, Anthropic, Ollama, vLLM and mlx-lm have for our settings.
+_SYNONYMS = {
+    "images": ("image", "image_url"),
+    "system": ("system_prompt", "instructions"),
+    "max_tokens": ("max_completion_tokens", "max_new_tokens", "max_output_tokens", "num_predict"),
+    "temperature": ("temp",),
+    "stop": ("stop_sequences",),
+    "schema": ("response_format", "json_schema", "guided_json"),
+    "choices": ("guided_choice",),
+    "tools": ("functions",),
+    "logprobs": ("top_logprobs",),
+    "repetition_penalty": ("repeat_penalty",),
+    "no_think": ("think", "enable_thinking", "chat_template_kwargs"),
+}
+_MISSPELLED = {other: name for name, others in _SYNONYMS.items() for other in others} | {
     name.replace("_", "-"): name for name in SETTINGS if "_" in name
 }
+_UNSUPPORTED = frozenset({"model", "n", "logit_bias", "options"})
+"""These are settings of a request to other programs, which we have no job field for."""
+_TEXTS = ("prompt", "text", "system")
 
 
 class GenerationWarnings:
@@ -32,6 +49,9 @@ class GenerationWarnings:
         """`fields` are those of the job that may be settings."""
         for name in _MISSPELLED.keys() & fields.keys():
             self._warn(job, name, f'"{name}" is no setting; that is "{_MISSPELLED[name]}"')
+        for name in () if self._args.template else _UNSUPPORTED & fields.keys():
+            if fields[name] not in (None, 1, self._args.model):
+                self._warn(job, name, f'"{name}" is taken as data, and does not shape the answer')
         taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
         for name in sorted(taken):
             if is_namesake(name, fields[name]):
@@ -55,6 +75,8 @@ class GenerationWarnings:
         elif args.prompt and (names := template_fields(args.prompt, fields) & fields.keys()):
             message = f"the model gets {{{min(names)}}} as it is; to fill it in, say --template"
             self._warn(job, "braces", message)
+        if not (job.is_result or job.is_row or args.template):
+            self._check_messages(job, request)
         if job.is_result or "files" in self._given:
             return
         if names_files(fields.get("text", fields.get("prompt")) if fields else args.prompt):
@@ -67,6 +89,16 @@ class GenerationWarnings:
                     self._warn(
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'
                     )
+
+    def _check_messages(self, job: Job, request: GenerationRequest) -> None:
+        """Data sets often repeat a turn as `prompt`, so only a text that no turn has is lost."""
+        if job.fields.get("messages") is None:
+            return
+        for name in ("prompt", "text") if self._args.no_job_options else _TEXTS:
+            text = job.fields.get(name)
+            if isinstance(text, str) and not any(text in m["content"] for m in request.messages):
+                message = f'the model gets "messages" and not "{name}"; put that in a message'
+                self._warn(job, f"unused {name}", message)
 
     def check_answer(self, job: Job, request: GenerationRequest, answer: Completion) -> None:
         """Look for options that did not do what they seem to promise."""

@@ -141,6 +141,6 @@ def prompt_items(args: Namespace, *, sharded: bool) -> Iterable[Input]:
     stdin = read_stdin(args.input, default="text", hint=hint)
     if not (runs_alone and stdin.is_blank):
         return stdin.items()
-    if stat.S_ISFIFO(os.fstat(0).st_mode):
-        notices.warning("the pipe on stdin was empty, so the prompt runs alone; -n says so")
+    if not stat.S_ISCHR(os.fstat(0).st_mode):  # /dev/null is how cron and scripts say "no input".
+        notices.warning("stdin was empty, so the prompt runs alone; -n says so")
     return [Item({})]
