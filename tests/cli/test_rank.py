@@ -60,6 +60,13 @@ def test_texts_are_embedded_by_the_default_model(real_served):
     assert "beginning: 1" in ran.stderr
 
 
+@pytest.mark.parametrize("model", [EMBEDDER, RERANKER])
+def test_names_of_files_are_warned_of_once(real_served, tmp_path, model):
+    (tmp_path / "a.txt").write_text("A cat.")
+    ran = real_served("rank", "-m", model, "cats", stdin="a dog\na.txt\na.txt\n")
+    assert (len(ran.ok), ran.stderr.count("--input files")) == (3, 1)
+
+
 def test_a_cross_encoder_scores_as_in_sentence_transformers(real_served, vectors):
     ran = real_served("rank", "-m", RERANKER, QUERY, stdin=vectors)
     assert_ranked_as(ran, "cross_encoder", 2e-3)

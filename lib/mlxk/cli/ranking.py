@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mlxk.cli import scoring
 from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.input.stdin import Stdin
-from mlxk.cli.input.texts import check_template, text_jobs
+from mlxk.cli.input.texts import check_template, text_jobs, warn_of_file_names
 from mlxk.cli.input.vector_filter import VectorFilter
 from mlxk.cli.scoring import Located, Scored
 from mlxk.cli.sink import Outcome
@@ -42,6 +42,8 @@ def rank(stdin: Stdin, args: Namespace) -> Iterator[Outcome]:
         return
     jobs = itertools.chain([first], jobs)
     stored = VectorSpace.of(first.fields) if _has_vector(first, args) else None
+    if not stored:
+        jobs = warn_of_file_names(jobs)
     name = args.model or (stored and stored.model_name) or os.environ.get("MLXK_EMBED_MODEL") or ""
     if not name and not (stored and args.duplicates is not None):
         message = "the input has no vectors that name their model; give -m MODEL"

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
 from mlxk.cli.input.items import Input
-from mlxk.cli.input.jobs import Job, JobInput, as_jobs
+from mlxk.cli.input.jobs import Job, JobInput, as_jobs, names_files
 from mlxk.cli.input.lines import MAX_BYTES, too_large
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
@@ -27,6 +27,19 @@ def text_jobs(items: Iterable[Input], template: str | None) -> Iterator[JobInput
             _check_columns(list(job.fields), template)
             is_checked = True
         yield job
+
+
+def warn_of_file_names(jobs: Iterable[JobInput]) -> Iterator[JobInput]:
+    """Pass the jobs on, and warn of the first whose text is the name of a file."""
+    rest = iter(jobs)
+    for job in rest:
+        if isinstance(job, Job) and not job.is_result and names_files(job.fields.get("text")):
+            remedy = "for the content use mlxk-split FILE…, or --input files"
+            notices.warning(f"job {job.id}: the model gets only the name of a file; {remedy}")
+            yield job
+            break
+        yield job
+    yield from rest
 
 
 def _check_columns(columns: list[str], template: str | None) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from mlxk.cli import options
 from mlxk.cli.input.items import Input, Item
-from mlxk.cli.input.jobs import Job, names_files
+from mlxk.cli.input.jobs import Job
 from mlxk.cli.input.stdin import read_stdin
-from mlxk.cli.input.texts import check_template, plain_text, text_jobs
+from mlxk.cli.input.texts import check_template, plain_text, text_jobs, warn_of_file_names
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser, whole_number
@@ -76,7 +76,6 @@ class Embedded:
 class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
     def __init__(self, args: Namespace) -> None:
         self._args, self._options = args, options.engine_options(args)
-        self._has_warned = False
 
     def load(self) -> EmbeddingModel:
         args = self._args
@@ -88,10 +87,6 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
 
     def request(self, job: Job) -> EmbeddingRequest:
         args, text = self._args, job.fields.get("text")
-        if not self._has_warned and not job.is_result and names_files(text):
-            self._has_warned = True
-            remedy = "for the content use mlxk-split FILE… | mlxk-embed, or --input files"
-            notices.warning(f"job {job.id}: only the name of a file is embedded; {remedy}")
         if args.template or text is None or (job.is_row and "prompt" in job.fields):
             text = plain_text(job, args)
         own = {} if job.is_result or job.is_row or args.no_job_options else job.fields
@@ -116,7 +111,7 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
 def work(args: Namespace) -> Iterator[Outcome]:
     options.refuse_with_server(args, "--batch-size")
     check_template(args)
-    jobs, handler = text_jobs(_items(args), args.template), _Embedding(args)
+    jobs, handler = warn_of_file_names(text_jobs(_items(args), args.template)), _Embedding(args)
     truncated, show_progress = 0, not args.stdout.isatty()
     for outcome in run_jobs(
         jobs, handler, resume_file=args.resume_file, show_progress=show_progress
