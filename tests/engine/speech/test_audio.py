@@ -287,6 +287,19 @@ def test_quiet_speech_in_noise_never_passes_for_silence(tmp_path, model):
     assert events(deaf, write_wav(buried, silence(3)))[-1].warnings == []
 
 
+@pytest.mark.parametrize("peak", [2, 6, 60])
+def test_speech_in_the_last_bits_is_warned_of(tmp_path, model, peak):
+    quiet = write_wav(tmp_path / "a.wav", np.round(speech() * (peak / speech().max())))
+    assert re.search("very quiet|very faint", events(engine_for(model), quiet)[-1].warnings[-1])
+
+
+@pytest.mark.parametrize("track", [None, "1"])
+def test_a_second_track_is_warned_of_unless_one_was_chosen(tmp_path, model, track):
+    path = encode_tracks(tmp_path / "a.mkv", {"eng": [(0, speech(2))], "spa": [(0, speech(4))]})
+    end = events(engine_for(model), path, SpeechOptions(audio_track=track))[-1]
+    assert ("one of its 2 audio tracks" in "".join(end.warnings)) == (track is None)
+
+
 @pytest.mark.parametrize("script", [[0.0], [0.0, ".", 4.0]])
 def test_music_and_typing_succeed_without_words_and_with_a_warning(tmp_path, script):
     time = np.arange(4 * RATE) / RATE

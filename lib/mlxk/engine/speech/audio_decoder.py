@@ -55,6 +55,8 @@ class AudioDecoder:
     def __init__(self, file: IO[bytes], options: SpeechOptions) -> None:
         self.expected: float | None = None
         self.warnings: list[str] = []
+        self.unchosen_tracks = 0
+        """How many audio tracks were left out without the user's having chosen one."""
         self._file, self._track, self._raw_rate = file, options.audio_track, options.raw_rate
         self._reached = self._video_seconds = 0.0
         self._lost = 0
@@ -101,6 +103,7 @@ class AudioDecoder:
 
     def _frames(self, container: InputContainer) -> Iterator[av.AudioFrame]:
         audio, failures = _audio_stream(container, self._track), 0
+        self.unchosen_tracks = 0 if self._track else len(container.streams.audio) - 1
         video = next(iter(container.streams.video), None)
         try:
             for packet in container.demux():

@@ -12,7 +12,8 @@ from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.transcript import MIN_LOGPROB, RATE, Segment
 from mlxk.engine.speech.voice_activity import SLACK_SECONDS, Samples
 
-_INAUDIBLE = 8 / 32768
+_VERY_QUIET = 2 * 10 ** (-50 / 20)
+"""Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
 _MIN_SPEECH_SECONDS = 0.8
 """A shorter sound without words is taken for a knock or a cough."""
 
@@ -31,7 +32,7 @@ class Coverage:
 
     def listen(self, samples: Samples) -> None:
         """Take note of audio, whether or not the model is given it."""
-        self.has_sound |= bool(np.ptp(samples) > _INAUDIBLE)
+        self.has_sound |= bool(np.ptp(samples))
 
     def add(self, window: Window, covered: int, segments: list[Segment]) -> None:
         """Take note of what the model made of the first `covered` samples of a window."""
@@ -43,7 +44,7 @@ class Coverage:
         self._add_gap(window, start, covered)
         if spoken:
             self.has_words = True
-            if window.activity.is_faint:
+            if window.activity.is_faint or np.ptp(window.samples) < _VERY_QUIET:
                 self.faint.append((spoken[0].start, spoken[-1].end))
             elif spoken[0].avg_logprob < MIN_LOGPROB:
                 self.unsure.append((spoken[0].start, spoken[-1].end))
@@ -58,7 +59,9 @@ class Coverage:
             "no words were made out in the sound {}; if it is speech, try a larger model": (
                 self.missed
             ),
-            "the sound {} barely rises above the noise; words may be wrong": self.faint,
+            "the sound {} is very quiet or barely rises above the noise; words may be wrong": (
+                self.faint
+            ),
             "the model is unsure of what it heard {}; words may be wrong": self.unsure,
         }
         warnings = [text.format(_places(spans)) for text, spans in found.items() if spans]

@@ -79,6 +79,8 @@ def _transcribe(
             seconds = round(position / RATE, 3)
             yield TranscriptDelta(segments, decoder.language, seconds, recording.decoder.expected)
     warnings = recording.decoder.warnings + decoder.warnings + coverage.warnings()
+    if others := recording.decoder.unchosen_tracks:
+        warnings.append(f"only one of its {others + 1} audio tracks was heard; see --track")
     yield TranscriptEnd(decoder.language, round(position / RATE, 3), warnings)
 
 
