@@ -343,18 +343,38 @@ def test_an_index_is_compared_with_the_tensors_in_its_shards(mlxk):
     assert found == [("unhealthy", [("missing_tensor", two)])] * 2 + [stale] * 3
 
 
-def test_a_stale_index_does_not_hide_a_lost_layer(mlxk):
-    def layers(*numbers, form="model.layers.{}.mlp.weight"):
-        return [form.format(number) for number in numbers]
+def layers(*numbers, form="model.layers.{}.mlp.weight"):
+    return [form.format(number) for number in numbers]
 
+
+def three_layer_model(stored):
+    entry = {"dtype": "F32", "shape": [1]}
+    header = as_json(
+        {t: entry | {"data_offsets": [4 * n, 4 * n + 4]} for n, t in enumerate(stored)}
+    )
+    weights = len(header).to_bytes(8, "little") + header + bytes(4 * len(stored))
+    return model(num_hidden_layers=3) | {WEIGHTS: weights}
+
+
+@pytest.mark.parametrize(
+    ("stored", "warnings"),
+    [
+        (layers(0, 1), ["missing_layer"]),
+        (layers(0, 2, form="language_model.model.layers.{}.weight"), ["missing_layer"]),
+        (layers(0, 1, 2) + layers(0, form="vision_tower.encoder.layers.{}.weight"), []),
+    ],
+)
+def test_a_lost_layer_is_warned_of_without_an_index(mlxk, tmp_path, stored, warnings):
+    (tmp_path / "w").mkdir()
+    for name, content in three_layer_model(stored).items():
+        (tmp_path / "w" / name).write_bytes(content)
+    assert [warning["code"] for warning in mlxk("health", "./w").one["warnings"]] == warnings
+
+
+def test_a_stale_index_does_not_hide_a_lost_layer(mlxk):
     def stale(stored, named):
-        entry = {"dtype": "F32", "shape": [1]}
-        header = as_json(
-            {t: entry | {"data_offsets": [4 * n, 4 * n + 4]} for n, t in enumerate(stored)}
-        )
-        weights = len(header).to_bytes(8, "little") + header + bytes(4 * len(stored))
         mapping = as_json({"weight_map": dict.fromkeys(named, SECOND)})
-        return model(num_hidden_layers=3) | {WEIGHTS: weights, INDEX: mapping}
+        return three_layer_model(stored) | {INDEX: mapping}
 
     whole, tower = layers(0, 1, 2), layers(0, 1, 2, form="vision.blocks.{}.weight")
     experts = layers(0, 1, 2, form="model.layers.1.mlp.experts.{}.weight")

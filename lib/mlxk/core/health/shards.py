@@ -11,6 +11,11 @@ from mlxk.core.models.folder import ModelFolder
 SHARD = re.compile(r"(.*\D)(\d{1,6})-of-(\d{1,6})(\.\w+)")
 _INDEXES = (".safetensors.index.json", ".bin.index.json")
 _LAYER = re.compile(r"(.*?)\.(\d{1,6})\.")
+_MAIN_STACK = re.compile(
+    r"(?:(?:model|language_model|text_model|transformer|backbone|bert|roberta)\.)*"
+    r"(?:layers|h|encoder\.layer)"
+)
+"""The stack whose depth the config gives, as opposed to that of a vision or audio tower."""
 _DEPTHS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 
 
@@ -73,22 +78,23 @@ def check_tensors(model: ModelFolder, findings: Findings) -> None:
 
 
 def check_layers(model: ModelFolder, findings: Findings) -> None:
-    """Check that the weights beside a stale index have every layer that it and the config name.
+    """Check that the weights have every layer that the config asks for.
 
-    Conversions rename, fuse and drop tensors, so only a gap in a stack of layers proves a loss.
+    Conversions rename, fuse and drop tensors, so only a gap in a stack of layers shows a loss.
+    Some architectures share or skip layers, so only an index that names the layer proves one.
     """
     from mlxk.core.models.safetensors import INDEX, read_tensors
 
     stale = [w for w in findings.warnings if (w.code, w.file) == ("stale_index", INDEX)]
-    if not stale or findings.problems:
-        return
+    needed = range(_depth(model))
+    if findings.problems or not needed or (model.listing and not stale):
+        return  # The hub's listing has confirmed the length of every file.
     files = [name for name in model.files if name.endswith(".safetensors") and "/" not in name]
     try:
         held = _layers(tensor for name in files for tensor in read_tensors(model.path / name))
     except DamagedFile:
         return
-    needed = range(_depth(model))
-    for stack, named in _layers(_weight_map(model, INDEX)).items():
+    for stack, named in _layers(_weight_map(model, INDEX) if stale else ()).items():
         if stack not in held or not all(number in named for number in needed):
             continue
         if lost := [number for number in needed if number not in held[stack]]:
@@ -96,6 +102,10 @@ def check_layers(model: ModelFolder, findings: Findings) -> None:
             what = f"names the layer {stack}.{lost[0]}, which the weights lack"
             findings.add("missing_tensor", INDEX, what)
             return
+    for stack in filter(_MAIN_STACK.fullmatch, held):
+        if lost := [number for number in needed if number not in held[stack]]:
+            what = f"asks for {len(needed)} layers, but the weights lack {stack}.{lost[0]}"
+            findings.add("missing_layer", "config.json", what, harmless=True)
 
 
 def _layers(tensors: Iterable[str]) -> dict[str, set[int]]:
@@ -110,7 +120,8 @@ def _depth(model: ModelFolder) -> int:
     """How many layers the config asks for, or 0. Converters drop any that lie beyond those."""
     text = model.config.get("text_config")
     config = model.config | (text if isinstance(text, dict) else {})
-    return next((config[key] for key in _DEPTHS if isinstance(config.get(key), int)), 0)
+    depth = next((config[key] for key in _DEPTHS if isinstance(config.get(key), int)), 0)
+    return min(depth, 9999)
 
 
 def _is_needed(model: ModelFolder, tensor: str) -> bool:
