@@ -92,6 +92,7 @@ def test_an_absent_pooling_config_is_a_warning_unless_a_workspace_has_lost_it(re
     assert (checked["health"], checked["warnings"]) == ("unhealthy", [])
     assert [(p["code"], p["file"]) for p in checked["problems"]] == [("missing_file", name)]
     assert f"{name} is missing" in real("embed", folder, "hello").error["message"]
+    assert f"{name} is missing" in real("clone", folder, tmp_path / "again").error["message"]
 
     (folder / MANIFEST).unlink()
     assert [w["code"] for w in real("health", folder).one["warnings"]] == ["no_pooling"]

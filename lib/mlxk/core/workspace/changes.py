@@ -64,6 +64,8 @@ def lost_pooling(model: ModelFolder) -> list[Finding]:
 def require_intact(model: ModelFolder, contents: dict[str, Content]) -> None:
     """Refuse to pass a damaged workspace on, since the copy would get hashes of its own."""
     manifest = None if model.repository else _usable_manifest(model.path)
+    if lost := lost_pooling(model):
+        raise unhealthy(model, lost, "restore or remake it")
     found = _damage(model, manifest, contents) if manifest else []
     if problems := [f for f in found if not file_roles.is_incidental(f.file or "")]:
         remedy = "restore or remake it or, if that was an edit, touch the file"
