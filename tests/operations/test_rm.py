@@ -228,6 +228,14 @@ def test_keep_takes_a_path_and_refuses_what_is_no_name(mlxk):
         assert mlxk("rm", "-f", "--keep", "keep", "t/m").error["type"] == "invalid_input"
 
 
+def test_keep_knows_a_model_in_a_folder_of_its_own(mlxk):
+    add(mlxk.cache, "t/mine", model())
+    assert mlxk("clone", "t/mine", "./mine").ok
+    (mlxk.home / "keep").write_text("./mine")
+    ran = mlxk("rm", "-f", "--keep", "keep", "./mine")
+    assert (ran.one["action"], "not on this machine" in ran.stderr) == ("skipped", False)
+
+
 def test_a_killed_removal_of_the_current_revision_leaves_no_damaged_model(mlxk):
     old = add(mlxk.cache, "t/m", model(1), refs=("v1",)).name
     add(mlxk.cache, "t/m", model(2))

@@ -1,6 +1,7 @@
 """Reads the files that --keep names. A list that may protect too little is an error."""
 
 import json
+import os
 import re
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, similar_name
 from mlxk.core.models.lookup import all_models
-from mlxk.core.models.names import ModelName, without_url
+from mlxk.core.models.names import ModelName, is_path, without_url
 from mlxk.core.progress import notices
 
 _COMMENT = re.compile(r"#[^\r]*")
@@ -25,6 +26,8 @@ def read_keep_files(paths: list[str]) -> KeepList:
     for path, item, name in typed:
         if any(map(KeepList([name]).protects, revisions)):
             continue
+        if is_path(name.name) and os.path.isfile(os.path.join(name.name, "config.json")):
+            continue  # This is a model in a folder of its own, which no listing shows.
         if meant := _probably_meant(name, keep, revisions):
             record = json.dumps({"name": str(name)})
             cause = f"{name} is not on this machine, but {meant} is"
