@@ -4,7 +4,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.models.folder import open_folder
 from mlxk.engine.base import is_partial
 from mlxk.engine.options import EngineOptions
-from mlxk.engine.text import loader
+from mlxk.engine.text import checkpoint, loader
 from mlxk.engine.text.engine import Limits
 from mlxk.engine.text.request import GenerationRequest
 from mlxk.engine.text.sampling_params import SamplingParams
@@ -14,7 +14,8 @@ class Counted:
     """A model that notes the shape of each pass. It runs out of memory above `most_rows`."""
 
     def __init__(self, model):
-        self.model, self.layers, self.passes = model, model.layers, []
+        self.wrapped, self.layers, self.passes = model, model.layers, []
+        self.model = getattr(model, "model", None)
         self.most_rows, self.cache = float("inf"), None
 
     def __call__(self, tokens, cache):
@@ -22,7 +23,7 @@ class Counted:
             raise MemoryError
         self.passes.append(tokens.shape)
         self.cache = cache
-        return self.model(tokens, cache=cache)
+        return self.wrapped(tokens, cache=cache)
 
     @property
     def tokens(self):
@@ -31,7 +32,7 @@ class Counted:
 
 def counted_engine(path, options=None, **limits):
     folder, options = open_folder(path), options or EngineOptions()
-    model, tokenizer = loader.load_model(folder, options)
+    model, tokenizer = checkpoint.load_model(folder, options)
     limits = Limits(**{"width": 8, "kv_tokens": None, "prefix_bytes": 2**30} | limits)
     counted = Counted(model)
     return loader.text_engine(folder, counted, tokenizer, limits, options), counted

@@ -1,8 +1,8 @@
 """What makes two jobs the same, as digests: their content, their place and their subject."""
 
 import os
+from _blake2 import blake2b  # This is hashlib's own, without the time to load OpenSSL.
 from collections.abc import Mapping
-from hashlib import blake2b
 from typing import NamedTuple
 
 from mlxk.cli.input.jobs import Job

@@ -4,7 +4,6 @@ import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from hashlib import sha256
 
 from mlxk.cli.generation_warnings import GenerationWarnings
 from mlxk.cli.input.jobs import Job
@@ -21,6 +20,12 @@ from mlxk.operations.load import identify_model
 from mlxk.output.envelope import Record
 
 _ADAPTER_FILES = ("adapter_config.json", "adapters.safetensors")
+
+
+def _sha256(content: bytes) -> str:
+    from hashlib import sha256  # A job without files is spared loading OpenSSL.
+
+    return sha256(content).hexdigest()
 
 
 class Generation(JobHandler[GenerationRequest, Delta | Completion]):
@@ -53,7 +58,7 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
         return request
 
     def recipe(self, request: GenerationRequest) -> object:
-        files = [sha256(file.content).hexdigest() for file in request.images + request.audio]
+        files = [_sha256(file.content) for file in request.images + request.audio]
         settings = request.settings.changed()
         # The order of a schema's properties is that of the answer's, so it must not be sorted away.
         return [request.messages, repr(sorted(settings.items())), files, self._engine_recipe]

@@ -3,7 +3,6 @@
 import os
 import re
 from argparse import Namespace, _ArgumentGroup
-from dataclasses import replace
 
 from mlxk.cli import options
 from mlxk.cli.options import operand_text
@@ -78,8 +77,7 @@ def check_decoding_flags(args: Namespace) -> None:
 
 
 def open_text_model(args: Namespace, *, has_media: bool, sharded: bool = False) -> TextModel:
-    chosen = replace(
-        options.engine_options(args),
+    chosen = options.engine_options(args)._replace(
         prefix_cache=not getattr(args, "no_prefix_cache", False),
         sharded=sharded,
         expects_media=has_media and not args.server,
@@ -88,7 +86,7 @@ def open_text_model(args: Namespace, *, has_media: bool, sharded: bool = False) 
     with Bar("downloading") as bar:
         if args.draft_model is not None:
             GENERATE.require_kind(draft := find_or_pull(args.draft_model, chosen, bar))
-            chosen = replace(chosen, draft_model=draft)
+            chosen = chosen._replace(draft_model=draft)
         return open_model(
             GENERATE, args.model, chosen, server=args.server, partials=shown, progress=bar
         )

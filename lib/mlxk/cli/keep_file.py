@@ -40,7 +40,7 @@ def read_keep_files(paths: list[str]) -> KeepList:
 def _probably_meant(name: ModelName, keep: KeepList, revisions: list[ModelFolder]) -> str | None:
     """Find a model or revision that nothing protects, and whose name is close to `name`."""
     exposed = [revision for revision in revisions if not keep.protects(revision)]
-    of_model = KeepList([replace(name, revision=None)]).protects
+    of_model = KeepList([name._replace(revision=None)]).protects
     if name.revision and any(map(of_model, revisions)):
         labels = [
             label

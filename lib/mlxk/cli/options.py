@@ -69,7 +69,7 @@ def add_server(parser: Parser) -> None:
 
 def engine_options(args: Namespace) -> EngineOptions:
     """Collect the flags of this tool that have the name of an engine option."""
-    names = vars(EngineOptions()).keys() - {"draft_model"}  # That flag is a name, not a folder.
+    names = {*EngineOptions._fields} - {"draft_model"}  # That flag is a name, not a folder.
     return EngineOptions(**{k: v for k, v in vars(args).items() if k in names and v is not None})
 
 

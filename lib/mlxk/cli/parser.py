@@ -43,6 +43,13 @@ class Parser(argparse.ArgumentParser):
     def arguments(self) -> list[argparse.Action]:
         return self._actions  # argparse has no public way to list them
 
+    def parse(self, argv: list[str]) -> argparse.Namespace:
+        """Options may stand between the operands. argparse's way for that is slower, and rare."""
+        args, unknown = self.parse_known_args(argv)
+        if not unknown:
+            return args
+        return self.parse_args(argv) if "--" in argv else self.parse_intermixed_args(argv)
+
     def _print_message(self, message: str, file: object = None) -> None:
         """Write --help and --version. argparse's own method passes over a failure to write."""
         OutputStream().write(message.encode())

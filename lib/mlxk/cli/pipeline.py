@@ -1,23 +1,27 @@
 """Runs jobs as they arrive and yields their outcomes in input order, keeping the engine busy."""
 
+from __future__ import annotations
+
 import queue
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from mlxk.cli.fingerprint import fingerprint
 from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.job_handler import JobHandler
-from mlxk.cli.resume import ResumeFile, Reuse
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
 from mlxk.engine.base import LoadedModel, ModelIdentity, is_partial
 from mlxk.engine.scheduler import Scheduler
 from mlxk.output.envelope import Relayed
 from mlxk.output.progress import Bar
+
+if TYPE_CHECKING:  # A run without --resume is spared the import.
+    from mlxk.cli.resume import ResumeFile, Reuse
 
 Request = TypeVar("Request")
 Event = TypeVar("Event")
@@ -27,14 +31,14 @@ _WINDOW = 2048
 """The number of results that may wait for an earlier, slower job."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Slot(Generic[Request, Event]):
     """A job that went to the engine, with the events that wait for it to be the oldest."""
 
     job: Job
     request: Request
     model: LoadedModel[Request, Event]
-    scheduler: Scheduler["_Slot[Request, Event]", Request, Event]
+    scheduler: Scheduler[_Slot[Request, Event], Request, Event]
     events: deque[Event | Failure] = field(default_factory=deque)
 
 
@@ -105,7 +109,7 @@ class _Pipeline(Generic[Request, Event]):
         model = self._identity
         try:
             recipe = handler.recipe(request)
-            job = replace(job, fingerprint=fingerprint(job, recipe, model.name, model.stamp))
+            job = job._replace(fingerprint=fingerprint(job, recipe, model.name, model.stamp))
             accepts = partial(handler.accepts, job, request)
             if resume_file and (reuse := resume_file.find(job, model.name, model.hash, accepts)):
                 handler.release(request)
@@ -160,7 +164,7 @@ def run_jobs(
                 if isinstance(oldest := order[0], _Slot):
                     if not (yield from pipeline.drain(oldest)):
                         break
-                elif not isinstance(oldest, Reuse):
+                elif isinstance(oldest, Failure | Relayed):
                     yield oldest
                 elif resume_file and (record := resume_file.keep(oldest)):
                     yield Relayed(record)

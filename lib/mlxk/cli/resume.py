@@ -3,7 +3,7 @@
 import os
 from codecs import BOM_UTF8
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mlxk.cli import fingerprint
 from mlxk.cli.fingerprint import Passage, digest
@@ -16,8 +16,7 @@ from mlxk.output.envelope import Record, encode, parse_json
 _BLANK_BYTES = 4096
 
 
-@dataclass(frozen=True)
-class Reuse:
+class Reuse(NamedTuple):
     """A stored result that answers `job`. It has moved if the job's id or place has changed."""
 
     job: Job

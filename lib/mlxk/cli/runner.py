@@ -66,7 +66,7 @@ def _run(tool: Tool, argv: list[str]) -> int:
         if not _is_open(descriptor):
             os.open(os.devnull, os.O_WRONLY)
     try:
-        args = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
+        args = parser.parse(argv)
     except Failure as failure:
         form = _form("--json" in argv, "--text" in argv and "--json" not in argv)
         return _write([failure], Sink(parser.prog, tool.command, OutputStream(), form))

@@ -44,7 +44,7 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
         except Failure as failure:
             raise _as_usage(failure) from failure
         # Taking turns would gain nothing here, and an interrupted run would lose more.
-        self._loading = replace(options.engine_options(args), batch_size=1)
+        self._loading = options.engine_options(args)._replace(batch_size=1)
         self._server: str | None = args.server
         self._has_recording = False
         self._writers: dict[SpeechRequest, TranscriptWriter] = {}

@@ -1,6 +1,5 @@
 """Checks whether an optional extra is installed, and says how to install it."""
 
-import shlex
 import sys
 from functools import cache
 from importlib.util import find_spec
@@ -32,6 +31,7 @@ def require_extra(extra: Extra) -> None:
 @cache
 def missing_extra(extra: Extra) -> str:
     """Say what is missing, with a command that installs it into this very environment."""
+    import shlex
     import shutil
 
     python = shlex.quote(sys.executable)

@@ -1,12 +1,9 @@
 """The interface of every engine, whether its model runs in this process or on a server."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from mlxk.core.errors import Failure
-from mlxk.core.models.file_roles import is_incidental
 from mlxk.core.models.folder import ModelFolder
 
 Request = TypeVar("Request", contravariant=True)
@@ -43,6 +40,10 @@ def is_partial(event: object) -> bool:
 
 def files_digest(model: ModelFolder) -> str:
     """Digest the names, sizes and times of the files that can shape a model's answers."""
+    import hashlib  # A model in the cache has a commit, and is spared these imports.
+
+    from mlxk.core.models.file_roles import is_incidental
+
     files = [
         (name, *rest)
         for name, *rest in model.stamps()
@@ -55,8 +56,7 @@ def stamp_of(model: ModelFolder) -> str:
     return model.hash or files_digest(model)
 
 
-@dataclass(frozen=True)
-class ModelIdentity:
+class ModelIdentity(NamedTuple):
     """`stamp` changes with the model. It is the commit, or a digest of a folder's files."""
 
     name: str
@@ -64,8 +64,7 @@ class ModelIdentity:
     stamp: str
 
 
-@dataclass(frozen=True)
-class LoadedModel(Generic[Request, Result]):
+class LoadedModel(NamedTuple, Generic[Request, Result]):
     """An engine, with the identity of the model that it runs."""
 
     name: str

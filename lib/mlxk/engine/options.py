@@ -1,12 +1,11 @@
 """The options with which a model is loaded."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mlxk.core.models.folder import ModelFolder
 
 
-@dataclass(frozen=True)
-class EngineOptions:
+class EngineOptions(NamedTuple):
     """How to fetch, load and run a model. Without a `batch_size`, the engine chooses one.
 
     `force` loads a model that seems too large for the memory. `kv_bits` quantizes the KV cache,

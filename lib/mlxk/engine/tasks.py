@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
@@ -18,8 +17,7 @@ Request = TypeVar("Request")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Task(Generic[Request, Result]):
+class Task(NamedTuple, Generic[Request, Result]):
     """A task has a route on the server, a tool, and the kinds of model that can do it."""
 
     route: str

@@ -1,10 +1,8 @@
 """The messages between mlxk-serve and the filters. Each event of a job is a line of JSON."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Literal, Self, TypeVar
+from typing import NamedTuple, TypeVar
 
 import orjson
 
@@ -19,8 +17,7 @@ PROTOCOL = 2
 _Message = TypeVar("_Message")
 
 
-@dataclass(frozen=True)
-class Ready:
+class Ready(NamedTuple):
     """The model was found. `exact` names this very revision, whatever is pulled meanwhile.
 
     `warnings` are those of its load. The defaults stand for a server of the first protocol.
@@ -31,10 +28,10 @@ class Ready:
     exact: str
     stamp: str | None = None
     protocol: int = 1
-    warnings: list[str] = field(default_factory=list)
+    warnings: Sequence[str] = ()
 
     @classmethod
-    def of(cls, model: ModelFolder, warnings: Sequence[str] = ()) -> Self:
+    def of(cls, model: ModelFolder, warnings: Sequence[str] = ()) -> "Ready":
         exact = f"{model.name}@{model.hash}" if model.repository else str(model.path)
         return cls(model.name, model.hash, exact, stamp_of(model), PROTOCOL, list(warnings))
 
@@ -42,24 +39,6 @@ class Ready:
     def version(self) -> str:
         """The stamp or, from a server that sends none, what comes closest to one."""
         return self.stamp or self.hash or self.exact
-
-
-@dataclass(frozen=True)
-class ServerStatus:
-    """What a private server says about itself. `cache` is the Hugging Face cache that it serves."""
-
-    state: Literal["running", "stopped"]
-    pid: int
-    version: str
-    socket: str
-    log: str
-    cache: str
-    requests: int
-    models: list[str]
-
-    @classmethod
-    def of(cls, fields: Mapping[str, object]) -> Self:
-        return _made(cls, fields)
 
 
 # Released clients know events by these tags, so they stay the same when a class is renamed.
@@ -80,7 +59,8 @@ def encode(index: int, event: object) -> bytes:
     if isinstance(event, Failure):
         line = {"index": index, "event": "Failure", "fields": event.fields()}
     else:
-        line = {"index": index, "event": _TAGS[type(event).__name__], "fields": event}
+        fields = getattr(event, "_asdict", lambda: event)()  # orjson knows dataclasses only.
+        line = {"index": index, "event": _TAGS[type(event).__name__], "fields": fields}
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 
@@ -93,13 +73,13 @@ def decode(line: bytes) -> tuple[int, object]:
         from mlxk.engine.speech.transcript import Segment, Word
 
         for segment in fields["segments"]:
-            segment["words"] = segment["words"] and [_made(Word, w) for w in segment["words"]]
-        fields["segments"] = [_made(Segment, segment) for segment in fields["segments"]]
+            segment["words"] = segment["words"] and [made(Word, w) for w in segment["words"]]
+        fields["segments"] = [made(Segment, segment) for segment in fields["segments"]]
     module, name = _EVENTS[kind]
-    return index, _made(getattr(import_module(f"mlxk.engine.{module}"), name), fields)
+    return index, made(getattr(import_module(f"mlxk.engine.{module}"), name), fields)
 
 
-def _made(kind: type[_Message], fields: Mapping[str, object]) -> _Message:
-    """Build a dataclass, without the fields that a newer server has added."""
-    known = {entry.name for entry in dataclasses.fields(kind)}  # type: ignore[arg-type]
+def made(kind: type[_Message], fields: Mapping[str, object]) -> _Message:
+    """Build a message, without the fields that a newer server has added."""
+    known = kind.__annotations__
     return kind(**{name: value for name, value in fields.items() if name in known})

@@ -1,6 +1,6 @@
 """Makes an editable copy of a model, as a workspace."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mlxk.core.cache.repository import hub_is_offline
@@ -32,7 +32,7 @@ def clone(wanted: ModelName, options: CloneOptions, progress: Progress = UNWATCH
     if options.revision:
         if wanted.revision:
             raise Failure("invalid_input", f"{wanted} names its revision already; drop --branch")
-        wanted = replace(wanted, revision=options.revision)
+        wanted = wanted._replace(revision=options.revision)
     try:
         return _clone(wanted, options, progress)
     except Failure as failure:

@@ -1,8 +1,7 @@
 """Builds the engine's request from a job's fields and the command's flags."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.messages import Message, checked_messages
@@ -11,7 +10,7 @@ from mlxk.engine.text.sampling_params import SamplingParams, is_valid
 from mlxk.operations.attachments import read_audio, read_image
 from mlxk.operations.template import fill_template, template_fields
 
-SETTINGS = frozenset({"system", "images", "audio", *vars(SamplingParams())})
+SETTINGS = frozenset({"system", "images", "audio", *SamplingParams._fields})
 """The job fields that do what a flag does."""
 
 
@@ -22,8 +21,7 @@ def is_namesake(name: str, value: object) -> bool:
     return name in ("logprobs", "reasoning_effort", "tool_choice") and not is_valid(name, value)
 
 
-@dataclass(frozen=True)
-class RequestBuilder:
+class RequestBuilder(NamedTuple):
     """Holds what the flags say about every job."""
 
     settings: SamplingParams

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from mlxk.operations.generate import TextModel
 
@@ -25,7 +24,7 @@ def leading(model: TextModel) -> Iterator[TextModel]:
     from mlxk.engine.text.distributed import Leader
 
     leader = Leader(model.engine)
-    yield replace(model, engine=leader)
+    yield model._replace(engine=leader)
     leader.dismiss()  # After an error or a signal, mlx.launch stops the others.
 
 

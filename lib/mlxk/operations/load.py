@@ -1,6 +1,5 @@
 """Opens a model for a task, in this process or on a server."""
 
-from dataclasses import replace
 from typing import TypeVar
 
 from mlxk.core.cache.repository import hub_is_offline
@@ -107,10 +106,10 @@ def _suits_auto(task: Task[Request, Result], model: ModelFolder, options: Engine
     For prompts and recordings, the client itself bounds how many run at once.
     """
     if task in (GENERATE, TRANSCRIBE) and (options.batch_size or 0) <= _AUTO_BATCH_SIZE:
-        options = replace(options, batch_size=None)
+        options = options._replace(batch_size=None)
     # A path that is not UTF-8 cannot be sent, and a repository without a commit has no exact name.
     has_name = str(model.path).isprintable() and bool(model.hash or not model.repository)
-    return has_name and replace(options, offline=False, expects_media=False) == EngineOptions()
+    return has_name and options._replace(offline=False, expects_media=False) == EngineOptions()
 
 
 def _open_remote(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mlxk.core.errors import Failure, as_failure
@@ -45,7 +45,7 @@ class PoolOptions:
             return EngineOptions()
         if model.name in self.drafted:
             return self.generation
-        return replace(self.generation, draft_model=None)
+        return self.generation._replace(draft_model=None)
 
 
 class ModelPool:
@@ -135,7 +135,7 @@ class _Workers:
             if not (idle := self._idle()):
                 return False
             self._unload(min(idle, key=idle.__getitem__), "memory")
-        options = replace(options, memory_limit=self._room() + sizes.runtime, conversations=True)
+        options = options._replace(memory_limit=self._room() + sizes.runtime, conversations=True)
         worker = self.by_key[key] = ModelWorker(model, plan.model_bytes, self._notify)
         self._runs[key] = self._threads.submit(worker.run, options)
         return True

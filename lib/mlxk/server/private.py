@@ -10,7 +10,8 @@ from fastapi import APIRouter, Request, Response
 
 from mlxk import __version__
 from mlxk.core.cache.repository import cache_root
-from mlxk.engine.wire import ROUTES, ServerStatus
+from mlxk.engine.remote.control import ServerStatus
+from mlxk.engine.wire import ROUTES
 from mlxk.server.app import create_app, serve
 from mlxk.server.errors import json_response
 from mlxk.server.guard import Access

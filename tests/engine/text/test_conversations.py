@@ -239,7 +239,7 @@ def test_muse_sparks_headers(scripted):
     for token in tokenizer.encode(text, add_special_tokens=False):
         events = answer.add(token, None, complete=False)
     assert (events[-1].reasoning, events[-1].text) == ("hmm", "Wait")
-    assert functions(vars(events[-1])) == [json.loads(CALL)]
+    assert functions(events[-1]._asdict()) == [json.loads(CALL)]
 
 
 def test_a_required_call_is_of_any_tool_and_skips_reasoning(server, scripted):

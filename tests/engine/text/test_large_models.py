@@ -40,7 +40,7 @@ def test_a_quantized_cache_gives_mlx_lms_tokens(tmp_path):
     assert {layer.bits for layer in counted.cache} == {8}
     prompt = mx.array([0, tiny.token_id(folder, "a")])
     settings = {"kv_bits": 8, "kv_group_size": 32, "quantized_kv_start": 0, "max_tokens": 12}
-    stock = [token for token, _ in generate_step(prompt, counted.model, **settings)]
+    stock = [token for token, _ in generate_step(prompt, counted.wrapped, **settings)]
     assert [tiny.token_id(folder, letter) for letter in text] == stock
 
 

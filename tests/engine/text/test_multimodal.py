@@ -3,7 +3,6 @@
 import io
 import json
 import shutil
-from dataclasses import replace
 
 import mlx.core as mx
 import mlx_vlm
@@ -66,14 +65,14 @@ def tone(folder, hertz, seconds=0.5):
 def hearing(path):
     asked = request("What is this?")
     messages = [asked.messages[0] | {"audio": 1}]
-    return replace(asked, messages=messages, audio=(AudioFile(path.name, path.read_bytes()),))
+    return asked._replace(messages=messages, audio=(AudioFile(path.name, path.read_bytes()),))
 
 
 def seeing(colour):
     Image.new("RGB", (16, 16), colour).save(file := io.BytesIO(), "PNG")
     asked = request("What is this?")
     messages = [asked.messages[0] | {"images": 1}]
-    return replace(asked, messages=messages, images=(ImageFile("x.png", file.getvalue()),))
+    return asked._replace(messages=messages, images=(ImageFile("x.png", file.getvalue()),))
 
 
 def test_recordings_give_stock_mlx_vlms_text(gemma, tmp_path):

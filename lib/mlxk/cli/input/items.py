@@ -1,8 +1,7 @@
 """Reads operands or stdin as items, and handles them so that each item fails alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mlxk.cli.input.lines import Line, numbered_lines, open_stdin
 from mlxk.cli.input.values import read_values
@@ -11,8 +10,7 @@ from mlxk.core.models.names import ModelName
 from mlxk.output.envelope import Relayed, is_envelope
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(NamedTuple):
     """One input, out of its envelope. `command` names the tool that wrote it, if one did."""
 
     value: Any

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mlxk.cli.input.items import Input, Item
 from mlxk.core.errors import Failure, as_failure
 from mlxk.output.envelope import Relayed, is_result
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """`fields` are all but the id. `named` says that the id is the job's own, not its position.
 
     `is_row` marks a row of a table. `joined` is the text that --join made of other jobs, which the

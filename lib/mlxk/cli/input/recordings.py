@@ -6,7 +6,6 @@ import select
 import signal
 from argparse import Namespace
 from collections.abc import Iterable
-from dataclasses import replace
 from io import BufferedReader, RawIOBase
 from typing import IO, cast
 
@@ -79,7 +78,7 @@ class Recordings:
         form = args.input or ("audio" if args.raw_rate else None)  # A sample may look like a {.
         stdin = read_stdin(form, default="audio", hint=_HINT)
         if stdin.form not in ("audio", "text"):
-            return as_jobs(replace(stdin, guessed=False).items(), "file")
+            return as_jobs(stdin._replace(guessed=False).items(), "file")
         self._keep(stdin.stream, stdin.head)
         return [Job(1, {"file": None})]
 

@@ -7,8 +7,8 @@ import select
 import stat
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from io import BufferedReader
+from typing import NamedTuple
 
 from mlxk.cli.input.items import Input, Item, read_items
 from mlxk.cli.input.lines import MAX_BYTES, decode, numbered_lines, open_stdin, require_text
@@ -19,8 +19,7 @@ from mlxk.core.progress import notices
 _NEARLY_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|[#`/].*\n\{")')
 
 
-@dataclass(frozen=True)
-class Stdin:
+class Stdin(NamedTuple):
     """Piped input and its form. `head` is what was read from `stream` to guess the form."""
 
     form: str

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import orjson
 
@@ -21,8 +21,7 @@ _OPENS_VALUE = re.compile(rb'[\[{]|"(?:[^"\\]++|\\.)*+"\s*$|[^\s"\[\]{},][^"\[\]
 _SCALAR = re.compile(rb"(?:null|true|false|-?[\d.]+(?:[eE][+-]?\d+)?)\s*$")
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     """`plain` marks a line that was not JSON."""
 
     content: object
@@ -30,14 +29,12 @@ class Value:
     plain: bool = False
 
 
-@dataclass
 class _Unfinished:
     """A value whose brackets are still open. Each byte is scanned once and parsed once."""
 
-    line: int
-    parts: list[bytes] = field(default_factory=list)
-    size: int = 0
-    depth: int = 0
+    def __init__(self, line: int) -> None:
+        self.line, self.size, self.depth = line, 0, 0
+        self.parts: list[bytes] = []
 
     def feed(self, text: bytes, start: int) -> int | None:
         """Take `text` from `start`. Returns where the value ends, if it does."""

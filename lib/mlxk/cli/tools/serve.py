@@ -6,7 +6,6 @@ import os
 import socket
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mlxk.cli.generation_options import add_decoding_flags, check_decoding_flags
@@ -21,7 +20,7 @@ from mlxk.engine.tasks import GENERATE
 from mlxk.server.log import log, log_warnings
 
 if TYPE_CHECKING:
-    from mlxk.engine.wire import ServerStatus
+    from mlxk.engine.remote.control import ServerStatus
     from mlxk.server.model_pool import ModelPool
     from mlxk.server.model_registry import ModelRegistry
 
@@ -105,7 +104,7 @@ def _start_pool(args: Namespace, registry: "ModelRegistry") -> "ModelPool":
         if not drafted:
             raise Failure("usage", "--draft-model needs --model, the text model that it drafts for")
         GENERATE.require_kind(draft := resolve(args.draft_model))
-        generation = replace(generation, draft_model=draft)
+        generation = generation._replace(draft_model=draft)
     pool = ModelPool(PoolOptions(args.idle_timeout, args.memory_limit, generation, drafted))
     for model in registry.preloaded:
         pool.preload(model)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mlxk.core.errors import Failure, shortened
 
@@ -26,7 +26,7 @@ def is_repository_name(name: str) -> bool:
 
 def without_url(text: str) -> str:
     """Turn the URL of a model on the hub into org/name[@revision]. Other text stays as it is."""
-    if not (url := re.fullmatch(_HUB_URL, text)):
+    if ".co/" not in text.lower() or not (url := re.fullmatch(_HUB_URL, text)):
         return text
     from urllib.parse import unquote
 
@@ -37,8 +37,7 @@ def without_url(text: str) -> str:
     return f"{page[1]}@{unquote(page[2])}" if page[2] else page[1]
 
 
-@dataclass(frozen=True)
-class ModelName:
+class ModelName(NamedTuple):
     """A name as given. The fields after `revision` come from a record."""
 
     name: str

@@ -5,11 +5,11 @@ model folders and the environment. After a change to any of them, a call starts 
 """
 
 import fcntl
-import hashlib
 import os
 import socket
 import stat
 import sys
+from _blake2 import blake2b  # This is hashlib's own, without the time to load OpenSSL.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,7 +47,7 @@ def folder() -> Path:
 def socket_path() -> Path:
     settings = sorted(pair for pair in _environment().items() if pair[0].startswith(_SETTINGS))
     identity = (sys.executable, _installation(), _model_folders(), settings, _idle_seconds())
-    path = folder() / f"{hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]}.sock"
+    path = folder() / f"{blake2b(ascii(identity).encode(), digest_size=6).hexdigest()}.sock"
     if len(os.fsencode(path)) > _LONGEST_PATH:
         message = f"{path.parent} is too long a path for a socket; set a shorter XDG_RUNTIME_DIR"
         raise Failure("io_error", message, file=str(path.parent))
@@ -57,10 +57,17 @@ def socket_path() -> Path:
 def _installation() -> list[tuple[str, int]]:
     """List what an upgrade changes: the folders of packages, and our code, if it is a checkout."""
     paths = [entry for entry in sys.path if entry.endswith("-packages") and os.path.isdir(entry)]
-    for parent, folders, files in os.walk(os.path.dirname(mlxk.__file__)):
-        folders[:] = [name for name in folders if name != "__pycache__"]
-        paths += [f"{parent}/{name}" for name in files]
-    return [(path, os.stat(path).st_mtime_ns) for path in sorted(paths)]
+    times = [(path, os.stat(path).st_mtime_ns) for path in paths]
+    package = os.path.dirname(mlxk.__file__)
+    return sorted(times if os.path.dirname(package) in paths else [*times, *_file_times(package)])
+
+
+def _file_times(folder: str) -> Iterator[tuple[str, int]]:
+    for entry in os.scandir(folder):
+        if not entry.is_dir():
+            yield entry.path, entry.stat().st_mtime_ns
+        elif entry.name != "__pycache__":
+            yield from _file_times(entry.path)
 
 
 def _model_folders() -> dict[str, str]:

@@ -2,17 +2,32 @@
 
 import fcntl
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.engine.remote import auto
 from mlxk.engine.remote.endpoints import post_on
-from mlxk.engine.wire import ROUTES, ServerStatus
+from mlxk.engine.wire import ROUTES, made
 
 _ANSWER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class ServerStatus:
+    """What a private server says about itself. `cache` is the Hugging Face cache that it serves."""
+
+    state: Literal["running", "stopped"]
+    pid: int
+    version: str
+    socket: str
+    log: str
+    cache: str
+    requests: int
+    models: list[str]
 
 
 def statuses() -> Iterator[ServerStatus]:
@@ -37,7 +52,7 @@ def _ask(path: Path, route: str) -> ServerStatus | None:
         if not (response := post_on(connection, f"{ROUTES}/{route}", timeout=_ANSWER_SECONDS)):
             return None
         with response.body as body:
-            return ServerStatus.of(orjson.loads(body.read()))
+            return made(ServerStatus, orjson.loads(body.read()))
     except TimeoutError:
         message = f"the server at {path} does not answer; see {path.with_suffix('.log')}"
         raise Failure("network_error", message) from None

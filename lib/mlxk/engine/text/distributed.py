@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-from dataclasses import replace
 
 import mlx.core as mx
 import numpy as np
@@ -65,8 +64,8 @@ class Leader:
 
     def submit(self, key: int, request: GenerationRequest) -> None:
         if request.settings.seed is None:
-            request = replace(
-                request, settings=replace(request.settings, seed=secrets.randbits(63))
+            request = request._replace(
+                settings=request.settings._replace(seed=secrets.randbits(63))
             )
         self._engine.submit(key, request)
         self._changes.append((key, request_fields(request)))

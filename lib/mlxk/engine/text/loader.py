@@ -172,7 +172,7 @@ def _load_drafter(
 ) -> Drafter:
     if options.sharded or options.max_kv_size:
         raise Failure("invalid_input", "a draft model cannot be sharded or have --max-kv-size")
-    model, own = load_model(draft, replace(options, adapter=None))
+    model, own = load_model(draft, options._replace(adapter=None))
     ours, theirs = tokenizer.get_vocab(), own.get_vocab()
     size = min(len(ours), len(theirs))
     if len(ours.items() & theirs.items()) < 0.99 * size:  # a family's special tokens may differ

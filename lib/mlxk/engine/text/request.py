@@ -1,9 +1,8 @@
 """The request that a text engine takes, and the events that it gives back."""
 
-import base64
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.messages import Message, ToolCall, checked_messages
@@ -14,20 +13,17 @@ FinishReason = Literal["stop", "length", "tool_calls"]
 _MEDIA: tuple[Literal["images", "audio"], ...] = ("images", "audio")
 
 
-@dataclass(frozen=True)
-class ImageFile:
+class ImageFile(NamedTuple):
     name: str
     content: bytes
 
 
-@dataclass(frozen=True)
-class AudioFile:
+class AudioFile(NamedTuple):
     name: str
     content: bytes
 
 
-@dataclass(frozen=True)
-class GenerationRequest:
+class GenerationRequest(NamedTuple):
     messages: list[Message]
     settings: SamplingParams
     images: tuple[ImageFile, ...] = ()
@@ -69,18 +65,19 @@ class TokenLogprob(Candidate):
     top: list[Candidate]
 
 
-@dataclass(frozen=True)
-class Delta:
+class Delta(NamedTuple):
     """The next part of an answer. The parts add up to the whole."""
 
-    partial: ClassVar[bool] = True
     text: str = ""
     reasoning: str = ""
     logprobs: list[TokenLogprob] | None = None
 
+    @property
+    def partial(self) -> bool:
+        return True
 
-@dataclass(frozen=True)
-class Completion:
+
+class Completion(NamedTuple):
     """A finished answer.
 
     Two fields report faults of the model that the text does not show. `declared_end` is false if
@@ -132,14 +129,14 @@ def request_fields(request: GenerationRequest) -> dict[str, object]:
 
 
 def _encoded(files: Iterable[ImageFile | AudioFile]) -> list[tuple[str, str]]:
-    return [(file.name, base64.b64encode(file.content).decode()) for file in files]
+    return [(file.name, b2a_base64(file.content, newline=False).decode()) for file in files]
 
 
 def request_of(fields: dict[str, Any]) -> GenerationRequest:
     """Read what `request_fields` wrote. The sender is not trusted, so it is all checked again."""
     try:
         settings = fields["settings"]
-        if unknown := settings.keys() - {"audio", *vars(SamplingParams())}:
+        if unknown := settings.keys() - {"audio", *SamplingParams._fields}:
             raise Failure("invalid_input", f"this server is too old to know {min(unknown)}")
         images = tuple(ImageFile(*file) for file in _decoded(fields["images"]))
         audio = tuple(AudioFile(*file) for file in _decoded(settings.get("audio", ())))
@@ -157,4 +154,4 @@ def request_of(fields: dict[str, Any]) -> GenerationRequest:
 
 
 def _decoded(files: Iterable[tuple[str, str]]) -> list[tuple[str, bytes]]:
-    return [(str(name), base64.b64decode(data)) for name, data in files]
+    return [(str(name), a2b_base64(data)) for name, data in files]

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NotRequired, TypedDict, TypeGuard
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeGuard
 
 from mlxk.core.errors import Failure
 
@@ -27,8 +26,7 @@ REASONING_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 MOST_LOGPROBS = 20
 
 
-@dataclass(frozen=True)
-class SamplingParams:
+class SamplingParams(NamedTuple):
     """To add a setting, give it a field here and a rule in `_RULES`."""
 
     max_tokens: int = 2048
@@ -62,7 +60,7 @@ class SamplingParams:
             accepts, expected = _RULES[name]
             if not accepts(value):
                 raise Failure("invalid_input", f"{name} must be {expected}, not {value!r:.80}")
-        settings = replace(self, **given)
+        settings = self._replace(**given)
         if (settings.schema is not None) + bool(settings.choices) + bool(settings.tools) > 1:
             raise Failure("invalid_input", "use only one of schema, choices and tools")
         if settings.constrained and settings.stop:
@@ -77,8 +75,8 @@ class SamplingParams:
 
     def changed(self) -> dict[str, object]:
         """The settings that differ from their defaults."""
-        defaults = vars(SamplingParams())
-        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+        defaults = self._field_defaults
+        return {name: value for name, value in self._asdict().items() if value != defaults[name]}
 
     @property
     def constrained(self) -> bool:

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from multiprocessing.connection import Pipe
 from pathlib import Path
 
@@ -22,7 +21,7 @@ def bench(
     model: ModelFolder, options: EngineOptions, *, timeout: float, save: bool
 ) -> reports.Report:
     # With a prefix cache, an answer that is run alone could reuse the batch that came before it.
-    report = _report(model, _findings(model, replace(options, prefix_cache=False), timeout))
+    report = _report(model, _findings(model, options._replace(prefix_cache=False), timeout))
     if save and report["verdict"] != "skipped":
         reports.add([report])
     return report

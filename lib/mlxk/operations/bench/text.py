@@ -3,7 +3,6 @@
 import io
 import re
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 from mlxk.core.errors import Failure
@@ -95,7 +94,7 @@ class TextProbes:
         request = _request(params, "What colour is the circle?")
         request.messages[0]["images"] = 1
         images = (ImageFile("circle.png", file.getvalue()),)
-        (answer,) = run_batch(self._engine, [replace(request, images=images)], Completion)
+        (answer,) = run_batch(self._engine, [request._replace(images=images)], Completion)
         return "green" in answer.text.lower(), f"of a green circle it said {answer.text!r:.100}"
 
     def _speed(self) -> Measurements:
@@ -106,4 +105,4 @@ class TextProbes:
 
 
 def _request(params: SamplingParams, prompt: str) -> GenerationRequest:
-    return GenerationRequest([{"role": "user", "content": prompt}], replace(params, no_think=True))
+    return GenerationRequest([{"role": "user", "content": prompt}], params._replace(no_think=True))

@@ -5,7 +5,6 @@ The Responses and Messages APIs are first rewritten as chat bodies, and then com
 
 import base64
 from collections.abc import Mapping
-from dataclasses import replace
 
 from mlxk.engine.text.messages import Message, checked_messages
 from mlxk.engine.text.request import AudioFile, GenerationRequest, ImageFile
@@ -74,7 +73,7 @@ def _repeated(
     """Repeat each request `n` times, with seeds that count up."""
     settings, times = requests[0].settings, answers_per_prompt(body, len(requests))
     seeds = [None if settings.seed is None else settings.seed + n for n in range(times)]
-    return [replace(r, settings=replace(settings, seed=seed)) for r in requests for seed in seeds]
+    return [r._replace(settings=settings._replace(seed=seed)) for r in requests for seed in seeds]
 
 
 def _schema(response_format: object) -> object:
@@ -130,7 +129,7 @@ def _conversation(given: object, settings: SamplingParams) -> GenerationRequest:
     images = tuple(_image(source, number) for number, source in enumerate(sources, 1))
     audio = tuple(_audio(source, number) for number, source in enumerate(sounds, 1))
     if sources and all(isinstance(s, dict) and s.get("detail") == "low" for s in sources):
-        settings = replace(settings, max_image_size=settings.max_image_size or _LOW_DETAIL)
+        settings = settings._replace(max_image_size=settings.max_image_size or _LOW_DETAIL)
     return GenerationRequest(messages, settings, images, audio)
 
 

@@ -1,7 +1,6 @@
 """Runs the jobs of any of the text APIs, and sends the reply whole or as server-sent events."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Protocol
 
 from fastapi import Request, Response
@@ -44,7 +43,7 @@ async def respond(
     events = queue.submit(http, GENERATE, model, jobs, partials=is_streamed).events()
 
     def limited(answer: Completion) -> Completion:
-        return replace(answer, tool_calls=answer.tool_calls[:most_calls])
+        return answer._replace(tool_calls=answer.tool_calls[:most_calls])
 
     if not is_streamed:
         answers = {i: limited(event) async for i, event in events if isinstance(event, Completion)}

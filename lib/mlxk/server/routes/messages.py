@@ -1,7 +1,6 @@
 """Anthropic's /v1/messages and /v1/messages/count_tokens."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
@@ -118,7 +117,7 @@ async def count_tokens(http: Request) -> Response:
     """The engine counts, because only its processor knows how many tokens an image takes."""
     chat, queue = chat_body(await json_body(http)), queue_of(http)
     (job,) = chat_requests(chat)
-    job = replace(job, settings=replace(job.settings, max_tokens=0))
+    job = job._replace(settings=job.settings._replace(max_tokens=0))
     model = await queue.model(http, chat.get("model"), GENERATE)
     (answer,) = await queue.submit(http, GENERATE, model, [job]).results()
     assert isinstance(answer, Completion)
