@@ -2,14 +2,16 @@
 
 import random
 
+import mlx.core as mx
 import pytest
 
+from mlxk.engine import device
 from mlxk.engine.text import padding
 from mlxk.engine.text.model_runner import ModelRunner
 from mlxk.engine.text.request import GenerationRequest
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.operations.chat import Conversation
-from support.engines import counted_engine
+from support.engines import answers, counted_engine, request
 from support.real_models import CHAT
 from sweep.text_models import build
 
@@ -52,6 +54,28 @@ def test_architectures_that_are_spared_the_trial_would_pass_it(name):
 def test_the_trial_catches_a_model_that_ignores_the_padding_mask(monkeypatch):
     monkeypatch.setattr("mlx_lm.models.llama.create_attention_mask", lambda *_, **__: "causal")
     assert padding.batching(ModelRunner(build("llama", 16))) == "none"
+
+
+@pytest.mark.skipif(not device.has_kernels(), reason="only these kernels give the same bits")
+@pytest.mark.parametrize("bits", [16, 4])
+@pytest.mark.parametrize("name", sorted(padding.PROVEN - {"mistral"}))
+def test_a_last_token_has_the_same_logits_in_its_prompts_pass_as_in_its_own(name, bits):
+    device.materialize(model := build(name, bits))
+    runner, tokens = ModelRunner(model), mx.arange(10, 17)[None]
+    whole, apart = runner.make_cache(), runner.make_cache()
+    runner(tokens[:, :-1], apart)
+    assert mx.array_equal(runner.last_logits(tokens, whole), runner(tokens[:, -1:], apart)[:, -1])
+    assert runner(tokens, whole).shape[:2] == tokens.shape
+
+
+@pytest.mark.skipif(not device.has_kernels(), reason="only these kernels give the same bits")
+def test_a_short_turn_takes_one_pass_and_has_the_logprobs_of_a_batch(babbler):
+    asked = [request(text, max_tokens=1, logprobs=3) for text in ("abc", "xyz")]
+    together = answers(counted_engine(babbler)[0], asked)
+    engine, counted = counted_engine(babbler, prefix_bytes=0)
+    alone = [answers(engine, [each])[0] for each in asked]
+    assert counted.passes == [(1, answer.prompt_tokens) for answer in alone]
+    assert [answer.logprobs for answer in alone] == [answer.logprobs for answer in together]
 
 
 def passes(folder, **bounds):

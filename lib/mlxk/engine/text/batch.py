@@ -42,16 +42,16 @@ class Batch:
         return self._ahead is None
 
     def join(self, group: Prefilled) -> None:
-        is_merged = len(group.sequences) > 1
         if self.sequences:
             self._cache = self._cache if self._is_merged else kv_cache.merged([self._cache])
-            more = group.cache if is_merged else kv_cache.merged([group.cache])
-            kv_cache.extend(self._cache, more)
+            kv_cache.extend(self._cache, group.batch_cache())
         else:
             self._cache = group.cache
-        self._is_merged = is_merged or bool(self.sequences)
         self.sequences += group.sequences
+        self._is_merged = len(self.sequences) > 1
         self._lengths += [len(context(sequence)) - 1 for sequence in group.sequences]
+        if group.logits is not None and not self._is_merged:
+            self._ahead = self._advance(group.logits)
 
     def step(self, *, look_ahead: bool) -> Events:
         """Give each sequence a token. With `look_ahead`, queue the next step before reading it."""
@@ -66,7 +66,9 @@ class Batch:
         return [event for sequence, token in pairs for event in take(sequence, token)]
 
     def _forward(self, tokens: mx.array) -> mx.array:
-        logits = self._runner(tokens[:, None], self._cache, self.sequences)[:, -1]
+        return self._advance(self._runner(tokens[:, None], self._cache, self.sequences)[:, -1])
+
+    def _advance(self, logits: mx.array) -> mx.array:
         self._lengths = [length + 1 for length in self._lengths]
         if all(s.is_greedy and not s.needs_last_token for s in self.sequences):
             picked = mx.argmax(logits, axis=-1)

@@ -39,6 +39,8 @@ class Limits:
     prefill_seconds: float = 0.25
     proven: bool = False
     conversations: bool = True
+    single_pass: bool = False
+    """Whether a token's logits have the same bits when it is read together with its prompt."""
 
 
 class _Admission:
@@ -102,7 +104,8 @@ class TextEngine:
         self._runner, self._make_sequence, self._limits = runner, make_sequence, limits
         prefixes = PrefixCache(limits.prefix_bytes, conversations=limits.conversations)
         self._prefixes = prefixes
-        self._prefiller, self._queue = Prefiller(runner, prefixes), _Admission(runner, limits)
+        self._prefiller = Prefiller(runner, prefixes, single_pass=limits.single_pass)
+        self._queue = _Admission(runner, limits)
         self._batch = (
             SpeculativeBatch(runner, prefixes, drafter) if drafter else Batch(runner, prefixes)
         )

@@ -63,7 +63,7 @@ def trim(cache: Cache, count: int) -> None:
 
 def copied(cache: Cache, *, without: int = 0) -> Cache:
     """A copy without the last tokens. The arrays share their memory until one is written."""
-    cache = copy.deepcopy(cache)
+    cache = [_shallow_copy(layer) if is_plain(layer) else copy.deepcopy(layer) for layer in cache]
     if without:
         trim(cache, without)
         # The next write would otherwise copy the tokens that were trimmed away, too.
@@ -72,6 +72,13 @@ def copied(cache: Cache, *, without: int = 0) -> Cache:
             layer.values = layer.values[..., : layer.offset, :]
             layer.step = _GROWTH  # For a short prompt, mlx-lm's 256 would be most of the work.
     return cache
+
+
+def _shallow_copy(layer: LayerCache) -> LayerCache:
+    """What `deepcopy` makes of a plain layer, in a third of the time."""
+    twin = object.__new__(type(layer))
+    vars(twin).update(vars(layer), keys=copy.copy(layer.keys), values=copy.copy(layer.values))
+    return twin
 
 
 def merged(caches: list[Cache]) -> Cache:

@@ -103,8 +103,9 @@ def text_engine(
         return factory.make(key, prompts.answer(prompt, prompts.encode(prompt, settings), settings))
 
     is_usual = not (options.kv_bits or options.max_kv_size)
-    limits = replace(limits, proven=is_usual and traits.architecture(folder) in padding.PROVEN)
-    draft = options.draft_model
+    proven, draft = is_usual and traits.architecture(folder) in padding.PROVEN, options.draft_model
+    single_pass = proven and device.has_kernels() and not draft
+    limits = replace(limits, proven=proven, single_pass=single_pass)
     drafter = _load_drafter(draft, runner, tokenizer, options) if draft else None
     return TextEngine(runner, make_sequence, limits, drafter)
 

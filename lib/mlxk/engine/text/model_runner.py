@@ -40,6 +40,20 @@ class ModelRunner:
         """The logits for a row of tokens from each of `sequences`."""
         return self._forward(tokens, cache=cache)
 
+    def last_logits(self, tokens: mx.array, cache: Cache) -> mx.array:
+        """The logits after the last token alone, for a model in `padding.PROVEN`.
+
+        mlx-lm's models give them for every token, which with a large vocabulary is much of the
+        work. So for this call, the norm before the output layer passes on only the last row.
+        """
+        body = self.model.model  # type: ignore[attr-defined]
+        name = "ln_f" if "ln_f" in body else "norm"
+        vars(body)[name] = lambda hidden: body[name](hidden[:, -1:])
+        try:
+            return self(tokens, cache).squeeze(1)
+        finally:
+            del vars(body)[name]
+
     def has_media(self, sequence: Sequence) -> bool:
         """Whether some of the prompt's tokens stand for an image or a recording."""
         return False

@@ -20,6 +20,8 @@ from mlxk.engine.text.sequence import Sequence
 _GROUP_TOKENS = 2048
 _GROUP_PADDING = 32
 _SHORTEST_PREFIX = 4
+_SHORT_TURN = 32
+"""So few tokens are read without a pause, and a second pass would be much of their time."""
 _STAGE_SECONDS = 0.03
 _TEMPLATE_TAIL = 16
 """A template may write this many of a prompt's last tokens differently in the next turn."""
@@ -27,10 +29,20 @@ _TEMPLATE_TAIL = 16
 
 @dataclass(frozen=True)
 class Prefilled:
-    """Sequences whose cache holds all but their last token. One sequence's is no batch cache."""
+    """Sequences whose cache holds all but their last token. One sequence's is no batch cache.
+
+    With `logits`, which are not evaluated yet, it holds the last token too and can be trimmed.
+    """
 
     sequences: list[Sequence]
     cache: Cache
+    logits: mx.array | None = None
+
+    def batch_cache(self) -> Cache:
+        """The cache for joining a running batch, whose next step reads the last token anyway."""
+        if self.logits is not None:
+            kv_cache.trim(self.cache, 1)
+        return self.cache if len(self.sequences) > 1 else kv_cache.merged([self.cache])
 
 
 @dataclass
@@ -79,8 +91,10 @@ def read_padded(runner: ModelRunner, caches: list[Cache], rests: list[list[int]]
 
 
 class Prefiller:
-    def __init__(self, runner: ModelRunner, prefixes: PrefixCache) -> None:
-        self._runner, self._prefixes = runner, prefixes
+    """With `single_pass`, the pass that reads a short turn also gives its first token's logits."""
+
+    def __init__(self, runner: ModelRunner, prefixes: PrefixCache, *, single_pass: bool) -> None:
+        self._runner, self._prefixes, self._single_pass = runner, prefixes, single_pass
         self._previous: list[int] = []
 
     def is_short(self, sequence: Sequence) -> bool:
@@ -124,6 +138,10 @@ class Prefiller:
     def _alone(self, job: _Job) -> Iterator[Prefilled | None]:
         # A cache that cannot be trimmed serves the next turn only through a copy made on the way.
         trimmable = kv_cache.can_trim(job.cache, job.unread + job.sequence.answer.limit)
+        if self._single_pass and trimmable and 0 < job.unread < _SHORT_TURN:
+            rest = mx.array([context(job.sequence)[job.known :]])
+            yield Prefilled([job.sequence], job.cache, self._runner.last_logits(rest, job.cache))
+            return
         if not trimmable and job.unread > 2 * _TEMPLATE_TAIL and self._prefixes.max_bytes:
             yield from _while_wanted(self._advance(job, len(job.tokens) - _TEMPLATE_TAIL), [job])
             self._remember(job)
