@@ -3,17 +3,25 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib import import_module, metadata
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 
+if TYPE_CHECKING:
+    from transformers import AutoTokenizer
+
 _BLOCK = 4 * 2**20
 _lock = threading.Lock()
+
+_Wrapper = Callable[..., object]
 
 
 def warm_up(model: ModelFolder) -> None:
@@ -58,17 +66,24 @@ def import_transformers() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
-        names = vars(import_module("transformers.utils.import_utils"))
-        with ExitStack() as undo:
-            for name, quicker in _QUICKER.items():
-                if usual := names.get(name):
-                    undo.callback(names.__setitem__, name, usual)
-                    names[name] = quicker(usual)
+        with _wrapping("transformers.utils.import_utils", _QUICKER):
             spec.loader.exec_module(package)
             import_module("transformers.models")
     except BaseException:
         del sys.modules["transformers"]
         raise
+
+
+@contextmanager
+def _wrapping(module: str, wrappers: Mapping[str, _Wrapper]) -> Iterator[None]:
+    """Wrap some of a module's names for the length of a block. One that it lacks is passed over."""
+    names = vars(import_module(module))
+    with ExitStack() as undo:
+        for name, wrap in wrappers.items():
+            if usual := names.get(name):
+                undo.callback(names.__setitem__, name, usual)
+                names[name] = wrap(usual)
+        yield
 
 
 def _from_exports_on(parse: Callable[[str], object]) -> Callable[[str], object]:
@@ -80,4 +95,31 @@ def _by_folder(scan: Callable[[str], object]) -> Callable[[str], object]:
     return lambda path: scan(os.fspath(path).removesuffix(f"{os.sep}__init__.py"))
 
 
-_QUICKER = {"fetch__all__": _from_exports_on, "create_import_structure_from_path": _by_folder}
+_QUICKER: dict[str, _Wrapper] = {
+    "fetch__all__": _from_exports_on,
+    "create_import_structure_from_path": _by_folder,
+}
+
+
+@contextmanager
+def quick_tokenizer_load() -> Iterator[None]:
+    """Spare mlx-lm's loader, in this block, the passes over a vocabulary that we have no use for.
+
+    It would copy the vocabulary three times, and build the table of a detokenizer that we never
+    call. For a large vocabulary that takes longer than reading the tokenizer.
+    """
+    with _lock, ExitStack() as undo:
+
+        def with_one_vocabulary(usual: type["AutoTokenizer"]) -> object:
+            def from_pretrained(path: Path, **options: object) -> object:
+                tokenizer = usual.from_pretrained(path, **options)
+                tokenizer.get_vocab = cache(tokenizer.get_vocab)
+                undo.callback(delattr, tokenizer, "get_vocab")
+                return tokenizer
+
+            return SimpleNamespace(from_pretrained=from_pretrained)
+
+        tables = ("_is_bpe_decoder", "_is_spm_decoder", "_is_spm_decoder_no_space")
+        wrappers: dict[str, _Wrapper] = dict.fromkeys(tables, lambda _: lambda _: False)
+        with _wrapping("mlx_lm.tokenizer_utils", wrappers | {"AutoTokenizer": with_one_vocabulary}):
+            yield

@@ -1,12 +1,10 @@
 """Loads a text or vision model and builds the engine that runs it."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from mlx_lm import utils
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.errors import Failure
@@ -17,8 +15,8 @@ from mlxk.engine import device
 from mlxk.engine.memory_plan import MemoryPlan
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.text import kv_cache, padding
-from mlxk.engine.text.adapters import with_adapter
-from mlxk.engine.text.distributed import least, require_even_split
+from mlxk.engine.text.checkpoint import load_model, load_sharded, load_tokenizer
+from mlxk.engine.text.distributed import least
 from mlxk.engine.text.engine import GenerationEngine, Limits, TextEngine
 from mlxk.engine.text.model_runner import PREFILL_CHUNK, LanguageModel, ModelRunner, runner_for
 from mlxk.engine.text.multimodal import MultimodalEngine
@@ -70,7 +68,7 @@ def _batches_in_mlx_vlm(folder: ModelFolder) -> bool:
 
 def _load_text_engine(folder: ModelFolder, limits: Limits, options: EngineOptions) -> TextEngine:
     if options.sharded:
-        model, tokenizer = _load_sharded(folder, options)
+        model, tokenizer = load_sharded(folder, options)
         # Every rank has to make the same decisions, whatever its memory and its speed.
         limits = Limits(limits.width, least(limits.kv_tokens or 0) or None, 0, math.inf)
     else:
@@ -147,25 +145,7 @@ def _load_vision_engine(
     require_extra("vision")
     from mlxk.engine.text.vision_engine import load_vision_engine
 
-    return load_vision_engine(folder, _load_tokenizer(folder, options), limits, options)
-
-
-def _load_tokenizer(folder: ModelFolder, options: EngineOptions) -> TokenizerWrapper:
-    # Left unsaid, Transformers would ask on stdin whether to run the model's code.
-    return utils.load_tokenizer(folder.path, {"trust_remote_code": options.trust_remote_code})
-
-
-def load_model(
-    folder: ModelFolder, options: EngineOptions
-) -> tuple[LanguageModel, TokenizerWrapper]:
-    model, _ = utils.load_model(folder.path, lazy=True, trust_remote_code=options.trust_remote_code)
-    if options.adapter:
-        model = with_adapter(model, options.adapter, utils.load_adapters)
-    # MLX waits for files even in an asynchronous evaluation, so the overlap takes a thread.
-    with ThreadPoolExecutor(1) as pool:
-        tokenizer = pool.submit(_load_tokenizer, folder, options)
-        device.materialize(model)
-        return model, tokenizer.result()
+    return load_vision_engine(folder, load_tokenizer(folder, options), limits, options)
 
 
 def _load_drafter(
@@ -184,16 +164,3 @@ def _load_drafter(
         message = "a model with recurrent layers cannot take back a guess; drop --draft-model"
         raise Failure("unsupported_model", message, name=draft.name)
     return Drafter(drafting, options.num_draft_tokens, size)
-
-
-def _load_sharded(
-    folder: ModelFolder, options: EngineOptions
-) -> tuple[LanguageModel, TokenizerWrapper]:
-    """Load this rank's share of the model."""
-    # With no tokenizer_config, sharded_load would trust the tokenizer's code whatever it is told.
-    trust = {"trust_remote_code": options.trust_remote_code}
-    model, tokenizer = utils.sharded_load(str(folder.path), tokenizer_config=trust, **trust)
-    if hasattr(model, "shard"):  # the others are split by layers
-        require_even_split(folder)
-    device.materialize(model)
-    return model, tokenizer
