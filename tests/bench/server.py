@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from bench import peers
-from bench.text import stories
+from bench.text import cold_start, stories
 from bench.timing import race, report, timed
 from support import tiny
 from support.commands import SPEECH
@@ -33,6 +33,7 @@ LETTERS = "abcdefgh"
 
 def run(shell):
     warm_call(shell)
+    cold_start(shell, folder(CHAT))
     with Server(shell, "--model", CHAT) as server:
         longest_gap(server)
         throughputs(shell, server)
@@ -57,7 +58,7 @@ def warm_call(shell):
         auto = {"MLXK_SERVER": "auto", "XDG_RUNTIME_DIR": runtime}
         try:
             first = ours()
-            times = race({"ours": ours} | ({"ollama": theirs} if theirs else {}), rounds=9)
+            times = race({"ours": ours} | ({"ollama": theirs} if theirs else {}), rounds=31)
         finally:
             shell("serve", "--stop", env=auto)
     report("one token under auto", times["ours"], "its first call", first)

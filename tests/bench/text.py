@@ -145,7 +145,7 @@ def cold_start(shell, folder):
         "ours": ["mlxk-gen", CHAT, question, "-n", "--max-tokens", 1],
         "stock": ["mlx_lm.generate", "--model", folder, "--prompt", question, "--max-tokens", 1],
     }
-    times = race({name: lambda c=c: cost(shell, c).seconds for name, c in commands.items()})
+    times = race({name: lambda c=c: cost(shell, c).seconds for name, c in commands.items()}, 9)
     report("cold start, one token", times["ours"], "mlx_lm.generate", times["stock"])
 
 
