@@ -9,7 +9,7 @@ from typing import Any
 from mlxk.core.errors import Failure
 from mlxk.core.health.integrity import require_healthy
 from mlxk.core.models import traits
-from mlxk.core.models.compatibility import why_not_runnable, why_refused
+from mlxk.core.models.compatibility import refused_code, why_not_runnable, why_refused
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import Engine
 from mlxk.engine.embedding.request import BATCH_SIZE
@@ -59,11 +59,6 @@ def require_runnable(model: ModelFolder, *, trusted: bool = False) -> None:
             raise refused_code(model)
     elif reason := why_refused(model):
         raise Failure("unsupported_model", f"{model.name} cannot run: {reason}", name=model.name)
-
-
-def refused_code(model: ModelFolder) -> Failure:
-    message = f"{model.name} needs to run its own code; read it, then pass --trust-remote-code"
-    return Failure("remote_code_refused", message, name=model.name)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from mlxk.core.fs.copy import copy_files
 from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy
 from mlxk.core.models import file_roles, traits
-from mlxk.core.models.compatibility import why_refused
+from mlxk.core.models.compatibility import refused_code, why_refused
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
 from mlxk.core.models.safetensors import INDEX, build_index
@@ -17,7 +17,6 @@ from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import blob_names, inventory, size_of
 from mlxk.engine.convert.recipe import Recipe
-from mlxk.engine.load import refused_code
 from mlxk.operations.sources import Transferred, find_source, short_name, transferred
 
 _SUPERSEDED = re.compile(

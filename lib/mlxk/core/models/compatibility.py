@@ -1,11 +1,17 @@
 """Decides whether an engine of ours can load a model. Damaged files are the health checks' job."""
 
+from mlxk.core.errors import Failure
 from mlxk.core.extras import Extra, has_extra, missing_extra
 from mlxk.core.models import architectures, file_roles, sentence_modules, traits
 from mlxk.core.models.folder import ModelFolder
 
 _EXTRAS: dict[traits.Kind, Extra] = {"speech": "audio", "embedding": "embed", "reranker": "embed"}
 _FOREIGN_QUANTIZATION = ("bitsandbytes", "bitsandbytes_4bit", "bitsandbytes_8bit", "exl2", "exl3")
+
+
+def refused_code(model: ModelFolder) -> Failure:
+    message = f"{model.name} needs to run its own code; read it, then pass --trust-remote-code"
+    return Failure("remote_code_refused", message, name=model.name)
 
 
 def why_refused(model: ModelFolder) -> str | None:

@@ -16,6 +16,7 @@ from mlx_audio.utils import apply_quantization
 
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
+from mlxk.core.models.compatibility import refused_code
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
 from mlxk.engine.speech import parakeet_checkpoint
@@ -51,8 +52,7 @@ def load_network(folder: ModelFolder, family: str) -> nn.Module:
 def load_processors(folder: ModelFolder, network: nn.Module, *, trusted: bool) -> nn.Module:
     """Have the model load its tokenizer and feature extractor, which may be Transformers'."""
     if not trusted and _has_own_code(folder):
-        message = f"{folder.name} needs to run its own code; read it, then pass --trust-remote-code"
-        raise Failure("remote_code_refused", message, name=folder.name)
+        raise refused_code(folder)
     if hook := getattr(type(network), "post_load_hook", None):
         network = hook(network, folder.path)
     if getattr(network, "_tokenizer", True) is None:  # Some hooks swallow the error.
