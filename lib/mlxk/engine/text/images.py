@@ -32,7 +32,8 @@ def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, 
         raise Failure("invalid_input", message, file=file.name) from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         unknown = isinstance(error, UnidentifiedImageError)
-        cause = "is not a JPEG, PNG, WebP, GIF or HEIC image" if unknown else f"is damaged: {error}"
+        kinds = "JPEG, PNG, WebP, GIF, HEIC, BMP or TIFF"
+        cause = f"is not a {kinds} image" if unknown else f"is damaged: {error}"
         raise Failure("invalid_input", f"{file.name} {cause}", file=file.name) from error
     entry = ImageInfo(file=file.name, width=image.width, height=image.height, exif=exif)
     if longest_side:
