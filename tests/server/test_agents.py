@@ -111,6 +111,14 @@ def test_a_tool_loop_through_messages(claude, agent, stream):
     assert (prompt_tokens, reply.usage.output_tokens) == (len("25 C"), 3)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_anthropics_tool_runner_goes_on_without_a_thread(claude, agent, stream):
+    ask = {"model": agent, "messages": Q, "max_tokens": 99, "thinking": {"type": "adaptive"}}
+    tools = [anthropic.beta_tool(weather, description="Now.", input_schema=CITY)]
+    runner = claude.beta.messages.tool_runner(**ask, tools=tools, stream=stream)
+    assert runner.until_done().content[0].text == "warm"
+
+
 def test_claude_codes_changing_first_line_does_not_spoil_the_prefix(claude):
     rules = {"type": "text", "text": "Be good. " * 20, "cache_control": {"type": "ephemeral"}}
     ask = {"model": "babbler", "messages": Q}

@@ -20,6 +20,9 @@ _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
 
 
 def chat_body(body: Mapping[str, object]) -> dict[str, object]:
+    if "thread" in body:  # By this code, Anthropic's tool runner knows to go on without one.
+        problem = "is not supported, since this server stores nothing; send all the messages"
+        raise bad("thread", problem).about(error_code="thread_unsupported_request")
     refuse_others(body, (*_SAME, *_REWRITTEN, *_WITHOUT_EFFECT), _NEUTRAL)
     config = option_group(body, "output_config", ("effort", "format"), {})
     messages = [m for turn in objects(body.get("messages"), "messages") for m in _messages(turn)]
