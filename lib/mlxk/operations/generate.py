@@ -66,7 +66,9 @@ def generated(
         answer.timing,
         fingerprint,
         reasoning=answer.reasoning or None,
-        json=None if request.settings.schema is None else json.loads(answer.text),
+        json=None
+        if request.settings.schema is None or answer.tool_calls
+        else json.loads(answer.text),
         tool_calls=answer.tool_calls or None,
         images=answer.images or None,
         probability=(answer.probabilities or {}).get(answer.text),

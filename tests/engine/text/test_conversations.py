@@ -222,6 +222,39 @@ def test_a_strict_tool_keeps_to_its_schema_and_leaves_the_model_free(server, scr
     assert choices(server, model, "p", tools=STRICT)[0]["message"]["content"] == "plain"
 
 
+@pytest.mark.parametrize("name", ["qwen", "llama", "mistral", "gpt_oss", "minicpm5"])
+def test_with_tools_and_a_schema_the_answer_is_one_call_or_the_json(served, scripted, name):
+    family = FAMILIES[name]
+    value = {"name": "Ada <function name="}  # This is how Llama's calls and MiniCPM's begin.
+    job = {"prompt": family.prompt, "tools": STRICT, "schema": {"const": value}, "temperature": 99}
+    jobs = [job | {"seed": seed} for seed in range(24)]
+    jobs.append(job | {"tool_choice": "required"})
+    *answers, forced = served("gen", model_of(scripted, family), stdin=jobs).ok
+    assert {answer["finish_reason"] for answer in answers} == {"tool_calls", "stop"}
+    for answer in [*answers, forced]:
+        if answer["finish_reason"] == "stop":
+            assert (answer["json"], functions(answer)) == (value, [])
+        else:
+            assert [call["name"] for call in functions(answer)] == ["weather"]
+            assert (answer["text"], answer.get("json")) == ("", None)
+    assert forced["finish_reason"] == "tool_calls"
+
+
+def test_a_strict_tools_parameters_must_be_an_object(server, scripted):
+    tools = [{"function": {"name": "time", "strict": True, "parameters": {"type": "string"}}}]
+    reply = server.chat(model_of(scripted, FAMILIES["qwen"]).name, "q", tools=tools)
+    assert (reply.status_code, "type object" in reply.text) == (400, True)
+
+
+def test_earlier_calls_that_the_template_would_drop_are_refused(server, scripted):
+    call = {"id": "1", "type": "function", "function": {"name": "time", "arguments": "{}"}}
+    turns = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "noon"}]
+    reply = server.chat(scripted(template=tiny.ECHO_LAST).name, "", messages=turns)
+    assert (reply.status_code, "no tool calls" in reply.text) == (400, True)
+    shows = scripted(template="{{ messages[0].tool_calls[0].function.name }}")
+    assert prompt_length(server, shows, turns) == len("time")
+
+
 def test_muse_sparks_headers(scripted):
     """mlx-lm picks this format by the model's architecture, so the test takes the model's part."""
     special = ["<|message|>", "<|eom|>", "<|start|>", "<|eot|>"]
@@ -247,6 +280,8 @@ def test_a_required_call_is_of_any_tool_and_skips_reasoning(server, scripted):
     required = {"tools": TOOLS, "tool_choice": "required"}
     answers = choices(server, model, n=6, temperature=50, seed=0, **required)
     assert {called(answer["message"])[0][0] for answer in answers} == {"time", "weather"}
+    calls = [answer["message"]["tool_calls"][0] for answer in answers]
+    assert len({call["id"] for call in calls}) >= len({str(call["function"]) for call in calls})
     assert server.chat(model.name, "q", reasoning_effort="high", **required).status_code == 400
 
 

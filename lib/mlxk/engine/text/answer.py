@@ -121,8 +121,10 @@ def _parser(
     vocabulary: Vocabulary, settings: SamplingParams, section: str | None, continuation: bool
 ) -> OutputParser:
     tools, tool_format = settings.callable_tools, vocabulary.tool_format
+    transitions = vocabulary.transitions(tools=bool(tools)) if section else {}
     return OutputParser(
-        vocabulary.transitions(tools=bool(tools)) if section else {},
+        # Once JSON has begun, a marker can only be text in one of its strings.
+        {**transitions, "normal": {}} if settings.constrained else transitions,
         section or "normal",
         settings.stop or (),
         trim=not continuation or settings.constrained,
@@ -143,12 +145,12 @@ def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> li
     # A call in the reasoning is only a draft if the answer goes on to call the same tool.
     final = {call["function"]["name"] for is_thought, call in parsed if not is_thought}
     calls = [c for is_thought, c in parsed if not (is_thought and c["function"]["name"] in final)]
-    return [{"id": _call_id(answer.prompt, number), **call} for number, call in enumerate(calls)]
+    return [{"id": _call_id(answer, number), **call} for number, call in enumerate(calls)]
 
 
-def _call_id(prompt: list[int], number: int) -> str:
-    """The id is repeatable, new in each turn, and nine characters long, as Mistral demands."""
-    return f"c{zlib.crc32(repr((prompt, number)).encode()):08x}"
+def _call_id(answer: Answer, number: int) -> str:
+    """The id is repeatable, new for each call, and nine characters long, as Mistral demands."""
+    return f"c{zlib.crc32(repr((answer.prompt, answer.tokens, number)).encode()):08x}"
 
 
 def _timing(started: float, first_token: float, tokens: int) -> Timing:

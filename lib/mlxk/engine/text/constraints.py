@@ -14,11 +14,13 @@ from mlxk.core.errors import Failure
 from mlxk.engine.text.fragments import FragmentFilter
 from mlxk.engine.text.output_parser import CallText, OutputParser
 from mlxk.engine.text.sampling_params import Function, SamplingParams
-from mlxk.engine.text.vocabulary import Vocabulary
+from mlxk.engine.text.vocabulary import ANSWER_HEADERS, Vocabulary
 
 # Free white space would let a model pad for ever. These separators are the ones models know best.
 _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _NO_ARGUMENTS = {"properties": {}, "additionalProperties": False}
+_JSON_LEXEMES = r'\{|"\$?name"|: '
+"""A call is cut at these. As one long lexeme, it would shut out an answer that begins alike."""
 _LARGEST_EXACT = 2**53  # llguidance holds numbers as doubles.
 
 
@@ -98,18 +100,22 @@ class Grammars:
         return GrammarConstraint(self._matcher(_json_grammar(schema)).deep_copy(), self._fragments)
 
     def for_tools(self, settings: SamplingParams, parser: OutputParser) -> Constraint:
-        """A forced call is the whole answer. Otherwise the model decides whether to call."""
+        """A forced call is the whole answer. With a schema, that is one call or else the JSON."""
         form = self._vocabulary.tool_format
         assert form
         layout = form.body + form.end
-        if settings.forces_call:
+        if is_whole := settings.forces_call or settings.constrained:
             layout = form.lead + form.start + layout
         rules, calls = [], []
         for number, tool in enumerate(settings.callable_tools):
             rules.append(f"arguments{number}: %json {_arguments_schema(tool['function'])}")
             calls.append(self._rule(layout, tool["function"]["name"], f"arguments{number}"))
+        if settings.schema is not None and not settings.forces_call:
+            rules.append(f"answer: %json {_embedded(settings.schema)}")
+            header = ANSWER_HEADERS.get(parser.section, "")
+            calls.append(self._rule(f"{header}$arguments", "", "answer"))
         matcher = self._matcher("\n".join([f"start: {' | '.join(calls)}", *rules]))
-        if settings.forces_call:
+        if is_whole:
             return GrammarConstraint(matcher.deep_copy(), self._fragments)
         return StrictCallConstraint(matcher, self._fragments, parser, ends_turn=not form.end)
 
@@ -122,7 +128,7 @@ class Grammars:
         pattern = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
         return " ".join(
             known.get(part) or orjson.dumps(part.replace("$name", name)).decode()
-            for part in re.split(f"({pattern})", layout)
+            for part in re.split(f"({pattern}|{_JSON_LEXEMES})", layout)
             if part
         )
 
@@ -159,18 +165,24 @@ def _required_integers(value: object, keyword: str = "") -> Iterator[int]:
         yield value
 
 
+def _embedded(schema: dict[str, object]) -> str:
+    """A schema as it stands in a Lark grammar."""
+    if cause := LLMatcher.validate_grammar(_json_grammar(schema)):
+        raise _unusable(cause)
+    return orjson.dumps(schema | {"x-guidance": _JSON_STYLE}).decode()
+
+
 def _arguments_schema(function: Function) -> str:
     """A tool that is not strict takes any object if its schema cannot be enforced."""
-    any_object: dict[str, object] = {"type": "object", "x-guidance": _JSON_STYLE}
-    schema = (function.get("parameters") or _NO_ARGUMENTS) | any_object
+    schema = function.get("parameters") or _NO_ARGUMENTS
     try:
-        if cause := LLMatcher.validate_grammar(_json_grammar(schema)):
-            raise _unusable(cause)
+        if "object" not in str(schema.get("type", "object")):
+            raise _unusable("the parameters of a tool must have the type object")
+        return _embedded(schema | {"type": "object"})
     except Failure:
         if function.get("strict"):
             raise
-        schema = any_object
-    return orjson.dumps(schema).decode()
+        return _embedded({"type": "object"})
 
 
 def _unusable(cause: str) -> Failure:

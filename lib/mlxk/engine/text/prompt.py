@@ -35,7 +35,9 @@ class PromptBuilder:
         return settings.raw or self._template is None
 
     def text(self, messages: list[Message], settings: SamplingParams) -> str:
-        if settings.callable_tools and not self._vocabulary.tool_format:
+        template = str(self._vocabulary.tokenizer.chat_template)
+        drops_calls = "tool_calls" not in template and any(m.get("tool_calls") for m in messages)
+        if (settings.callable_tools or drops_calls) and not self._vocabulary.tool_format:
             raise Failure("unsupported_model", "this model's chat template has no tool calls")
         size = sum(len(message["content"]) for message in messages)
         if self._context and size > self._context * _LONGEST_TOKEN:
@@ -76,11 +78,12 @@ class PromptBuilder:
             )
             raise Failure("insufficient_memory", message)
         room = [total - len(tokens) for total in (self._context, self._kv_tokens) if total]
+        has_markers = settings.callable_tools or not settings.constrained
         return Answer(
             self._vocabulary,
             settings,
             tokens,
-            None if settings.constrained else self._vocabulary.first_section(prompt),
+            self._vocabulary.first_section(prompt) if has_markers else None,
             limit=min([settings.max_tokens, *room]),
             continuation=self.is_raw(settings),
         )

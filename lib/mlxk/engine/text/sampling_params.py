@@ -61,8 +61,8 @@ class SamplingParams(NamedTuple):
             if not accepts(value):
                 raise Failure("invalid_input", f"{name} must be {expected}, not {value!r:.80}")
         settings = self._replace(**given)
-        if (settings.schema is not None) + bool(settings.choices) + bool(settings.tools) > 1:
-            raise Failure("invalid_input", "use only one of schema, choices and tools")
+        if settings.choices and (settings.schema is not None or settings.tools):
+            raise Failure("invalid_input", "choices cannot go with a schema or tools; drop one")
         if settings.constrained and settings.stop:
             raise Failure("invalid_input", "stop would cut schema or choices short; drop it")
         if settings.raw and settings.tools:

@@ -110,12 +110,11 @@ class SequenceFactory:
                 message = "the prompt leaves too little of the context for the choices; shorten it"
                 raise Failure("context_overflow", message)
             return ChoiceSequence(key, answer, tree)
+        tools, is_held = settings.callable_tools, settings.forces_call or settings.constrained
+        if any(is_held or tool["function"].get("strict") for tool in tools):
+            return Sequence(key, answer, self._grammars.for_tools(settings, answer.parser))
         if settings.schema is not None:
             return Sequence(key, answer, self._grammars.for_schema(settings.schema))
-        if settings.forces_call or any(
-            t["function"].get("strict") for t in settings.callable_tools
-        ):
-            return Sequence(key, answer, self._grammars.for_tools(settings, answer.parser))
         return Sequence(key, answer)
 
     @cached_property

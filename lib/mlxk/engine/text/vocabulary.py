@@ -22,6 +22,8 @@ _HARMONY: Transitions = {
     "channel": {"<|message|>": "addressed", HARMONY.start: "tool"},
     **{section: {"<|end|>": "channel"} for section in ("normal", "reasoning", "tool")},
 }
+ANSWER_HEADERS = {"channel": "<|channel|>final<|message|>", "header": " to=user<|message|>"}
+"""What leads from a turn's open header to its answer."""
 
 
 class Vocabulary:
@@ -115,9 +117,7 @@ class Vocabulary:
 
         A tool call has a header of its own, so `to_call` leaves a header open.
         """
-        skips = {"reasoning": f"\n{self._think[1]}\n\n"}
-        if not to_call:
-            skips |= {"channel": "<|channel|>final<|message|>", "header": " to=user<|message|>"}
+        skips = {"reasoning": f"\n{self._think[1]}\n\n"} | ({} if to_call else ANSWER_HEADERS)
         return prompt + skips.get(self.first_section(prompt), "")
 
 
