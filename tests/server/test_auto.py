@@ -54,7 +54,7 @@ def test_twenty_first_calls_start_one_server_that_keeps_none_of_their_descriptor
     (server,) = servers(auto)
     assert server["models"] == [str(auto.home / "greeter")]
     log = [json.loads(line)["event"] for line in Path(server["log"]).read_text().splitlines()]
-    assert log == ["loaded"]
+    assert log == ["listening", "loaded"]
     assert Path(server["socket"]).parent.stat().st_mode & 0o777 == 0o700
     assert os.getsid(server["pid"]) == server["pid"]
 

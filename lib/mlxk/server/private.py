@@ -15,7 +15,7 @@ from mlxk.engine.wire import ROUTES
 from mlxk.server.app import create_app, serve
 from mlxk.server.errors import json_response
 from mlxk.server.guard import Access
-from mlxk.server.log import log_warnings
+from mlxk.server.log import log, log_warnings
 from mlxk.server.model_pool import ModelPool, PoolOptions
 from mlxk.server.model_registry import ModelRegistry
 from mlxk.server.request_queue import RequestQueue, queue_of
@@ -29,11 +29,11 @@ _DESCRIPTORS = 4 * _MOST_REQUESTS
 @routes.post("/status")
 async def status(http: Request) -> Response:
     request_queue, path = queue_of(http), http.app.state.socket
-    log = path.removesuffix(".sock") + ".log"
+    file = path.removesuffix(".sock") + ".log"
     models = [worker.model.name for worker in request_queue.pool.loaded()]
     cache, requests = str(cache_root()), len(request_queue.open)
     return json_response(
-        ServerStatus("running", os.getpid(), __version__, path, log, cache, requests, models)
+        ServerStatus("running", os.getpid(), __version__, path, file, cache, requests, models)
     )
 
 
@@ -64,7 +64,9 @@ def main(idle_seconds: int) -> None:
     app = create_app(request_queue, access)
     app.state.socket = listener.getsockname()
     app.include_router(routes)
+    log("listening", socket=app.state.socket)
     serve(app, listener, exit_when_idle=idle_seconds)
+    log("stopped")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ _Events = AsyncGenerator[SpeechEvent, None]
 
 
 def _options(form: FormData, format: str, *, translate: bool) -> SpeechOptions:
-    refuse_others(form, (*_HONOURED, _GRANULARITIES, "stream"), {})
+    refuse_others(form, (*_HONOURED, _GRANULARITIES, "stream"), {"chunking_strategy": "auto"})
     units = form.getlist(_GRANULARITIES)
     if units and (format != "verbose_json" or any(u not in ("word", "segment") for u in units)):
         raise bad(_GRANULARITIES, "takes word and segment, with response_format verbose_json")

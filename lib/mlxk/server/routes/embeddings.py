@@ -47,8 +47,8 @@ def _embedding_requests(body: dict[str, object]) -> list[EmbeddingRequest]:
     given = body.get("input")
     inputs = given if isinstance(given, list) and not _are_tokens(given) else [given]
     if not 0 < len(inputs) <= MOST_TEXTS or not all(_is_text(i) or _are_tokens(i) for i in inputs):
-        problem = f"must be a string or an array of tokens, or up to {MOST_TEXTS}, none empty"
-        raise bad("input", problem)
+        kinds = f"a string or an array of tokens, or a list of 1 to {MOST_TEXTS} of them"
+        raise bad("input", f"must be {kinds}, and none may be empty")
     query = one_of(body, "input_type", "document", "query") == "query"
     if (query or "instruct" in body) and any(map(_are_tokens, inputs)):
         raise bad("input", "must be text for input_type query and instruct, which add a prefix")
