@@ -123,3 +123,11 @@ def test_a_transparent_value_of_a_deep_image_becomes_white():
     image.putpixel((1, 0), 301)
     pixels = opened(image, "PNG", transparency=300)[0]
     assert (pixels.getpixel((0, 0)), pixels.getpixel((1, 0))) == ((255, 255, 255), (1, 1, 1))
+
+
+def test_choices_are_scored_after_the_space_that_the_model_begins_with(real_served, tmp_path):
+    Image.new("RGB", (64, 64), "orange").save(tmp_path / "a.png")
+    flags = ["--image", "a.png", "--no-tiling", "--choices", "Orange", "--choices", "Blue"]
+    answer = real_served("gen", VISION, "What colour is this image? Answer with one word.", *flags)
+    assert (answer.one["text"], list(answer.one["probabilities"])) == ("Orange", ["Orange", "Blue"])
+    assert answer.one["probability"] > 0.9

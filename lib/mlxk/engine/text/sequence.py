@@ -105,7 +105,8 @@ class SequenceFactory:
     def make(self, key: int, answer: Answer) -> Sequence:
         settings = answer.settings
         if settings.choices:
-            tree = self._trees(tuple(settings.choices), answer.continuation)
+            spaced = answer.continuation or self._vocabulary.is_in_text(answer.prompt[-1])
+            tree = self._trees(tuple(settings.choices), spaced)
             if answer.limit <= tree.depth and answer.limit < settings.max_tokens:
                 message = "the prompt leaves too little of the context for the choices; shorten it"
                 raise Failure("context_overflow", message)

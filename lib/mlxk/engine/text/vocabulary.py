@@ -33,6 +33,7 @@ class Vocabulary:
         self.tokenizer = tokenizer
         added = tokenizer.added_tokens_decoder
         self.added: dict[str, int] = {token.content: number for number, token in added.items()}
+        self._added_tokens = frozenset(added)
         self.tool_format = tool_format(tokenizer, self.added)
         self.has_channels = self.tool_format is HARMONY
         pairs = [(tokenizer.think_start, tokenizer.think_end)] if tokenizer.has_thinking else []
@@ -72,6 +73,10 @@ class Vocabulary:
         if token >= self._size:
             return ""
         return self.decode([*self._word, token])[len(self.decode(self._word)) :]
+
+    def is_in_text(self, token: int) -> bool:
+        """Whether a space may follow a prompt's last token, as it does after "Assistant:"."""
+        return token not in self._added_tokens and not self.token_text(token)[-1:].isspace()
 
     @cached_property
     def _word(self) -> list[int]:
