@@ -234,7 +234,34 @@ def test_a_dropout_keeps_its_time_and_a_jump_of_the_clock_is_told(tmp_path, name
     track = [(0, speech(3)), (3 + gap, speech(3)), (8 + gap, speech(3))]
     samples, warnings = both_ways(encode_tracks(tmp_path / name, {"eng": track}, video=video))
     assert len(samples) / RATE == pytest.approx(11 + kept, abs=0.3)
-    assert ["clock jumps by 40 s" in warning for warning in warnings] == [True] * (not kept)
+    assert ["clock jumps by 40 s" in warning for warning in warnings[1:]] == [True] * (not kept)
+    assert "its sound is missing from" in warnings[0]
+
+
+@pytest.mark.parametrize("name", ["a.flac", "a.opus", "a.webm"])
+def test_damage_that_the_format_passes_over_is_told(tmp_path, name):
+    path = encode(tmp_path / name, speech(20), *CONTAINERS[name])
+    data = bytearray(path.read_bytes())
+    start, length = len(data) // 2, len(data) // 10
+    data[start : start + length] = bytes(length)
+    path.write_bytes(data)
+    (warning,) = both_ways(path)[1]
+    assert "damaged" in warning
+
+
+@pytest.mark.parametrize("name", ["a.m4a", "a.aiff"])
+def test_joined_files_that_are_read_only_to_the_first_end_are_told(tmp_path, name):
+    path = encode(tmp_path / name, speech(), *CONTAINERS[name])
+    path.write_bytes(2 * path.read_bytes())
+    (warning,) = both_ways(path)[1]
+    assert "files were joined" in warning
+
+
+def test_a_track_that_begins_midway_is_told(tmp_path):
+    path = encode(tmp_path / "a.ts", speech(20), "mp2", 44_100)
+    more = encode(tmp_path / "b.ts", speech(), "mp2", 44_100, mpegts_start_pid="300")
+    path.write_bytes(path.read_bytes() + more.read_bytes())
+    assert "in the middle of the file was not heard" in both_ways(path)[1][0]
 
 
 @pytest.mark.parametrize(("track", "seconds"), [(None, 2), ("1", 2), ("2", 4), ("SPA", 4)])

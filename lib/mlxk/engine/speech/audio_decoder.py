@@ -11,6 +11,7 @@ from av.container import InputContainer
 
 from mlxk.core.errors import Failure
 from mlxk.engine.speech.audio_source import AudioSource
+from mlxk.engine.speech.coverage import places
 from mlxk.engine.speech.resampling import Pcm, to_mono
 from mlxk.engine.speech.transcript import RATE, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples
@@ -49,6 +50,21 @@ def _open(reader: object, format: str | None = None, **options: str) -> InputCon
     return av.open(reader, "r", format, container_options=options, metadata_errors="replace")
 
 
+def _container(source: AudioSource, reader: object, raw_rate: int | None) -> InputContainer:
+    if raw_rate:
+        return _open(reader, "s16le", sample_rate=str(raw_rate), **_NO_PROBING)
+    options = {"ignore_length": "1"} if source.has_unknown_length() else {}
+    try:
+        return _open(reader, **options, **(_NO_PROBING if source.is_pcm_wav() else {}))
+    except av.FFmpegError as error:
+        cause = "it is no audio or video that FFmpeg knows, or its start is damaged"
+        if source.head[4:8] == b"ftyp":
+            cause = "it is MP4 without its index, so it was cut off; get the whole file"
+        elif not source.is_file:
+            cause += "; for samples without a header, say --raw-rate"
+        raise Failure("invalid_input", cause) from error
+
+
 class AudioDecoder:
     """`expected` is the likely length in seconds. `warnings` are complete after the last chunk."""
 
@@ -66,7 +82,7 @@ class AudioDecoder:
         if source.is_file and not source.is_raw:
             with source.rewound() as file, contextlib.suppress(av.FFmpegError), _open(file) as peek:
                 self.expected = peek.duration / av.time_base if peek.duration else None
-        with source.reader() as reader, self._container(source, reader) as container:
+        with source.reader() as reader, _container(source, reader, self._raw_rate) as container:
             length = 0
             for chunk in to_mono(self._with_gaps(container), rate):
                 length += len(chunk)
@@ -81,25 +97,11 @@ class AudioDecoder:
             self.warnings.append(ends)
         if excess := source.excess_bytes():
             self.warnings.append(
-                f"only the {length / rate:.1f} s that its WAV header states were read, and not the "
+                f"only the {length / rate:.1f} s that its header states were read, and not the "
                 f"{excess} bytes after them; the header is wrong, or several files were joined"
             )
         if self._lost:
             self.warnings.append(f"it is damaged; unreadable parts were skipped ({self._lost})")
-
-    def _container(self, source: AudioSource, reader: object) -> InputContainer:
-        if self._raw_rate:
-            return _open(reader, "s16le", sample_rate=str(self._raw_rate), **_NO_PROBING)
-        options = {"ignore_length": "1"} if source.has_unknown_length() else {}
-        try:
-            return _open(reader, **options, **(_NO_PROBING if source.is_pcm_wav() else {}))
-        except av.FFmpegError as error:
-            cause = "it is no audio or video that FFmpeg knows, or its start is damaged"
-            if source.head[4:8] == b"ftyp":
-                cause = "it is MP4 without its index, so it was cut off; get the whole file"
-            elif not source.is_file:
-                cause += "; for samples without a header, say --raw-rate"
-            raise Failure("invalid_input", cause) from error
 
     def _frames(self, container: InputContainer) -> Iterator[av.AudioFrame]:
         audio, failures = _audio_stream(container, self._track), 0
@@ -123,12 +125,14 @@ class AudioDecoder:
                 yield from frames
         except av.FFmpegError:
             self._lost += 1
+        except IndexError:  # PyAV raises this at the end, for a stream that it did not see open.
+            self.warnings.append("a track that begins in the middle of the file was not heard")
 
     def _with_gaps(self, container: InputContainer) -> Iterator[av.AudioFrame | float]:
         """Yield the frames, and the seconds of each dropout, so that times keep to the picture."""
         origin, elapsed = (container.start_time or 0) / av.time_base, 0.0
         may_jump = av.format.Flags.ts_discont.value & container.format.flags
-        jumps = []
+        jumps, gaps = [], []
         for number, frame in enumerate(self._frames(container)):
             gap = 0.0 if frame.time is None else frame.time - origin - elapsed
             limit: float = _MAX_GAP
@@ -136,12 +140,16 @@ class AudioDecoder:
                 limit = _MAX_DROPOUT + max(0, self._video_seconds - elapsed)
             if _SLACK < gap < limit:
                 yield gap
+                gaps += [(elapsed, elapsed + gap)] * bool(number)  # Sound may start late.
                 elapsed += gap
             elif gap >= limit or (may_jump and gap < -_SLACK):
                 origin += gap
                 jumps += [f"its clock jumps by {gap:.0f} s after {elapsed:.1f} s"] * (gap > 0)
             elapsed += frame.samples / frame.sample_rate
             yield frame
+        if gaps and not self._lost:  # Most formats pass over damage without a word.
+            cause = "the file is damaged there, or the recorder paused"
+            self.warnings.append(f"its sound is missing {places(gaps)}; {cause}")
         if jumps:
             self.warnings.append(f"{jumps[0]}; times leave out such jumps ({len(jumps)})")
 

@@ -2,15 +2,14 @@
 
 import contextlib
 import re
-import sys
 import tempfile
 from collections.abc import Iterator
 from typing import IO
 
 from mlxk.core.errors import Failure
+from mlxk.engine.speech.framing import LEEWAY, WavChunks, joined_bytes, lacks_last_page, tag_size
 
 _HEAD = 4096
-_PEEK = 16
 _CHUNK = 65_536
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1a\x1c-\x1f]*|(?:\xff\xfe|\xfe\xff)(?:.\0|\0.){16}.*", re.S)
 # Formats that can be read from front to back: WAV, FLAC, Ogg, MP3, ADTS, Matroska, FLV, AU, AMR,
@@ -28,15 +27,6 @@ _HEADERS = re.compile(
 _XING = re.compile(
     rb"\xff[\xe0-\xff].{11,36}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.S
 )
-_LEEWAY = 512
-"""Bytes by which writers miscount, by including a header or a tag."""
-
-
-def _tag_size(head: bytes) -> int:
-    """The length of the ID3 tag at the start, which may hold a large picture."""
-    if not head.startswith(b"ID3") or len(head) < 10:
-        return 0
-    return 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(head[9:5:-1]))
 
 
 class AudioSource:
@@ -51,13 +41,13 @@ class AudioSource:
         self._read = getattr(file, "read1", file.read)
         self._tail = b""
         self.is_file = file.seekable() and file.tell() == 0
-        self._count, self._ended = 0, False
+        self._count, self._joined, self._ended = 0, 0, False
         self.head = b""
-        while more := self._read(_tag_size(self.head) + _HEAD - len(self.head)):
+        while more := self._read(tag_size(self.head) + _HEAD - len(self.head)):
             self.head += more
         self._unread = self.head
         is_sized_wav = self.head[8:12] == b"WAVE" and not self.has_unknown_length()
-        self._chunks = _WavChunks(self.head) if is_sized_wav and _STREAMS.match(self.head) else None
+        self._chunks = WavChunks(self.head) if is_sized_wav and _STREAMS.match(self.head) else None
         if not self.head:
             raise Failure("invalid_input", "it is empty; check the command that made it")
         if is_raw and _HEADERS.match(self.head):
@@ -70,12 +60,14 @@ class AudioSource:
         if self.is_raw or _STREAMS.match(self.head):
             yield self
         elif self.is_file:
+            self._joined = joined_bytes(self._file)
             with self.rewound() as file:
                 yield file
         else:
             with tempfile.TemporaryFile(prefix="mlxk-audio-") as spool:
                 while chunk := self.read(_CHUNK):
                     spool.write(chunk)
+                self._joined = joined_bytes(spool)
                 spool.seek(0)
                 yield _Seekable(spool)
 
@@ -99,10 +91,10 @@ class AudioSource:
         return data
 
     def excess_bytes(self) -> int:
-        """Read a WAV to its end, and count the bytes that are neither stated sound nor tags."""
+        """Count the bytes that are neither stated sound nor tags. A WAV is read to its end."""
         while self._chunks and not self._ended:
             self.read(_CHUNK)
-        return self._chunks.excess() if self._chunks else 0
+        return self._chunks.excess() if self._chunks else self._joined
 
     def is_pcm_wav(self) -> bool:
         """Whether this is plain WAV, as recorders write it, whose header says all there is."""
@@ -123,60 +115,17 @@ class AudioSource:
     def is_cut_off(self) -> bool:
         """Whether the file ends early, in a format whose duration FFmpeg finds only by seeking."""
         if self.head.startswith(b"OggS"):
-            return _lacks_last_page(self._tail)
-        return self._ended and self._count < self._stated_size() - _LEEWAY
+            return lacks_last_page(self._tail)
+        return self._ended and self._count < self._stated_size() - LEEWAY
 
     def _stated_size(self) -> int:
         if self.head.startswith(b"RIFF") and not self.has_unknown_length():
             return int.from_bytes(self.head[4:8], "little")
         if self.head.startswith(b"RF64"):
             return int.from_bytes(self.head[20:28], "little")
-        start = _tag_size(self.head)
+        start = tag_size(self.head)
         xing = _XING.match(self.head, start)
         return start + int.from_bytes(xing[1]) if xing else 0
-
-
-def _lacks_last_page(tail: bytes) -> bool:
-    page = tail[tail.rfind(b"OggS\0") :]
-    if len(page) < 27 or not page[5] & 4:
-        return True
-    body = 27 + page[26]
-    return len(page) < body + sum(page[27:body])
-
-
-class _WavChunks:
-    """Follows a WAV's chunks and tags as its bytes pass, to find where they stop making sense."""
-
-    def __init__(self, head: bytes) -> None:
-        self._long_size = int.from_bytes(head[28:36], "little") if head[:4] == b"RF64" else 0
-        self._known = self._next = 12
-        self._count = self._last_nonzero = 0
-        self._recent = b""
-
-    def feed(self, data: bytes) -> None:
-        if filled := len(data.rstrip(b"\0")):
-            self._last_nonzero = self._count + filled
-        self._count, self._recent = self._count + len(data), self._recent[-_PEEK:] + data
-        while _PEEK <= (left := self._count - self._next) <= len(self._recent):
-            self._known, header = self._next, self._recent[-left:][:_PEEK]
-            if self._next % 2 and not header[0]:  # Not every writer pads a chunk of odd length.
-                self._next += 1
-            elif header.startswith(b"data"):
-                size = self._long_size or int.from_bytes(header[4:8], "little") or sys.maxsize
-                self._known = self._next = self._next + 8 + size
-            elif header.startswith(b"APETAGEX"):
-                self._next += 32 + int.from_bytes(header[12:16], "little")
-            elif re.match(rb"ID3[\2-\4]", header):
-                self._next += _tag_size(header)
-            elif re.match(rb"(?!RIFF|RF64)[ -~]{4}", header):
-                self._next += 8 + int.from_bytes(header[4:8], "little")
-            else:
-                return
-
-    def excess(self) -> int:
-        """A chunk that runs past the end counts, since samples may look like a chunk's header."""
-        known = self._next if self._next <= self._count + _LEEWAY else self._known
-        return self._count - known if self._last_nonzero > known + _LEEWAY else 0
 
 
 class _Seekable:

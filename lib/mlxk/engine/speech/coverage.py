@@ -64,13 +64,13 @@ class Coverage:
             ),
             "the model is unsure of what it heard {}; words may be wrong": self.unsure,
         }
-        warnings = [text.format(_places(spans)) for text, spans in found.items() if spans]
+        warnings = [text.format(places(spans)) for text, spans in found.items() if spans]
         if self.has_sound and not self.has_words and not warnings:
             return ["no speech was found in its noise; very faint speech would be missed"]
         return warnings
 
 
-def _places(spans: list[_Span]) -> str:
+def places(spans: list[_Span]) -> str:
     """Name the longest span, where the most is at stake."""
     start, end = max(spans, key=lambda span: span[1] - span[0])
     others = f" and elsewhere ({len(spans)} places)" if len(spans) > 1 else ""
