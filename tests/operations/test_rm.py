@@ -228,6 +228,19 @@ def test_keep_takes_a_path_and_refuses_what_is_no_name(mlxk):
         assert mlxk("rm", "-f", "--keep", "keep", "t/m").error["type"] == "invalid_input"
 
 
+@pytest.mark.parametrize("kept", ["mine", "./workspaces/mine"])
+@pytest.mark.parametrize("by_file", [False, True])
+def test_keep_protects_what_a_kept_folder_links_to(mlxk, kept, by_file):
+    snapshot, mine = add(mlxk.cache, "t/m", model()), mlxk.home / "workspaces/mine"
+    add(mlxk.cache, "t/other", model(1))
+    (mine if by_file else mine.parent).mkdir(parents=True, exist_ok=True)
+    for name in model() if by_file else [""]:
+        (mine / name).symlink_to(snapshot / name)
+    (mlxk.home / "keep").write_text(kept)
+    ran = remove(mlxk, "--keep", "keep", "t/m", "t/other")
+    assert [data["action"] for data in ran] == ["skipped", "deleted"]
+
+
 def test_keep_knows_a_model_in_a_folder_of_its_own(mlxk):
     add(mlxk.cache, "t/mine", model())
     assert mlxk("clone", "t/mine", "./mine").ok

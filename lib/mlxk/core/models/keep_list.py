@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.folder import ModelFolder, workspace_home
 from mlxk.core.models.names import ModelName, is_path
 
 
@@ -15,26 +15,45 @@ class KeepList:
         self._paths: list[Path] = []
         for kept in names:
             if is_path(kept.name):
-                # A snapshot's file may lead out of its model, into the store that models share.
-                path = os.path.abspath(kept.name)
-                own = os.path.realpath(os.path.dirname(path) if os.path.isfile(path) else path)
-                self._paths += [Path(own), Path(os.path.realpath(path))]
+                self._paths += _places(os.path.abspath(kept.name))
             elif kept.is_full or kept.location:
                 self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
             else:
                 self._short_names.append(kept)
+        for entry in _entries(workspace_home()) if self._short_names or self._whole_names else ():
+            if self._naming(entry.name):
+                self._paths += _places(entry.path)
+
+    def _naming(self, name: str) -> list[ModelName]:
+        named = [kept for kept in self._short_names if kept.name.casefold() in name.casefold()]
+        return named + self._whole_names.get(name.casefold(), [])
 
     def protects(self, model: ModelFolder) -> bool:
         """Tell whether removing `model` would take anything that is named."""
         if not (self._short_names or self._whole_names or self._paths):
             return False
-        name = model.name.casefold()
-        named = [kept for kept in self._short_names if kept.name.casefold() in name]
-        named += self._whole_names.get(name, [])
         home = Path(os.path.realpath(model.repository.path if model.repository else model.path))
         if any(path.is_relative_to(home) or home.is_relative_to(path) for path in self._paths):
             return True
-        return any(model.scope == "model" or _covers(kept, model) for kept in named)
+        return any(
+            model.scope == "model" or _covers(kept, model) for kept in self._naming(model.name)
+        )
+
+
+def _places(path: str) -> list[Path]:
+    """List where a path leads, and where the links in it do if it is a folder."""
+    links = [entry.path for entry in _entries(path) if entry.is_symlink()]
+    targets = [path, *(os.path.join(path, os.readlink(link)) for link in links)]
+    # A snapshot's file may lead out of its model, into the store that models share.
+    folders = [os.path.dirname(t) for t in targets if os.path.isfile(t) and os.path.islink(t)]
+    return [Path(os.path.realpath(place)) for place in (*targets, *folders)]
+
+
+def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
 
 
 def _covers(kept: ModelName, revision: ModelFolder) -> bool:
