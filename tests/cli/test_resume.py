@@ -272,3 +272,22 @@ def test_a_run_that_skips_jobs_is_silent_when_nothing_reads_it(served, babbler):
     command = f"mlxk-gen {babbler} q -n --choices a --resume out > /dev/null"
     ran = served.pipeline(f"{command} && {command}")
     assert (ran.status, ran.stderr) == (0, "")
+
+
+def test_a_shortened_file_leaves_every_index_of_a_chain(real_served, tmp_path):
+    command = (
+        f"mlxk-split --tokens 4 a.md | mlxk-embed {EMBEDDER} --resume first > /dev/null && "
+        f"mlxk-embed {EMBEDDER} --resume second < first"
+    )
+    for texts in (["A cat.", "A dog.", "A cow."], ["A cat."], ["A cat.", "A hen."]):
+        (tmp_path / "a.md").write_text("\n\n".join(texts))
+        assert real_served.pipeline(command).status == 0
+        assert [text.strip() for _, text in answers(tmp_path / "second")] == texts
+
+
+@pytest.mark.parametrize("ids", [(1, "1"), ("a.png", "./a.png")])
+def test_two_spellings_of_an_id_leave_one_answer(served, babbler, tmp_path, ids):
+    for id, prompt in zip(ids, ("old", "new"), strict=True):
+        job = {"id": id, "prompt": prompt}
+        assert served("gen", babbler, "--max-tokens", 1, "--resume", "out", stdin=[job]).ok
+    assert [id for id, _ in answers(tmp_path / "out")] == [ids[1]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mlxk.cli.input.jobs import Job
 from mlxk.output.envelope import encode, is_result
 
-_PLACE = ("line", "page", "root")
+_PLACE = ("line", "page", "root", "last")
 
 
 class Passage(NamedTuple):
@@ -17,6 +17,8 @@ class Passage(NamedTuple):
     file: str
     root: str | None
     is_derived: bool
+    number: int
+    is_last: bool
 
     @property
     def folder(self) -> str:
@@ -36,11 +38,11 @@ def passage_of(job: Job) -> Passage | None:
     while is_result(fields) and isinstance(inner := fields["input"], dict):
         fields = inner
     file, _, number = job.id.rpartition("#")
-    if fields.get("file") != file or not number.isdecimal():
+    if fields.get("file") != file or not (number.isdecimal() and len(number) < 20):
         return None
     root = fields.get("root")
     root = os.path.abspath(root) if isinstance(root, str) else None
-    return Passage(os.path.abspath(file), root, job.is_result)
+    return Passage(os.path.abspath(file), root, job.is_result, int(number), "last" in fields)
 
 
 def has_positional_id(job: Job) -> bool:
@@ -65,7 +67,12 @@ def subject(job: Job, carried: str) -> str:
     """
     file = job.fields.get("file")
     is_recording = type(job.id) is int and file and (carried == "file" or job.is_result)
-    return digest("file", file) if is_recording else digest(job.id)
+    return digest("file", _spelled(file)) if is_recording else digest(_spelled(job.id))
+
+
+def _spelled(name: object) -> str:
+    """A table gives the id 1 as "1", and `find` gives the file a.wav as ./a.wav."""
+    return str(name).removeprefix("./")
 
 
 def fingerprint(job: Job, recipe: object, model: str, stamp: str | None) -> str:

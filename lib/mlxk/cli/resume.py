@@ -31,11 +31,14 @@ class _Input:
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._folders: set[str] = set()
+        self._lengths: dict[str, int] = {}
 
     def add(self, subject: str, passage: Passage | None) -> None:
         self.subjects.add(subject)
         if passage:
             self._folders.add(passage.folder)
+            if passage.is_last:
+                self._lengths[passage.file] = passage.number
             if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
                 self._split.update(filter(None, [passage.file, passage.root]))
 
@@ -47,6 +50,8 @@ class _Input:
         if not (passage := entry.passage):
             return False
         if passage.file in self._split or passage.root in self._split:
+            return True
+        if passage.number > self._lengths.get(passage.file, passage.number):
             return True
         if os.path.exists(passage.file):
             return _is_blank(passage.file)

@@ -44,7 +44,7 @@ class ResumeIndex:
         if entry.is_error:
             # It outlasts a run only if it is about a job with a name that the run did not have.
             if isinstance(data["id"], str) and "#" not in data["id"]:
-                entry.subject = digest(data["id"])
+                entry.subject = fingerprint.subject(Job(data["id"], {}), self._carried)
             return
         fields = dict(data["input"]) if isinstance(data.get("input"), dict) else {}
         if self._carried in data:

@@ -3,7 +3,7 @@
 import mimetypes
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
@@ -26,17 +26,23 @@ class Passage:
     line: int | None = None
     page: int | None = None
     root: str | None = None
+    last: bool = False
 
 
 def split_document(
     splitter: Splitter, blocks: Iterable[Block], file: str, root: str | None = None
 ) -> Iterator[Passage | Failure]:
     """Yield a document's passages, and last its failure if it cannot be read to the end."""
+    held: list[Passage] = []
     try:
         for number, chunk in enumerate(splitter.split(blocks), 1):
-            yield Passage(f"{file}#{number}", file, chunk.text, chunk.line, chunk.page, root)
+            yield from held
+            held = [Passage(f"{file}#{number}", file, chunk.text, chunk.line, chunk.page, root)]
     except Exception as error:
+        yield from held
         yield as_failure(error).about(file=file)
+    else:
+        yield from (replace(passage, last=True) for passage in held)
 
 
 def split_path(
