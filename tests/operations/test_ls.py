@@ -114,6 +114,17 @@ def test_only_an_engine_moves_last_used(mlxk):
     assert names(mlxk("ls", "--sort", "used")) == ["t/m", "t/a"]
 
 
+def test_a_run_whose_jobs_are_all_done_is_a_use(mlxk):
+    folder = tiny.random_model(mlxk.home / "workspaces/tiny")
+    command, used = ["gen", folder, "-n", "hi", "--max-tokens", 1, "--resume", "out"], []
+    for answers in (1, 0):
+        assert len(mlxk(*command).ok) == answers
+        for mark in mlxk.home.rglob(".used"):
+            used.append(mark.stat().st_mtime > 0)
+            os.utime(mark, (0, 0))
+    assert used == [True, True]
+
+
 def test_over_budget_counts_shared_bytes_once_and_frees_them_with_their_last_user(mlxk):
     for name, seed, age in [("t/new", 3, 1), ("t/twin2", 1, 5), ("t/own", 2, 7), ("t/twin", 1, 9)]:
         add(mlxk.cache, name, model(seed, MB), shared=True, days_old=age)

@@ -77,6 +77,9 @@ def identify_model(
     if not (model := _find(ModelName.parse(name or ""), options)):
         return None
     task.require_kind(model)
+    from mlxk.core.models.usage import mark_used
+
+    mark_used(model)  # A nightly run needs its model even on a night with nothing new.
     return ModelIdentity(model.name, model.hash, stamp_of(model))
 
 
