@@ -23,7 +23,8 @@ from mlxk.output.streams import complain
 from mlxk.output.wording import printable
 
 _LEAVE = ("/exit", "/quit", "exit", "quit")
-_COMMAND = re.compile(r"(/[\w?-]*)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"(/\w*(?:[^\w\s/]\S*|/)?)(?:\s+(.*))?", re.DOTALL)
+"""This also takes a slip such as /file=PATH for a command, but not a path such as /etc/hosts."""
 _KEYS = "Ctrl-C stops an answer, /file PATH attaches, /clear forgets, Ctrl-D leaves."
 
 
