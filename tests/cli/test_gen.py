@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from support import tiny
+from support import caches, tiny
 from support.commands import ROOT
 from support.real_models import BASE, CHAT, EMBEDDER, WHISPER
 
@@ -82,6 +82,29 @@ def test_a_setting_takes_effect_as_a_flag_and_in_a_job(served, babbler, text, ba
     for (name, value), in_job in zip(settings.items(), in_jobs, strict=True):
         flagged = text("q", *base, f"--{name.replace('_', '-')}", value)
         assert plain["text"] != flagged == in_job["text"], name
+
+
+def test_braces_that_miss_their_field_are_told_once(served, babbler):
+    template = '{body} {tags[0]} { body } {"body": 1} {yes|no}'
+    jobs = [{"body": "x", "tags": ["p"]}] * 2
+    ran = served("gen", babbler, "--template", template, "--choices", "a;b", stdin=jobs)
+    assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 2)
+    assert "{tags[0]} is not filled in; the field is {tags}" in ran.stderr
+    assert "only one choice" in ran.stderr
+
+
+def test_a_lost_chat_template_and_an_empty_answer_are_told(mlxk, tmp_path):
+    folder = tiny.scripted_model(tmp_path / "m", [], template=None)
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    caches.add(mlxk.cache, "t/base", files)
+    caches.add(mlxk.cache, "t/m-Instruct", files)
+    caches.add(mlxk.cache, "t/m", caches.without(files, "tokenizer_config.json"))
+    checked = mlxk("health", "t/base", "t/m-Instruct", "t/m").ok
+    codes = [[warning["code"] for warning in data["warnings"]] for data in checked]
+    assert codes == [[], ["no_chat_template"], ["no_chat_template"]]
+    ran = mlxk("gen", "t/m-Instruct", "q")
+    assert (ran.one["text"], "has no chat template" in ran.stderr) == ("", True)
+    assert "answer is empty" in ran.stderr
 
 
 def test_raw_skips_the_template(text):

@@ -108,6 +108,8 @@ class GenerationWarnings:
                 f"the prompt has {answer.prompt_tokens:,} tokens and --max-kv-size keeps {kept:,}"
             )
             self._warn(job, "forgotten", f"{cause}, so the model answered without the earlier ones")
+        if answer.finish_reason == "stop" and not (answer.text.strip() or answer.tool_calls):
+            self._warn(job, "empty", "the model's answer is empty")
         effort = request.settings.reasoning_effort
         if effort not in (None, "none", "minimal") and not answer.reasoning:
             self._warn(job, "effort", f"the model did not reason, though the effort is {effort}")

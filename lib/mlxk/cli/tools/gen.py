@@ -1,5 +1,6 @@
 """mlxk-gen answers a prompt, a text on stdin, or a stream of jobs."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -49,7 +50,8 @@ def parser() -> Parser:
     add("--no-stream", action="store_true", help="show each answer only when it is whole")
     add = parser.add_argument_group("structure").add_argument
     add("--schema", metavar="FILE", help="answer in JSON that fits this JSON Schema")
-    add("--choices", type=operand_text, metavar="A,B", help="answer with exactly one of these")
+    help = "answer with exactly one of these"
+    add("--choices", action="append", type=operand_text, metavar="A,B", help=help)
     add("--choice", action="append", type=operand_text, metavar="TEXT", help="add one choice")
     add("--logprobs", type=int, metavar="N", help="score each token and the N likeliest")
     add = parser.add_argument_group("images and audio").add_argument
@@ -63,6 +65,8 @@ def parser() -> Parser:
 
 
 def _schema(path: str) -> object:
+    if path.lstrip().startswith("{") and not os.path.exists(path):
+        raise Failure("usage", "--schema takes a file's name; write --schema <(echo 'JSON')")
     try:
         return parse_json(decode(Path(path).read_bytes(), path))
     except ValueError as error:
@@ -81,7 +85,9 @@ def _choose_prompt(args: Namespace) -> None:
 
 def _request_builder(args: Namespace) -> RequestBuilder:
     check_template(args)
-    listed = [] if args.choices is None else [c.strip() for c in args.choices.split(",")]
+    listed = [choice.strip() for given in args.choices or () for choice in given.split(",")]
+    if len(listed) == 1 and not args.choice and not listed[0].isalnum():
+        notices.warning("--choices has only one choice; put commas between the choices")
     structure = {
         "schema": None if args.schema is None else _schema(args.schema),
         "choices": listed + (args.choice or []) or None,

@@ -39,6 +39,12 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
         model.files
     ):
         _lacks_tokenizer(model, findings)
+    elif (
+        model.repository
+        and kind in ("text", "vision")
+        and (lost := traits.lost_chat_template(model))
+    ):
+        findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
     if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):
         _lacks(model, findings, list(file_roles.PROCESSORS))
     if kind == "speech":

@@ -110,6 +110,16 @@ def _embeds(model: ModelFolder, name: str, named: str) -> bool:
     )
 
 
+def lost_chat_template(model: ModelFolder) -> str | None:
+    """Say so if a model lacks a chat template that it probably had."""
+    is_tuned = re.search(r"(?i)instruct|chat|-it\b", model.name.rpartition("/")[2])
+    has_settings = "tokenizer_config.json" in model.files
+    if model.listing or (has_settings and not is_tuned) or has_chat_template(model):
+        return None
+    cause = "has no chat template" if has_settings else "is missing, with any chat template"
+    return f"{cause}, so the model continues a prompt and does not answer it"
+
+
 def has_chat_template(model: ModelFolder) -> bool:
     if model.files.get("chat_template.jinja") or model.files.get("chat_template.json"):
         return True

@@ -11,6 +11,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.extras import has_extra, require_extra
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import notices
 from mlxk.engine import device
 from mlxk.engine.memory_plan import MemoryPlan
 from mlxk.engine.options import EngineOptions
@@ -34,6 +35,8 @@ def load_generation_engine(
     folder: ModelFolder, plan: MemoryPlan, options: EngineOptions
 ) -> GenerationEngine:
     """Load a text or vision model. Errors of the libraries are left for the caller to report."""
+    if lost := traits.lost_chat_template(folder):
+        notices.warning(f"{folder.name}: tokenizer_config.json {lost}")
     width = options.batch_size or (1 if options.draft_model else _BATCH_SIZE)
     prefix_bytes = plan.prefix_bytes if options.prefix_cache else 0
     limits = Limits(width, plan.kv_tokens, prefix_bytes, conversations=options.conversations)
