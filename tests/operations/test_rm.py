@@ -230,8 +230,9 @@ def test_keep_takes_a_path_and_refuses_what_is_no_name(mlxk):
 
 @pytest.mark.parametrize("kept", ["mine", "./workspaces/mine"])
 @pytest.mark.parametrize("by_file", [False, True])
-def test_keep_protects_what_a_kept_folder_links_to(mlxk, kept, by_file):
-    snapshot, mine = add(mlxk.cache, "t/m", model()), mlxk.home / "workspaces/mine"
+@pytest.mark.parametrize("inner", ["", "speech/base"])
+def test_keep_protects_what_a_kept_folder_links_to(mlxk, kept, by_file, inner):
+    snapshot, mine = add(mlxk.cache, "t/m", model()), mlxk.home / "workspaces/mine" / inner
     add(mlxk.cache, "t/other", model(1))
     (mine if by_file else mine.parent).mkdir(parents=True, exist_ok=True)
     for name in model() if by_file else [""]:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from mlxk.core.models.folder import ModelFolder, workspace_home
@@ -20,9 +22,10 @@ class KeepList:
                 self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
             else:
                 self._short_names.append(kept)
-        for entry in _entries(workspace_home()) if self._short_names or self._whole_names else ():
-            if self._naming(entry.name):
-                self._paths += _places(entry.path)
+        has_names = self._short_names or self._whole_names
+        for workspace in workspace_home().glob("*") if has_names else ():
+            if self._naming(workspace.name):
+                self._paths += _places(str(workspace))
 
     def _naming(self, name: str) -> list[ModelName]:
         named = [kept for kept in self._short_names if kept.name.casefold() in name.casefold()]
@@ -40,20 +43,15 @@ class KeepList:
         )
 
 
+@cache
 def _places(path: str) -> list[Path]:
-    """List where a path leads, and where the links in it do if it is a folder."""
-    links = [entry.path for entry in _entries(path) if entry.is_symlink()]
-    targets = [path, *(os.path.join(path, os.readlink(link)) for link in links)]
+    """List where a path leads, and where the links under it do if it is a folder."""
+    inside = (os.path.join(top, n) for top, *names in os.walk(path) for n in chain(*names))
+    links = filter(os.path.islink, inside)
+    targets = [path, *(os.path.join(os.path.dirname(link), os.readlink(link)) for link in links)]
     # A snapshot's file may lead out of its model, into the store that models share.
     folders = [os.path.dirname(t) for t in targets if os.path.isfile(t) and os.path.islink(t)]
-    return [Path(os.path.realpath(place)) for place in (*targets, *folders)]
-
-
-def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
+    return list({Path(os.path.realpath(place)) for place in (*targets, *folders)})
 
 
 def _covers(kept: ModelName, revision: ModelFolder) -> bool:
