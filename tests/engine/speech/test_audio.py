@@ -220,6 +220,21 @@ def test_no_channel_is_dropped(tmp_path, layout):
         assert likeness(both_ways(path)[0], speech(2)) > 0.99
 
 
+def test_a_shared_hum_does_not_hide_that_channels_cancel(tmp_path):
+    hum = 9000 * np.sin(2 * np.pi * 50 / RATE * np.arange(len(speech())))
+    left, right = hum + speech() / 4, hum - speech() / 4
+    samples, _ = both_ways(write_wav(tmp_path / "a.wav", np.stack([left, right], 1), channels=2))
+    assert likeness(samples * 32768 - hum, speech()) > 0.99
+
+
+def test_a_quiet_speaker_without_words_between_loud_ones_is_told():
+    samples = (np.concatenate([speech(8), speech(5) / 100, speech(8)]) / 32768).astype(np.float32)
+    coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
+    coverage.add(window, len(samples), [Segment(0, 8, " Loud"), Segment(13, 21, " Loud")])
+    (warning,) = coverage.warnings()
+    assert "no words were made out" in warning
+
+
 def test_two_speakers_on_two_channels_are_both_kept(tmp_path):
     left, right = speech(), speech()[::-1]
     samples, _ = both_ways(write_wav(tmp_path / "a.wav", np.stack([left, right], 1), channels=2))

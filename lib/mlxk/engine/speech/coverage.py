@@ -10,7 +10,7 @@ import numpy as np
 
 from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.transcript import MIN_LOGPROB, RATE, Segment
-from mlxk.engine.speech.voice_activity import SLACK_SECONDS, Samples
+from mlxk.engine.speech.voice_activity import SLACK_SECONDS, Samples, VoiceActivity
 
 _VERY_QUIET = 2 * 10 ** (-50 / 20)
 """Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
@@ -52,7 +52,10 @@ class Coverage:
     def _add_gap(self, window: Window, start: int, end: int) -> None:
         if window.activity.seconds(start, end) >= _MIN_SPEECH_SECONDS:
             start, end = window.activity.bounds(start, end)
-            self.missed.append((window.time(start / RATE), window.time(end / RATE)))
+        # A quiet speaker can be the floor of a loud window, so the gap is also judged alone.
+        elif VoiceActivity(window.samples[start:end]).seconds(0, end) < _MIN_SPEECH_SECONDS:
+            return
+        self.missed.append((window.time(start / RATE), window.time(end / RATE)))
 
     def warnings(self) -> list[str]:
         found = {

@@ -39,7 +39,10 @@ class _Mixer:
     def __init__(self, rate: int, weights: list[int]) -> None:
         self._rate, self._weights = rate, weights
         self._powers = np.zeros(1)
-        """The recent power of each channel, and last that of their average."""
+        """The recent power of each channel, and last that of their average.
+
+        A second row has that of their slopes, in which a hum that they share counts for little.
+        """
 
     def mix(self, frames: Iterable[av.AudioFrame | None]) -> Iterator[Pcm]:
         for frame in frames:
@@ -50,10 +53,12 @@ class _Mixer:
     def _mixed(self, channels: Pcm) -> Pcm:
         average: NDArray[np.float64] = np.average(channels, axis=1, weights=self._weights)
         decay = math.exp(-len(channels) / self._rate / _MEMORY_SECONDS)
-        self._powers = decay * self._powers + np.vstack([channels.T, average]).var(axis=1)
-        own, mixed = self._powers[:-1], self._powers[-1]
-        # The average of n unrelated channels has 1/n of their mean power. Far less is cancellation.
-        if mixed < own.mean() / len(own) / 2:
-            # The first loud channel, since the loudest of two equals would change all the time.
-            return channels[:, int(np.argmax(own >= own.max() / 2))]
+        signals = np.vstack([channels.T, average])
+        slopes = np.diff(signals, prepend=signals[:, :1])
+        self._powers = decay * self._powers + np.var([signals, slopes], axis=2)
+        for own, mixed in zip(self._powers[:, :-1], self._powers[:, -1], strict=True):
+            # The average of n unrelated channels has 1/n of their power. Far less is cancellation.
+            if mixed < own.mean() / len(own) / 2:
+                # The first loud channel, since the loudest of two equals would change all the time.
+                return channels[:, int(np.argmax(own >= own.max() / 2))]
         return average.astype(np.int16)
