@@ -291,3 +291,11 @@ def test_two_spellings_of_an_id_leave_one_answer(served, babbler, tmp_path, ids)
         job = {"id": id, "prompt": prompt}
         assert served("gen", babbler, "--max-tokens", 1, "--resume", "out", stdin=[job]).ok
     assert [id for id, _ in answers(tmp_path / "out")] == [ids[1]]
+
+
+def test_a_subfolder_that_was_once_indexed_alone_leaves_with_its_files(real_served, tmp_path):
+    (tmp_path / "n/sub").mkdir(parents=True)
+    (tmp_path / "n/sub/b.md").write_text("Banana")
+    index = f"mlxk-embed {EMBEDDER} --resume index"
+    real_served.pipeline(f"mlxk-split n/sub | {index}; mv n/sub n/new; mlxk-split n | {index}")
+    assert answers(tmp_path / "index") == [("n/new/b.md#1", "Banana")]

@@ -3,6 +3,7 @@
 import os
 from codecs import BOM_UTF8
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import NamedTuple
 
 from mlxk.cli import fingerprint
@@ -31,12 +32,14 @@ class _Input:
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._folders: set[str] = set()
+        self._roots: set[str | None] = set()
         self._lengths: dict[str, int] = {}
 
     def add(self, subject: str, passage: Passage | None) -> None:
         self.subjects.add(subject)
         if passage:
             self._folders.add(passage.folder)
+            self._roots.add(passage.root)
             if passage.is_last:
                 self._lengths[passage.file] = passage.number
             if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
@@ -55,7 +58,8 @@ class _Input:
             return True
         if os.path.exists(passage.file):
             return _is_blank(passage.file)
-        return passage.folder in self._folders or os.path.isdir(passage.root or "")
+        is_under_root = not self._roots.isdisjoint(map(str, PurePath(passage.file).parents))
+        return is_under_root or passage.folder in self._folders or os.path.isdir(passage.root or "")
 
 
 def _is_blank(path: str) -> bool:
