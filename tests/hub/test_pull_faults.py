@@ -209,6 +209,14 @@ def test_bytes_that_arrived_before_a_network_error_are_kept(online, hub):
     assert online("pull", "t/m").one["download_bytes"] == len(LARGE[WEIGHTS]) - 2**19
 
 
+def test_bytes_that_arrived_before_a_token_expired_are_kept(online, hub):
+    hub.publish("t/m", {WEIGHTS: LARGE[WEIGHTS]})
+    hub.fail("drop", DOWNLOAD, times=1)
+    hub.fail(403, DOWNLOAD, times=1)
+    assert online("pull", "t/m").error["type"] == "access_denied"
+    assert online("pull", "t/m").one["download_bytes"] == len(LARGE[WEIGHTS]) - 2**19
+
+
 def test_a_long_rate_limit_fails_at_once_and_names_the_wait(online, hub):
     hub.fail(429, DOWNLOAD, headers={"RateLimit": '"api";r=0;t=240'})
     assert "240 s" in online("pull", "t/m", "--timeout", "3").error["message"]

@@ -11,6 +11,7 @@ from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file, require_space
 from mlxk.core.health.integrity import check, unhealthy
+from mlxk.core.models.file_roles import is_weights
 from mlxk.core.progress import Progress
 from mlxk.hub.download import into_cache
 from mlxk.hub.pull_plan import PullPlan
@@ -62,9 +63,9 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
 
 
 def _clean_up(repository: Repository, plan: PullPlan, error: Exception) -> None:
-    """Remove a new revision if nothing of it arrived, or if access to the rest is refused."""
+    """Remove a new revision if nothing of it arrived, or if access to its weights is refused."""
     refused = isinstance(error, Failure) and error.type == "access_denied"
-    known = plan.model.files or plan.model.refs
-    if not known and (refused or not (replace(plan.model).files or partial_downloads(repository))):
+    arrived = [name for name in replace(plan.model).files if is_weights(name) or not refused]
+    if not (plan.model.files or plan.model.refs or arrived or partial_downloads(repository)):
         require_idle(repository, ours_too=False)
         Remover().revision(repository, plan.revision.commit)
