@@ -87,10 +87,21 @@ def test_a_setting_takes_effect_as_a_flag_and_in_a_job(served, babbler, text, ba
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
     template = '{body} {tags[0]} { body } {"body": 1} {yes|no}'
     jobs = [{"body": "x", "tags": ["p"]}] * 2
-    ran = served("gen", babbler, "--template", template, "--choices", "a;b", stdin=jobs)
+    ran = served("gen", babbler, "--template", template, "--choices", "a", stdin=jobs)
     assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 2)
     assert "{tags[0]} is not filled in; the field is {tags}" in ran.stderr
-    assert "only one choice" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        (["--choices", "a;b"], "only one choice"),
+        (["--choice", "a,b"], "only one choice"),
+        (["--choices", '["a","b"]'], 'one choice is ["a"'),
+    ],
+)
+def test_choices_that_were_not_split_as_meant_are_told(served, babbler, flags, warning):
+    assert warning in served("gen", babbler, "q", "-n", *flags).stderr
 
 
 def test_a_lost_chat_template_and_an_empty_answer_are_told(mlxk, tmp_path):

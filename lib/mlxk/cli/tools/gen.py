@@ -86,11 +86,14 @@ def _choose_prompt(args: Namespace) -> None:
 def _request_builder(args: Namespace) -> RequestBuilder:
     check_template(args)
     listed = [choice.strip() for given in args.choices or () for choice in given.split(",")]
-    if len(listed) == 1 and not args.choice and not listed[0].isalnum():
-        notices.warning("--choices has only one choice; put commas between the choices")
+    choices = listed + (args.choice or [])
+    if len(choices) == 1 and not choices[0].isalnum():
+        notices.warning("there is only one choice; write them as --choices a,b")
+    elif quoted := [choice for choice in listed if choice.startswith(("[", '"', "'"))]:
+        notices.warning(f"--choices is split at every comma, so one choice is {quoted[0]}")
     structure = {
         "schema": None if args.schema is None else _schema(args.schema),
-        "choices": listed + (args.choice or []) or None,
+        "choices": choices or None,
     }
     return RequestBuilder(
         generation_options.settings_of(vars(args) | structure),
