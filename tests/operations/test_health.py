@@ -185,7 +185,7 @@ SOUND = {
         None,
     ),
     "tokenizer-only": (cached(without(BARE, "config.json")), "no_weights"),
-    "vision": (cached(SEEING | {"processor_config.json": b"{}"}), None),
+    "vision": (cached(SEEING | {"processor_config.json": b'{"image_processor": {}}'}), None),
     "empty-extras": (cached(model() | {"__init__.py": b"", "results.json": b"{}\n{}\n"}), None),
     "partial-in-a-name": (cached(model() | {"partial_notes.tmp": b"x"}), None),
     "changed-readme": (flipped("README.md"), "hash_mismatch"),

@@ -1,7 +1,9 @@
 """The embedding and rerank engines, against the values of sentence-transformers."""
 
 import json
+import os
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from mlxk.engine.embedding.request import EmbeddingRequest
 from mlxk.engine.load import load_engine
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.scheduler import stream
-from support import real_models
+from support import caches, real_models
 from support.commands import ROOT
 from support.dense import list_modules, with_dense_modules
 
@@ -99,3 +101,22 @@ def test_an_absent_pooling_config_is_a_warning_unless_a_workspace_has_lost_it(re
     embedded = real("embed", folder, "hello")
     assert len(embedded.one["embedding"]) == 384
     assert f"{name} is missing, so mean pooling is assumed" in embedded.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        (real_models.EMBEDDER, "sentence_bert_config.json"),
+        (real_models.VISION, "preprocessor_config.json"),
+    ],
+)
+def test_a_usual_file_that_an_unlisted_model_lacks_is_a_warning(real_home, mlxk, name, file):
+    folder = real_models.folder(name)
+    snapshot = caches.add(mlxk.cache, "t/m", {})
+    shutil.copytree(folder, snapshot, copy_function=os.symlink, dirs_exist_ok=True)
+    assert mlxk("health", "t/m").one["warnings"] == []
+    (snapshot / file).unlink()
+    (warning,) = mlxk("health", "t/m").one["warnings"]
+    assert (warning["code"], warning["file"]) == ("maybe_missing", file)
+    if name == real_models.EMBEDDER:
+        assert f"{file} is missing" in mlxk("embed", "t/m", "hello").stderr

@@ -39,12 +39,8 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
         model.files
     ):
         _lacks_tokenizer(model, findings)
-    elif (
-        model.repository
-        and kind in ("text", "vision")
-        and (lost := traits.lost_chat_template(model))
-    ):
-        findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
+    elif model.repository and not model.listing:
+        _check_usual_files(model, kind, findings)
     if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):
         _lacks(model, findings, list(file_roles.PROCESSORS))
     if kind == "speech":
@@ -57,6 +53,18 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
     code_file = model.config.get("model_file")
     if isinstance(code_file, str) and is_inside(code_file) and code_file not in model.files:
         _lacks(model, findings, [code_file])
+
+
+def _check_usual_files(model: ModelFolder, kind: traits.Kind, findings: Findings) -> None:
+    """Without the hub's listing, we can only doubt a model that lacks what its kind usually has."""
+    if kind in ("text", "vision") and (lost := traits.lost_chat_template(model)):
+        findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
+    if kind == "embedding" and (assumed := sentence_modules.assumed_length(model)):
+        findings.add("maybe_missing", sentence_modules.LENGTH_CONFIG, assumed, harmless=True)
+    image, both = file_roles.PROCESSORS
+    has_one = image not in model.files and both in model.files
+    if kind == "vision" and has_one and "image_processor" not in model.settings(both):
+        findings.add("maybe_missing", image, "is missing, so images may fail", harmless=True)
 
 
 def _check_vocabulary(model: ModelFolder, findings: Findings) -> None:

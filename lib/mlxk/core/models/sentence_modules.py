@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 
+LENGTH_CONFIG = "sentence_bert_config.json"
 ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid", "SiLU")
 
 # mlx-vlm's class for this architecture has two plain Dense layers of its own.
@@ -57,6 +58,13 @@ def assumed_pooling(model: ModelFolder) -> str:
     return f"is missing, so {mode} pooling is assumed; the vectors are wrong if the model's differs"
 
 
+def assumed_length(model: ModelFolder) -> str | None:
+    """Say what follows if the file with the model's length is absent, after naming that file."""
+    if model.listing or "modules.json" not in model.files or LENGTH_CONFIG in model.files:
+        return None
+    return f"is missing, so {max_tokens(model)} tokens of a text are read, which may be too many"
+
+
 def head(model: ModelFolder) -> list[Module]:
     """The modules that the engine must apply to the pooled vector. Most models have none."""
     modules = [module for module in _modules(model) if module.type in ("Dense", "Normalize")]
@@ -69,7 +77,7 @@ def max_tokens(model: ModelFolder) -> int:
     positions = traits.context_length(model) or 512
     # RoBERTa's positions start after its padding index.
     positions -= 2 * ("roberta" in (traits.architecture(model) or ""))
-    own = model.settings("sentence_bert_config.json").get("max_seq_length")
+    own = model.settings(LENGTH_CONFIG).get("max_seq_length")
     stated = own or model.settings("tokenizer_config.json").get("model_max_length")
     return int(min(stated, positions)) if isinstance(stated, int | float) else positions
 

@@ -35,6 +35,8 @@ class SentenceEncoder:
             raise unhealthy(folder, lost, "restore or remake it")
         if absent := sentence_modules.absent_pooling(folder):
             notices.warning(f"{folder.name}: {absent} {sentence_modules.assumed_pooling(folder)}")
+        if assumed := sentence_modules.assumed_length(folder):
+            notices.warning(f"{folder.name}: {sentence_modules.LENGTH_CONFIG} {assumed}")
         modules = sentence_modules.head(folder)
         self._head = [_layer(folder, module) for module in modules]
         self._model = _load_bare(folder) if modules else load_embedding_model(folder.path, True)
