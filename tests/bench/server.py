@@ -18,8 +18,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from bench import peers
-from bench.text import cold_start, stories
-from bench.timing import race, report, timed
+from bench.text import stories
+from bench.timing import cost, race, report, timed
 from support import tiny
 from support.commands import SPEECH
 from support.real_models import CHAT, WHISPER, folder
@@ -33,7 +33,7 @@ LETTERS = "abcdefgh"
 
 def run(shell):
     warm_call(shell)
-    cold_start(shell, folder(CHAT))
+    cold_start(shell)
     with Server(shell, "--model", CHAT) as server:
         longest_gap(server)
         throughputs(shell, server)
@@ -65,6 +65,16 @@ def warm_call(shell):
     row("of which outside the engine", f"{statistics.median(overheads[1:]):.3f} s")
     if theirs:
         report("one token under auto", times["ours"], "ollama run", times["ollama"])
+
+
+def cold_start(shell):
+    question, path = "What is the capital of France?", folder(CHAT)
+    commands = {
+        "ours": ["mlxk-gen", CHAT, question, "-n", "--max-tokens", 1],
+        "stock": ["mlx_lm.generate", "--model", path, "--prompt", question, "--max-tokens", 1],
+    }
+    times = race({name: lambda c=c: cost(shell, c).seconds for name, c in commands.items()}, 9)
+    report("cold start, one token", times["ours"], "mlx_lm.generate", times["stock"])
 
 
 @contextmanager

@@ -76,7 +76,6 @@ def run(shell):
             labels(shell, ours)
         else:
             print("Ollama is skipped: it is not on PATH, and BENCH_OLLAMA is not set")
-    cold_start(shell, folder)
     peak_memory(shell)
 
 
@@ -137,16 +136,6 @@ def labels(shell, ours):
     times |= race({"ours": lambda: timed(our_turn)})
     job = "200 rows, one 150-token instruction, `--choices`"
     report(job, times["ours"], f"Ollama, {_LABEL_SLOTS} slots", times["ollama"])
-
-
-def cold_start(shell, folder):
-    question = "What is the capital of France?"
-    commands = {
-        "ours": ["mlxk-gen", CHAT, question, "-n", "--max-tokens", 1],
-        "stock": ["mlx_lm.generate", "--model", folder, "--prompt", question, "--max-tokens", 1],
-    }
-    times = race({name: lambda c=c: cost(shell, c).seconds for name, c in commands.items()}, 9)
-    report("cold start, one token", times["ours"], "mlx_lm.generate", times["stock"])
 
 
 def peak_memory(shell):
