@@ -58,7 +58,10 @@ def scored(name, prompt, choices, chat):
         for n, token in enumerate(tokens):
             allowed = sorted({other[n] for _, other in spellings if other[:n] == tokens[:n]})
             logits = model(torch.tensor([start + tokens[:n]])).logits[0, -1]
-            probability *= logits[allowed].softmax(0)[allowed.index(token)].item()
+            chances = dict(zip(allowed, logits.double().softmax(0)[allowed].tolist(), strict=True))
+            if tokenizer.eos_token_id in chances:  # Whatever leads to no longer choice ends this.
+                chances[tokenizer.eos_token_id] += 1 - sum(chances.values())
+            probability *= chances[token] / sum(chances.values())
         probabilities[choice] += probability
     logprobs = []
     for _ in range(3):

@@ -33,6 +33,14 @@ def test_a_base_model_chooses_as_it_would_go_on(real_served):
     assert [answer["text"] for answer in answers] == ["five", "Wednesday"]
 
 
+def test_a_number_that_begins_another_is_not_passed_over(real_served):
+    job, scale = {"prompt": "Count: 5, 4, 3, 2, ", "raw": True, "max_tokens": 4}, range(1, 11)
+    kinds = [{"choices": list(map(str, scale))}, {"schema": {"enum": list(scale)}}]
+    kinds.append({"schema": {"type": "integer"}})
+    answers = real_served("gen", CHAT, stdin=[job | kind for kind in kinds]).ok
+    assert [answer["text"] for answer in answers] == ["1"] * 3
+
+
 def test_extracting_people(real_served, tmp_path):
     (tmp_path / "people.json").write_bytes(b"\xef\xbb\xbf" + json.dumps(SCHEMA).encode())
     rows = [{"text": "Ada wrote to Alan."}]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlxk.core.errors import Failure
+from mlxk.engine.text.sampler import allowed_logits
 from mlxk.engine.text.vocabulary import Vocabulary
 
 Spelling = tuple[int, ...]
@@ -32,10 +33,11 @@ class ChoiceTree:
         spelled = {s: choice for choice in choices for s in _spellings(vocabulary, choice, spaced)}
         prefixes = {spelling[:length] for spelling in spelled for length in range(len(spelling))}
         # A choice that is the start of another is told from it by a token that ends the turn.
+        self._end = vocabulary.first_end
+        end = () if self._end is None else (self._end,)
         self._choice_of = {
-            (*spelling, *end): choice
+            spelling + (end if spelling in prefixes else ()): choice
             for spelling, choice in spelled.items()
-            for end in ([(end,) for end in vocabulary.ends] if spelling in prefixes else [()])
         }
         self.spellings = sorted(self._choice_of)
         following = defaultdict[Spelling, set[int]](set)
@@ -59,7 +61,8 @@ class ChoiceTree:
             for start in unscored.intersection(path[:n] for n in range(len(path) + 1)):
                 tokens = self._branches[start]
                 row = penalized(start, rows[len(start)][None])
-                scores = np.array(row[0, mx.array(tokens)].astype(mx.float32), np.float64)
+                row = allowed_logits(row, np.array(tokens, np.uint32), self._end)
+                scores = np.array(row[0].astype(mx.float32), np.float64)
                 scores -= np.logaddexp.reduce(scores)
                 steps.update(zip([(*start, token) for token in tokens], scores, strict=True))
                 unscored.remove(start)

@@ -4,7 +4,9 @@ import secrets
 from collections.abc import Callable
 
 import mlx.core as mx
+import numpy as np
 from mlx_lm import sample_utils
+from numpy.typing import NDArray
 
 from mlxk.engine.text.sampling_params import SamplingParams
 
@@ -48,6 +50,19 @@ class Sampler:
             scores = sample_utils.apply_top_k(scores, settings.top_k)
         self._random, key = mx.random.split(self._random)
         return mx.random.categorical(scores / settings.temperature, key=key)
+
+
+def allowed_logits(logits: mx.array, tokens: NDArray[np.uint32], end: int | None) -> mx.array:
+    """The logits of `tokens`, among which `end` stands for all others too.
+
+    After "1" a model may go on with "." or " moon". Either means that the answer is not "10".
+    """
+    allowed = logits[:, mx.array(tokens)]
+    if end is None or end not in tokens:
+        return allowed
+    rest = mx.array(logits[0], mx.float32)
+    rest[mx.array(tokens[tokens != end])] = -mx.inf
+    return mx.where(mx.array(tokens == end), mx.logsumexp(rest), allowed)
 
 
 def _penalties(

@@ -9,7 +9,7 @@ from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
 from mlxk.engine.text.choices import ChoiceTree, Fork, Spelling
 from mlxk.engine.text.request import Candidate, Event, TokenLogprob
-from mlxk.engine.text.sampler import Sampler
+from mlxk.engine.text.sampler import Sampler, allowed_logits
 from mlxk.engine.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -41,8 +41,9 @@ class Sequence:
         logits = self._sampler.penalized(self.answer.tokens, logits)
         if not self._constraint or (tokens := self._constraint.allowed()) is None:
             return self._sampler.sample(logits)
-        allowed = mx.array(tokens[tokens < logits.shape[-1]])  # a tokenizer may know more
-        return allowed[self._sampler.sample(logits[:, allowed])]
+        tokens = tokens[tokens < logits.shape[-1]]  # a tokenizer may know more
+        allowed = allowed_logits(logits, tokens, self.answer.vocabulary.first_end)
+        return mx.array(tokens)[self._sampler.sample(allowed)]
 
     def take(self, token: int) -> list[tuple[int, Event]]:
         complete = self._constraint.take(token) if self._constraint else False

@@ -45,6 +45,7 @@ class Vocabulary:
         self._special = {number: t.content for number, t in added.items() if t.special}
         self._size: int = max(len(tokenizer), max(added, default=0) + 1)
         self.ends = {token for token in ends if token in range(self._size)}
+        self.first_end = min(self.ends, default=None)
 
     def _turn_ends(self) -> list[str]:
         if self.has_channels:
