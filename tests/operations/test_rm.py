@@ -242,6 +242,13 @@ def test_keep_protects_what_a_kept_folder_links_to(mlxk, kept, by_file, inner):
     assert [data["action"] for data in ran] == ["skipped", "deleted"]
 
 
+def test_keep_protects_the_model_behind_a_linked_name(mlxk):
+    add(mlxk.cache, "t/new", model())
+    (mlxk.cache / "models--t--old").symlink_to("models--t--new")
+    (mlxk.home / "keep").write_text("t/old")
+    assert mlxk("rm", "-f", "--keep", "keep", "t/new").one["action"] == "skipped"
+
+
 def test_keep_knows_a_model_in_a_folder_of_its_own(mlxk):
     add(mlxk.cache, "t/mine", model())
     assert mlxk("clone", "t/mine", "./mine").ok

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
+from mlxk.core.cache.repository import repositories
 from mlxk.core.models.folder import ModelFolder, workspace_home
 from mlxk.core.models.names import ModelName, is_path
 
@@ -22,10 +23,16 @@ class KeepList:
                 self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
             else:
                 self._short_names.append(kept)
-        has_names = self._short_names or self._whole_names
-        for workspace in workspace_home().glob("*") if has_names else ():
-            if self._naming(workspace.name):
-                self._paths += _places(str(workspace))
+        if self._short_names or self._whole_names:
+            self._follow_links()
+
+    def _follow_links(self) -> None:
+        """Protect the other models that a named one links to, as after a repository's renaming."""
+        workspaces = [(path.name, path) for path in workspace_home().glob("*")]
+        for name, path in (*workspaces, *repositories()):
+            if self._naming(name):
+                own = path.parent.resolve() / path.name
+                self._paths += [p for p in _places(str(path)) if not p.is_relative_to(own)]
 
     def _naming(self, name: str) -> list[ModelName]:
         named = [kept for kept in self._short_names if kept.name.casefold() in name.casefold()]
