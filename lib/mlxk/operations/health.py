@@ -25,7 +25,11 @@ def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, dee
     findings = integrity.check(model, deep=deep, progress=progress)
     if model.repository is None:
         from mlxk.core.workspace.changes import DAMAGED, changes, lost_pooling
+        from mlxk.core.workspace.manifest import has_manifest
 
+        if deep and not has_manifest(model.path):
+            what = "no hashes are known for this folder, so its content was not compared"
+            findings.warnings.append(Finding("unverified", None, what))
         reported = {problem.file for problem in findings.problems}
         for change in changes(model, deep=deep, progress=progress):
             if change.code != DAMAGED or file_roles.is_incidental(change.file or ""):

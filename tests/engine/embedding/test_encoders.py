@@ -120,3 +120,12 @@ def test_a_usual_file_that_an_unlisted_model_lacks_is_a_warning(real_home, mlxk,
     assert (warning["code"], warning["file"]) == ("maybe_missing", file)
     if name == real_models.EMBEDDER:
         assert f"{file} is missing" in mlxk("embed", "t/m", "hello").stderr
+
+
+def test_weights_that_end_in_zeros_are_unverified_and_give_no_vector(real, tmp_path):
+    folder = shutil.copytree(real_models.folder(real_models.EMBEDDER), tmp_path / "copy")
+    size = (weights := folder / "model.safetensors").stat().st_size
+    for length in (2 * size // 3, size):
+        os.truncate(weights, length)
+    assert [w["code"] for w in real("health", "--deep", folder).one["warnings"]] == ["unverified"]
+    assert real("embed", folder, "hello").error["type"] == "model_unhealthy"

@@ -116,6 +116,9 @@ class EmbeddingEngine(_EncoderEngine[EmbeddingRequest, Embedding]):
     def _result(
         self, request: EmbeddingRequest, encoding: Encoding, output: NDArray[np.float32]
     ) -> Embedding | Failure:
+        if not np.linalg.norm(output) > 0:
+            message = "the model gave a vector of zeros or NaN; its weights are probably damaged"
+            return Failure("model_unhealthy", message)
         if (wanted := request.dimensions) is not None:
             if not 0 < wanted <= len(output):
                 message = f"dimensions must be from 1 to {len(output)} for this model, not {wanted}"
