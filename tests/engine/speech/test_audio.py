@@ -233,6 +233,23 @@ def test_a_quiet_speaker_without_words_between_loud_ones_is_told():
     coverage.add(window, len(samples), [Segment(0, 8, " Loud"), Segment(13, 21, " Loud")])
     (warning,) = coverage.warnings()
     assert "no words were made out" in warning
+    (stretched := Coverage()).add(window, len(samples), [Segment(0, 21, " Loud")])
+    assert "is very quiet" in stretched.warnings()[0]
+
+
+def test_a_pause_inside_a_segment_is_no_quiet_speaker():
+    pause = np.random.default_rng(0).normal(0, 30, 6 * RATE)
+    samples = (np.concatenate([speech(5), pause, speech(5)]) / 32768).astype(np.float32)
+    coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
+    coverage.add(window, len(samples), [Segment(0, 16, " Loud")])
+    assert coverage.warnings() == []
+
+
+def test_a_cut_off_wave64_is_told(tmp_path):
+    path = encode(tmp_path / "a.w64", speech(8), "pcm_s16le")
+    assert both_ways(path)[1] == []
+    path.write_bytes(path.read_bytes()[:100_000])
+    assert "cut off" in both_ways(path)[1][0]
 
 
 def test_two_speakers_on_two_channels_are_both_kept(tmp_path):

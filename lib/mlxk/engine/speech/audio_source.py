@@ -13,10 +13,10 @@ _HEAD = 4096
 _CHUNK = 65_536
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1a\x1c-\x1f]*|(?:\xff\xfe|\xfe\xff)(?:.\0|\0.){16}.*", re.S)
 # Formats that can be read from front to back: WAV, FLAC, Ogg, MP3, ADTS, Matroska, FLV, AU, AMR,
-# AC-3, NUT, MPEG's program and transport streams, and fragmented MP4.
+# Wave64, AC-3, NUT, MPEG's program and transport streams, and fragmented MP4.
 _STREAMS = re.compile(
     rb"(?:RIFF|RF64)....WAVE|fLaC|OggS|ID3|\xff[\xe0-\xff]|\x1a\x45\xdf\xa3|FLV|\.snd|#!AMR"
-    rb"|\x0b\x77|nut/|\0\0\x01\xba|(?:G.{187}){3}|....ftyp.*moov.*mvex",
+    rb"|riff\x2e\x91|\x0b\x77|nut/|\0\0\x01\xba|(?:G.{187}){3}|....ftyp.*moov.*mvex",
     re.S,
 )
 # The signatures that are too long for raw samples to start with them by chance.
@@ -123,6 +123,8 @@ class AudioSource:
             return int.from_bytes(self.head[4:8], "little")
         if self.head.startswith(b"RF64"):
             return int.from_bytes(self.head[20:28], "little")
+        if self.head.startswith(b"riff") and not self.head[23:24].strip(b"\0"):
+            return int.from_bytes(self.head[16:24], "little")
         start = tag_size(self.head)
         xing = _XING.match(self.head, start)
         return start + int.from_bytes(xing[1]) if xing else 0

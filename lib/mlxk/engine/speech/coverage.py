@@ -10,7 +10,7 @@ import numpy as np
 
 from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.transcript import MIN_LOGPROB, RATE, Segment
-from mlxk.engine.speech.voice_activity import SLACK_SECONDS, Samples, VoiceActivity
+from mlxk.engine.speech.voice_activity import SLACK_SECONDS, Samples, VoiceActivity, longest_lull
 
 _VERY_QUIET = 2 * 10 ** (-50 / 20)
 """Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
@@ -40,6 +40,7 @@ class Coverage:
         start = 0
         for segment in spoken:
             self._add_gap(window, start, window.sample(segment.start - SLACK_SECONDS))
+            self._add_lull(window, max(0, window.sample(segment.start)), window.sample(segment.end))
             start = window.sample(segment.end + SLACK_SECONDS)
         self._add_gap(window, start, covered)
         if spoken:
@@ -52,10 +53,16 @@ class Coverage:
     def _add_gap(self, window: Window, start: int, end: int) -> None:
         if window.activity.seconds(start, end) >= _MIN_SPEECH_SECONDS:
             start, end = window.activity.bounds(start, end)
-        # A quiet speaker can be the floor of a loud window, so the gap is also judged alone.
-        elif VoiceActivity(window.samples[start:end]).seconds(0, end) < _MIN_SPEECH_SECONDS:
+        elif _activity_alone(window, start, end) < _MIN_SPEECH_SECONDS:
             return
         self.missed.append((window.time(start / RATE), window.time(end / RATE)))
+
+    def _add_lull(self, window: Window, start: int, end: int) -> None:
+        """Whisper may skip a quiet speaker, and stretch a loud one's segment over the place."""
+        first, last = (start + place for place in longest_lull(window.samples[start:end]))
+        # A mere pause has some activity too, where the words around it fade.
+        if _activity_alone(window, first, last) >= max(2, (last - first) / RATE / 3):
+            self.faint.append((window.time(first / RATE), window.time(last / RATE)))
 
     def warnings(self) -> list[str]:
         found = {
@@ -71,6 +78,11 @@ class Coverage:
         if self.has_sound and not self.has_words and not warnings:
             return ["no speech was found in its noise; very faint speech would be missed"]
         return warnings
+
+
+def _activity_alone(window: Window, start: int, end: int) -> float:
+    """A quiet speaker can be the floor of a loud window, so this leaves the rest of it out."""
+    return VoiceActivity(window.samples[start : max(start, end)]).seconds(0, end)
 
 
 def places(spans: list[_Span]) -> str:

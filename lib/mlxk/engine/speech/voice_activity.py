@@ -25,6 +25,7 @@ _CLEAR = 4.0
 """A rise in any band that a room's own noise seldom reaches (6 dB)."""
 _FLOOR = 2e-7
 """The power in a bin of noise in the last of 16 bits."""
+_LULL = 10 ** (-15 / 20)
 _MIN_BLOCKS = 10
 """A window of fewer blocks counts as very short."""
 _PAUSE_BLOCKS = 3
@@ -90,6 +91,17 @@ class VoiceActivity:
         steps = np.diff(self._clear, append=self._length // _BLOCK)
         before = self._clear[steps > _PAUSE_BLOCKS]
         return (int(before[-1]) + _PAUSE_BLOCKS) * _BLOCK if len(before) else None
+
+
+def longest_lull(samples: Samples) -> tuple[int, int]:
+    """Find the longest range that stays 15 dB under the loud part. It may be empty."""
+    if (count := len(samples) // _BLOCK) < _MIN_BLOCKS:
+        return 0, 0
+    levels = samples[: count * _BLOCK].reshape(count, _BLOCK).std(axis=1)
+    usual = np.sort(levels)[-_PAUSE_BLOCKS]  # The very loudest may be a knock.
+    loud = np.array([-1, *np.flatnonzero(levels >= usual * _LULL), count])
+    longest = int(np.argmax(np.diff(loud)))
+    return int(loud[longest] + 1) * _BLOCK, int(loud[longest + 1]) * _BLOCK
 
 
 def _band_powers(samples: Samples) -> NDArray[np.float64]:
