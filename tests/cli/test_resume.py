@@ -299,3 +299,12 @@ def test_a_subfolder_that_was_once_indexed_alone_leaves_with_its_files(real_serv
     index = f"mlxk-embed {EMBEDDER} --resume index"
     real_served.pipeline(f"mlxk-split n/sub | {index}; mv n/sub n/new; mlxk-split n | {index}")
     assert answers(tmp_path / "index") == [("n/new/b.md#1", "Banana")]
+
+
+def test_a_result_that_moves_upstream_has_one_answer_downstream(served, babbler, tmp_path):
+    gen = f"mlxk-gen {babbler} --choices a"
+    for lines in ("cat dog hen", "dog hen"):
+        first = f"printf '%s\\n' {lines} | {gen} --input lines --resume first > /dev/null"
+        assert served.pipeline(f"{first} && {gen} --resume second < first").status == 0
+    stored = [record["data"] for record in saved(tmp_path / "second")]
+    assert [data["id"] for data in stored] == [1, 2]

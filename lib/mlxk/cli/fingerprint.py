@@ -70,6 +70,12 @@ def subject(job: Job, carried: str) -> str:
     return digest("file", _spelled(file)) if is_recording else digest(_spelled(job.id))
 
 
+def origin(job: Job) -> str | None:
+    """The fingerprint of a result from upstream, which it keeps when its position shifts."""
+    found = job.fields.get("fingerprint") if job.is_result else None
+    return found if isinstance(found, str) and type(job.id) is int else None
+
+
 def _spelled(name: object) -> str:
     """A table gives the id 1 as "1", and `find` gives the file a.wav as ./a.wav."""
     return str(name).removeprefix("./")

@@ -48,7 +48,7 @@ class _Input:
     def replaces(self, entry: Entry) -> bool:
         if entry.subject is None:
             return entry.is_error
-        if entry.subject in self.subjects:
+        if entry.subject in self.subjects or entry.origin in self.subjects:
             return True
         if not (passage := entry.passage):
             return False
@@ -89,6 +89,8 @@ class ResumeFile:
     def note(self, job: Job) -> None:
         """Take note of a job, whose older records are out of date unless one is reused."""
         self._input.add(fingerprint.subject(job, self._carried), fingerprint.passage_of(job))
+        if origin := fingerprint.origin(job):
+            self._input.subjects.add(origin)
 
     def find(
         self, job: Job, model: str, commit: str | None, accepts: Callable[[Record], bool]

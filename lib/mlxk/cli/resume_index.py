@@ -20,6 +20,7 @@ class Entry:
     span: Span
     is_error: bool
     subject: str | None = None
+    origin: str | None = None
     passage: Passage | None = None
     is_claimed: bool = False
     is_overwritten: bool = False
@@ -51,7 +52,7 @@ class ResumeIndex:
             fields.setdefault(self._carried, data[self._carried])
         job = Job(data["id"], fields)
         entry.subject = fingerprint.subject(job, self._carried)
-        entry.passage = fingerprint.passage_of(job)
+        entry.origin, entry.passage = fingerprint.origin(job), fingerprint.passage_of(job)
         if not isinstance(key := data.get("fingerprint"), str):
             if "\ufffd" in str(data.get("file")):
                 return  # A name that is not UTF-8 was not stored exactly, and may be another's.
