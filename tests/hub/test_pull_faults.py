@@ -3,10 +3,11 @@
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
-from support import caches, mishaps
+from support import caches, mishaps, tiny
 from support.caches import add, model
 from support.commands import Shell
 from support.hub import Hub
@@ -101,6 +102,17 @@ def test_a_failed_update_leaves_the_old_revision_current_and_whole(online, hub, 
     assert online("health", "--deep", "t/m").status == 0
     hub.faults.clear()
     assert online("pull", "t/m").one["action"] == "updated"
+
+
+def test_what_a_damaged_model_answered_is_redone_after_its_repair(online, hub):
+    folder = tiny.random_model(online.home / "tiny")
+    hub.publish("t/tiny", {path.name: path.read_bytes() for path in folder.iterdir()})
+    caches.flip(Path(online("pull", "t/tiny").one["path"], WEIGHTS))
+    command = ["gen", "t/tiny", "-n", "q", "--max-tokens", 1, "--resume", "out"]
+    assert len(online(*command).ok) == 1
+    assert online("pull", "--repair", "t/tiny").ok
+    assert [len(online(*command).ok) for _ in range(2)] == [1, 0]
+    assert online("rm", "-f", "t/tiny").ok
 
 
 def test_a_repair_that_gets_wrong_bytes_does_not_pass_for_healthy(online, hub):

@@ -1,6 +1,7 @@
 """The interface of every engine, whether its model runs in this process or on a server."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from mlxk.core.errors import Failure
@@ -53,11 +54,15 @@ def files_digest(model: ModelFolder) -> str:
 
 
 def stamp_of(model: ModelFolder) -> str:
+    """A repair changes it too, since the damaged model may have given wrong answers."""
+    if model.repository and model.hash:
+        with suppress(OSError):
+            return model.hash + model.repository.note(model.hash, "repaired").read_bytes().hex()
     return model.hash or files_digest(model)
 
 
 class ModelIdentity(NamedTuple):
-    """`stamp` changes with the model. It is the commit, or a digest of a folder's files."""
+    """`stamp` changes with the model. It comes from the commit, or from a folder's files."""
 
     name: str
     hash: str | None

@@ -1,5 +1,6 @@
 """Carries out a pull. Refs move last, so a failure leaves the old revision current."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -38,6 +39,8 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
         try:
             if not (plan.model.files or plan.model.refs):
                 replace_file(marker, b"")
+            if plan.is_repair:
+                replace_file(repository.note(commit, "repaired"), os.urandom(8))
             if not plan.sound:
                 write_listing(repository, commit, revision.files, plan.needed)
             progress.expect(plan.download_bytes)

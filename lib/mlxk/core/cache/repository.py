@@ -15,7 +15,7 @@ COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 NOTES = ".mlxk"
 """Our folder in a repository's. huggingface_hub ignores it, and removes it with the model."""
 
-Note = Literal["json", "used", "pulling"]
+Note = Literal["json", "used", "pulling", "repaired"]
 _PREFIX = "models--"
 _REMOVING = ".removing-"
 
