@@ -303,3 +303,12 @@ def test_memory_does_not_grow_with_length_or_with_ever_new_lengths(transcribe, m
         return done.peak_bytes
 
     assert peak(150, *range(18, 30)) < 1.2 * peak(30)
+
+
+def test_a_recording_has_one_result_however_it_was_named(mlxk, tmp_path):
+    command = ["transcribe", "-m", scripted_whisper(tmp_path / "whisper"), "--resume", "out"]
+    write_wav(tmp_path / "a.wav", speech(2))
+    assert mlxk(*command, "a.wav").ok
+    write_wav(tmp_path / "a.wav", speech(3))
+    assert mlxk(*command, "--input", "files", stdin="./a.wav\n").ok
+    assert len((tmp_path / "out").read_text().splitlines()) == 1

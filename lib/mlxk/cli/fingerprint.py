@@ -67,7 +67,7 @@ def subject(job: Job, carried: str) -> str:
     """
     file = job.fields.get("file")
     is_recording = type(job.id) is int and file and (carried == "file" or job.is_result)
-    return digest("file", _spelled(file)) if is_recording else digest(_spelled(job.id))
+    return digest(_spelled(file if is_recording else job.id))
 
 
 def origin(job: Job) -> str | None:
