@@ -223,7 +223,7 @@ def test_a_branch_goes_alone_if_its_commit_has_another_name(mlxk):
 def test_keep_takes_a_path_and_refuses_what_is_no_name(mlxk):
     (mlxk.home / "keep").write_text(str(add(mlxk.cache, "t/m", model())))
     assert mlxk("rm", "-f", "--keep", "keep", "t/m").one["action"] == "skipped"
-    for line in ("t/m/", "models--t--m", "hub/t/m"):
+    for line in ("t/m/", "models--t--m", "hub/t/m", '{"name": "../hub/models--t--m"}'):
         (mlxk.home / "keep").write_text(line)
         assert mlxk("rm", "-f", "--keep", "keep", "t/m").error["type"] == "invalid_input"
 

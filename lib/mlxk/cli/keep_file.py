@@ -21,7 +21,9 @@ _NOT_IN_A_NAME = re.compile(r"[^\w./@+#-]")
 def read_keep_files(paths: list[str]) -> KeepList:
     entries = [(path, item, name) for path in paths for item, name in _entries(path)]
     keep = KeepList(name for _, _, name in entries)
-    typed = [entry for entry in entries if isinstance(entry[1].value, str)]
+    typed = [
+        entry for entry in entries if isinstance(entry[1].value, str) or _is_relative(entry[2])
+    ]
     revisions = list(all_models(revisions=True)) if typed else []
     for path, item, name in typed:
         if any(map(KeepList([name]).protects, revisions)):
@@ -32,9 +34,16 @@ def read_keep_files(paths: list[str]) -> KeepList:
             record = json.dumps({"name": str(name)})
             cause = f"{name} is not on this machine, but {meant} is"
             remedy = f"correct it or, if it is right, write it as {record}"
+            if _is_relative(name):
+                remedy = "it is read from the current folder, so write an absolute path or org/name"
             raise _untrusted(path, f"{cause}; {remedy}", item.line)
         notices.warning(f"--keep {path}: {name} is not on this machine")
     return keep
+
+
+def _is_relative(name: ModelName) -> bool:
+    """No tool writes such a path into a record, so it was typed."""
+    return is_path(name.name) and not os.path.isabs(name.name)
 
 
 def _probably_meant(name: ModelName, keep: KeepList, revisions: list[ModelFolder]) -> str | None:
