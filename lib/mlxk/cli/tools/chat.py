@@ -99,6 +99,8 @@ def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
     elif command[1] in ("/file", "/image") and command[2]:
         conversation.attachments.add(path := _path(command[2]))
         _say(args, f"{path} goes with the next question.")
+    elif command[1] in ("/clear", *_LEAVE):
+        _say(args, f"Nothing was done, since {command[1]} takes no argument.")
     elif command[1] in ("/help", "/?", "/", "/file", "/image"):
         _say(args, _KEYS)
     else:
