@@ -109,6 +109,11 @@ def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
     assert (len(blank.ok), "job 3: the template's fields are all blank" in warning) == (4, True)
 
 
+def test_names_of_files_in_another_folder_or_as_the_system_prompt_are_warned_of(gen):
+    ran = gen("Summarise", "--system", "rules.txt", stdin="a.txt\nb.md\n")
+    assert ran.stderr.count("a file's name only") == 2
+
+
 def test_a_field_that_asks_for_something_and_is_not_used_is_warned_of_once(gen):
     turns = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "q"}]
     unused = {"prompt": "p", "text": "x", "system": "Be long", "model": "other", "n": 3}

@@ -77,6 +77,9 @@ class GenerationWarnings:
             self._warn(job, "braces", message)
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
+        if names_files(args.system):
+            remedy = 'for its content, write --system "$(cat FILE)"'
+            self._warn(job, "system file", f"the system prompt is a file's name only; {remedy}")
         if job.is_result or "files" in self._given:
             return
         if names_files(fields.get("text", fields.get("prompt")) if fields else args.prompt):

@@ -61,8 +61,12 @@ def _job(item: Item, field: str, position: int) -> Job | Failure:
     return Job(id if named else position, fields, item.line, named, item.is_row)
 
 
+_DOCUMENTS = (".txt", ".md", ".pdf", ".docx", ".jpg", ".jpeg", ".png", ".wav", ".mp3", ".m4a")
+
+
 def names_files(text: object) -> bool:
-    """Whether a text, or each of its first lines, is the name of a file that exists."""
+    """Whether a text, or each of its first lines, names a file or is named like a document."""
     if not isinstance(text, str) or not text:
         return False
-    return all(map(os.path.isfile, text[:4096].split("\n", 3)[:3]))
+    lines = text[:4096].split("\n", 3)[:3]
+    return all(os.path.isfile(n) or (n.endswith(_DOCUMENTS) and " " not in n) for n in lines)
