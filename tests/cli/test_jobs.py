@@ -114,6 +114,15 @@ def test_names_of_files_in_another_folder_or_as_the_system_prompt_are_warned_of(
     assert ran.stderr.count("a file's name only") == 2
 
 
+@pytest.mark.parametrize(
+    ("text", "is_warned"),
+    [("d\nd/a.md\n", True), ("a.bmp\nmy b.BMP\nold\n", True), ("d/", True), ("d", False)],
+)
+def test_listings_with_folders_and_spaces_are_warned_of(gen, tmp_path, text, is_warned):
+    (tmp_path / "d").mkdir()
+    assert ("a file's name only" in gen("Summarise", stdin=text).stderr) == is_warned
+
+
 def test_a_field_that_asks_for_something_and_is_not_used_is_warned_of_once(gen):
     turns = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "q"}]
     unused = {"prompt": "p", "text": "x", "system": "Be long", "model": "other", "n": 3}

@@ -61,12 +61,21 @@ def _job(item: Item, field: str, position: int) -> Job | Failure:
     return Job(id if named else position, fields, item.line, named, item.is_row)
 
 
-_DOCUMENTS = (".txt", ".md", ".pdf", ".docx", ".jpg", ".jpeg", ".png", ".wav", ".mp3", ".m4a")
+_DOCUMENTS = (
+    *(".txt", ".md", ".pdf", ".docx", ".html", ".csv", ".json", ".wav", ".mp3", ".m4a", ".mp4"),
+    *(".jpg", ".jpeg", ".png", ".webp", ".gif", ".heic", ".bmp", ".tif", ".tiff"),
+)
 
 
 def names_files(text: object) -> bool:
-    """Whether a text, or each of its first lines, names a file or is named like a document."""
-    if not isinstance(text, str) or not text:
+    """Whether a text, or most of its first lines, are names of files or folders."""
+    if not isinstance(text, str) or not (lines := text[:4096].splitlines()[:5]):
         return False
-    lines = text[:4096].split("\n", 3)[:3]
-    return all(os.path.isfile(n) or (n.endswith(_DOCUMENTS) and " " not in n) for n in lines)
+
+    def is_name(line: str) -> bool:
+        # Alone, "docs" may be a word and "See a.txt" a sentence.
+        is_folder = (len(lines) > 1 or "/" in line) and os.path.isdir(line)
+        is_document = (len(lines) > 1 or " " not in line) and line.lower().endswith(_DOCUMENTS)
+        return is_folder or is_document or os.path.isfile(line)
+
+    return 2 * sum(map(is_name, lines)) > len(lines)
