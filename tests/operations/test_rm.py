@@ -228,7 +228,7 @@ def test_keep_takes_a_path_and_refuses_what_is_no_name(mlxk):
         assert mlxk("rm", "-f", "--keep", "keep", "t/m").error["type"] == "invalid_input"
 
 
-@pytest.mark.parametrize("kept", ["mine", "./workspaces/mine"])
+@pytest.mark.parametrize("kept", ["mine", "./workspaces/mine", "workspaces/mine"])
 @pytest.mark.parametrize("by_file", [False, True])
 @pytest.mark.parametrize("inner", ["", "speech/base"])
 def test_keep_protects_what_a_kept_folder_links_to(mlxk, kept, by_file, inner):

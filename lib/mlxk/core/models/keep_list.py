@@ -17,9 +17,11 @@ class KeepList:
         self._short_names: list[ModelName] = []
         self._paths: list[Path] = []
         for kept in names:
-            if is_path(kept.name):
+            if is_path(kept.name) or os.path.isdir(kept.name):  # a/b may be a name and a folder.
                 self._paths += _places(os.path.abspath(kept.name))
-            elif kept.is_full or kept.location:
+            if is_path(kept.name):
+                continue
+            if kept.is_full or kept.location:
                 self._whole_names.setdefault(kept.name.casefold(), []).append(kept)
             else:
                 self._short_names.append(kept)
