@@ -104,7 +104,7 @@ class Grammars:
         form = self._vocabulary.tool_format
         assert form
         layout = form.body + form.end
-        if is_whole := settings.forces_call or settings.constrained:
+        if settings.is_enforced:
             layout = form.lead + form.start + layout
         rules, calls = [], []
         for number, tool in enumerate(settings.callable_tools):
@@ -115,7 +115,7 @@ class Grammars:
             header = ANSWER_HEADERS.get(parser.section, "")
             calls.append(self._rule(f"{header}$arguments", "", "answer"))
         matcher = self._matcher("\n".join([f"start: {' | '.join(calls)}", *rules]))
-        if is_whole:
+        if settings.is_enforced:
             return GrammarConstraint(matcher.deep_copy(), self._fragments)
         return StrictCallConstraint(matcher, self._fragments, parser, ends_turn=not form.end)
 

@@ -113,7 +113,7 @@ def _variables(vocabulary: Vocabulary, settings: SamplingParams) -> dict[str, ob
         variables["tools"] = [
             {**t, "function": {"description": "", **t["function"]}} for t in tools
         ]
-    effort, is_enforced = settings.reasoning_effort, settings.constrained or settings.forces_call
+    effort, is_enforced = settings.reasoning_effort, settings.is_enforced
     if is_enforced and vocabulary.can_reason and effort not in (None, "none", "minimal"):
         message = "a schema, choices or a forced tool call skip reasoning; drop reasoning_effort"
         raise Failure("invalid_input", message, param="reasoning_effort")

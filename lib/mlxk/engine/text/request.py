@@ -110,7 +110,7 @@ Event = Delta | Completion | Failure
 
 def require_whole(settings: SamplingParams, completion: Completion) -> None:
     """Raise if the token limit cut off an answer that is of use only when it is whole."""
-    if completion.finish_reason == "length" and (settings.constrained or settings.forces_call):
+    if completion.finish_reason == "length" and settings.is_enforced:
         what = "tool call" if settings.forces_call else "JSON"
         message = (
             f"the {what} was cut off after {completion.completion_tokens:,} tokens; raise "

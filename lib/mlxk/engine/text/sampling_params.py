@@ -87,6 +87,11 @@ class SamplingParams(NamedTuple):
         return self.tool_choice not in ("auto", "none")
 
     @property
+    def is_enforced(self) -> bool:
+        """Whether the whole answer is held to a schema, choices or a tool call."""
+        return self.constrained or self.forces_call
+
+    @property
     def callable_tools(self) -> list[Tool]:
         """The tools that `tool_choice` lets the model call."""
         tools, choice = self.tools or [], self.tool_choice

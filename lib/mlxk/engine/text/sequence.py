@@ -112,8 +112,8 @@ class SequenceFactory:
                 message = "the prompt leaves too little of the context for the choices; shorten it"
                 raise Failure("context_overflow", message)
             return ChoiceSequence(key, answer, tree)
-        tools, is_held = settings.callable_tools, settings.forces_call or settings.constrained
-        if any(is_held or tool["function"].get("strict") for tool in tools):
+        tools = settings.callable_tools
+        if any(settings.is_enforced or tool["function"].get("strict") for tool in tools):
             return Sequence(key, answer, self._grammars.for_tools(settings, answer.parser))
         if settings.schema is not None:
             return Sequence(key, answer, self._grammars.for_schema(settings.schema))
