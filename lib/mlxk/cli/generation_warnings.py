@@ -39,6 +39,7 @@ class GenerationWarnings:
     def __init__(self, args: Namespace) -> None:
         self._args = args
         self._given: set[str] = set()
+        self._system_names_file = names_files(args.system)
 
     def _warn(self, job: Job, kind: str, message: str) -> None:
         if kind not in self._given:
@@ -77,7 +78,7 @@ class GenerationWarnings:
             self._warn(job, "braces", message)
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
-        if names_files(args.system):
+        if self._system_names_file:
             remedy = 'for its content, write --system "$(cat FILE)"'
             self._warn(job, "system file", f"the system prompt is a file's name only; {remedy}")
         if job.is_result or "files" in self._given:
