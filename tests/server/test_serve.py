@@ -304,7 +304,15 @@ PATHS = ["/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/audio
 PATHS += ["/mlxk/v1/generate?model=babbler", "/mlxk/v1/transcribe?options=1", "/nowhere"]
 
 
-def test_mixed_traffic_gets_no_5xx_and_no_wrong_answer_and_memory_levels_off(server, babbler):
+@pytest.fixture
+def fresh_server(mlxk, workspaces):
+    with Server(mlxk, env={"MLXK_WORKSPACE_HOME": workspaces}) as server:
+        yield server
+
+
+def test_mixed_traffic_gets_no_5xx_and_no_wrong_answer_and_memory_levels_off(fresh_server, babbler):
+    server = fresh_server  # The memory of the shared one moves with the models of other tests.
+
     def client(number):
         chance = random.Random(number)
         prompt, kind = "q" * chance.randint(1, 200), chance.random()
@@ -319,17 +327,15 @@ def test_mixed_traffic_gets_no_5xx_and_no_wrong_answer_and_memory_levels_off(ser
             assert reply["choices"][0]["message"]["content"] == f"for {number}"
             assert reply["usage"]["prompt_tokens"] == len(prompt) + 4
 
-    sizes, before = [], len(server.events("request"))
+    sizes = []
     with ThreadPoolExecutor(32) as clients:
-        # Long prompts of many lengths fill MLX's cache of freed buffers, which is no leak.
-        for length in range(200, 2000, 60):
-            assert server.chat("babbler", f"{length} ".ljust(length, "q"), max_tokens=1).is_success
-        for start in range(0, 500, 100):
-            list(clients.map(client, range(start, start + 100)))
+        for start in range(0, 1500, 300):
+            list(clients.map(client, range(start, start + 300)))
             eventually(lambda: server.health()["requests"] == server.jobs() == 0)
             sizes.append(psutil.Process(server.process.pid).memory_info().rss)
-    lines = server.events("request")[before:]
+    lines = server.events("request")
     assert [
         line for line in lines if line["status"] >= 500 or line.get("error") == "internal_error"
     ] == []
-    assert sizes[-1] - sizes[1] < 40 * 2**20
+    # MLX's cache of freed buffers takes up to 64 MiB, and how soon it fills depends on timing.
+    assert min(sizes[-2:]) - sizes[0] < (64 + 24) * 2**20
