@@ -40,6 +40,7 @@ class GenerationWarnings:
         self._args = args
         self._given: set[str] = set()
         self._system_names_file = names_files(args.system)
+        self._last_schema: object = None
 
     def _warn(self, job: Job, kind: str, message: str) -> None:
         if kind not in self._given:
@@ -78,6 +79,7 @@ class GenerationWarnings:
             self._warn(job, "braces", message)
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
+        self._check_schema(job, request.settings.schema)
         if self._system_names_file:
             remedy = 'for its content, write --system "$(cat FILE)"'
             self._warn(job, "system file", f"the system prompt is a file's name only; {remedy}")
@@ -93,6 +95,14 @@ class GenerationWarnings:
                     self._warn(
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'
                     )
+
+    def _check_schema(self, job: Job, schema: dict[str, object] | None) -> None:
+        if schema and schema is not self._last_schema:
+            from mlxk.engine.text.schema import unknown_keywords  # Most runs have no schema.
+
+            self._last_schema = schema
+            for word in unknown_keywords(schema)[:1]:
+                self._warn(job, "keyword", f'"{word}" in the schema is unknown and has no effect')
 
     def _check_messages(self, job: Job, request: GenerationRequest) -> None:
         """Data sets often repeat a turn as `prompt`, so only a text that no turn has is lost."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+from datetime import datetime
 
 import pytest
 
@@ -96,6 +97,33 @@ def test_an_integer_that_the_grammar_would_round_is_refused(served, babbler):
     assert [str(large) in error["message"] for error in ran.errors] == [True] * len(rounded)
     assert [type(answer["json"]) for answer in ran.data] == [int, int]
     assert ran.data[0]["json"] == 2**53
+
+
+def test_a_bound_beyond_64_bits_is_the_fault_of_its_job(served, babbler):
+    job = {"prompt": "q", "schema": {"type": "integer", "maximum": 10**23}}
+    assert served("gen", babbler, stdin=[job]).error["type"] == "invalid_input"
+
+
+@pytest.mark.parametrize(("form", "time"), [("date", ""), ("date-time", "T10:00:00Z")])
+def test_a_date_is_a_day_of_the_calendar(real_served, form, time):
+    days = ["2024-02-29", "2000-02-29", "2023-12-31", "2023-02-29", "1900-02-29", "2023-04-31"]
+    schema = {"type": "string", "format": form}
+    jobs = [{"prompt": f"Repeat exactly: {day}{time}", "schema": schema} for day in days]
+    written = [datetime.fromisoformat(a["json"]) for a in real_served("gen", CHAT, stdin=jobs).ok]
+    assert [f"{moment:%Y-%m-%d}" for moment in written[:3]] == days[:3]
+
+
+def test_properties_without_a_type_ask_for_an_object(served, babbler):
+    flags = {"items": {"type": "boolean"}, "maxItems": 1}
+    schema = {"properties": {"a": flags}, "required": ["a"], "additionalProperties": False}
+    jobs = [{"prompt": "q", "schema": schema, "seed": n} for n in range(20)]
+    ran = served("gen", babbler, "--temperature", 5, "--max-tokens", 20, stdin=jobs)
+    assert ({type(answer["json"]["a"]) for answer in ran.ok}, ran.stderr) == ({list}, "")
+
+
+def test_a_misspelt_keyword_is_warned_of(served, babbler):
+    schema = {"type": "array", "items": {"type": "boolean", "cons": True}, "maxItems": 1}
+    assert '"cons"' in served("gen", babbler, stdin=[{"prompt": "q", "schema": schema}]).stderr
 
 
 def test_an_enum_is_decided_by_whole_words(real_served):

@@ -114,4 +114,7 @@ def _job(client: Client, request: object) -> _Job:
 
         return partial(recordings.upload, client, recordings.checked(request, client.protocol))
     fields = request_fields(request) if isinstance(request, GenerationRequest) else request
-    return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
+    try:
+        return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError as error:
+        raise Failure("invalid_input", f"the job cannot be sent as JSON: {error}") from error

@@ -1,7 +1,6 @@
 """Constrained decoding for JSON Schemas and tool calls, by llguidance."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Protocol
 
@@ -14,6 +13,7 @@ from mlxk.core.errors import Failure
 from mlxk.engine.text.fragments import FragmentFilter
 from mlxk.engine.text.output_parser import CallText, OutputParser
 from mlxk.engine.text.sampling_params import Function, SamplingParams
+from mlxk.engine.text.schema import Schema, inexact_integers, narrowed
 from mlxk.engine.text.vocabulary import ANSWER_HEADERS, Vocabulary
 
 # Free white space would let a model pad for ever. These separators are the ones models know best.
@@ -21,7 +21,6 @@ _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separa
 _NO_ARGUMENTS = {"properties": {}, "additionalProperties": False}
 _JSON_LEXEMES = r'\{|"\$?name"|: '
 """A call is cut at these. As one long lexeme, it would shut out an answer that begins alike."""
-_LARGEST_EXACT = 2**53  # llguidance holds numbers as doubles.
 
 
 class Constraint(Protocol):
@@ -96,7 +95,7 @@ class Grammars:
         self._fragments = FragmentFilter(self._tokenizer)
         self._matcher = lru_cache(maxsize=16)(self._compile)
 
-    def for_schema(self, schema: dict[str, object]) -> Constraint:
+    def for_schema(self, schema: Schema) -> Constraint:
         return GrammarConstraint(self._matcher(_json_grammar(schema)).deep_copy(), self._fragments)
 
     def for_tools(self, settings: SamplingParams, parser: OutputParser) -> Constraint:
@@ -139,37 +138,25 @@ class Grammars:
         return matcher
 
 
-def _json_grammar(schema: dict[str, object]) -> str:
-    for number in _required_integers(schema):
-        if abs(number) > _LARGEST_EXACT:
-            raise _unusable(f"{number} is too large to be written exactly; use a string")
+def _enforced(schema: Schema) -> str:
+    """The schema as llguidance is given it."""
+    if number := next(inexact_integers(schema), None):
+        raise _unusable(f"{number} is too large to be written exactly; use a string")
+    return orjson.dumps(narrowed(schema)).decode()
+
+
+def _json_grammar(schema: Schema) -> str:
     try:
-        return str(LLMatcher.grammar_from_json_schema(orjson.dumps(schema).decode(), _JSON_STYLE))
+        return str(LLMatcher.grammar_from_json_schema(_enforced(schema), _JSON_STYLE))
     except (ValueError, orjson.JSONEncodeError) as error:
         raise _unusable(str(error)) from error
 
 
-def _required_integers(value: object, keyword: str = "") -> Iterator[int]:
-    """Yield the integers that an answer must equal, or must pass on the side away from zero."""
-    is_literal = keyword in ("const", "enum")
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            inner_keyword = keyword if is_literal else "" if keyword == "properties" else name
-            yield from _required_integers(inner, inner_keyword)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _required_integers(inner, keyword)
-    elif isinstance(value, int) and (
-        is_literal or keyword.lower().endswith("minimum" if value > 0 else "maximum")
-    ):
-        yield value
-
-
-def _embedded(schema: dict[str, object]) -> str:
+def _embedded(schema: Schema) -> str:
     """A schema as it stands in a Lark grammar."""
     if cause := LLMatcher.validate_grammar(_json_grammar(schema)):
         raise _unusable(cause)
-    return orjson.dumps(schema | {"x-guidance": _JSON_STYLE}).decode()
+    return _enforced(schema | {"x-guidance": _JSON_STYLE})
 
 
 def _arguments_schema(function: Function) -> str:
