@@ -220,6 +220,15 @@ def test_no_channel_is_dropped(tmp_path, layout):
         assert likeness(both_ways(path)[0], speech(2)) > 0.99
 
 
+@pytest.mark.parametrize("signs", [(0, 1), (1, 0), (1, 1)])
+def test_a_second_speaker_is_heard_while_the_first_would_cancel(tmp_path, signs):
+    first, second = speech() / 2, speech()[::-1] / 16
+    channels = np.outer(first, (1, -1)) + np.outer(second, signs)
+    samples, _ = both_ways(write_wav(tmp_path / "a.wav", channels, channels=2))
+    shares = np.linalg.lstsq(np.stack([first, second], 1), samples * 32768)[0]
+    assert min(shares) > 0.3
+
+
 def test_a_shared_hum_does_not_hide_that_channels_cancel(tmp_path):
     hum = 9000 * np.sin(2 * np.pi * 50 / RATE * np.arange(len(speech())))
     left, right = hum + speech() / 4, hum - speech() / 4
@@ -235,6 +244,16 @@ def test_a_quiet_speaker_without_words_between_loud_ones_is_told():
     assert "no words were made out" in warning
     (stretched := Coverage()).add(window, len(samples), [Segment(0, 21, " Loud")])
     assert "is very quiet" in stretched.warnings()[0]
+
+
+@pytest.mark.parametrize(("gain", "warned"), [(1, True), (0.02, False)])
+def test_one_skipped_word_is_told_but_not_a_breath(gain, warned):
+    word = gain * speech()[RATE : RATE + RATE // 4]
+    parts = [speech(5), silence(5), word, silence(5)]
+    samples = (np.concatenate(parts) / 32768).astype(np.float32)
+    coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
+    coverage.add(window, len(samples), [Segment(0, 5, " Loud")])
+    assert ["from 10.0 to 10.4 s" in text for text in coverage.warnings()] == [True] * warned
 
 
 def test_a_pause_inside_a_segment_is_no_quiet_speaker():

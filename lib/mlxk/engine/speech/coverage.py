@@ -10,12 +10,18 @@ import numpy as np
 
 from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.transcript import MIN_LOGPROB, RATE, Segment
-from mlxk.engine.speech.voice_activity import SLACK_SECONDS, Samples, VoiceActivity, longest_lull
+from mlxk.engine.speech.voice_activity import (
+    SLACK_SECONDS,
+    Samples,
+    VoiceActivity,
+    longest_lull,
+    loud_sounds,
+)
 
 _VERY_QUIET = 2 * 10 ** (-50 / 20)
 """Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
 _MIN_SPEECH_SECONDS = 0.8
-"""A shorter sound without words is taken for a knock or a cough."""
+"""A shorter sound without words is taken for a breath, unless it is as loud as a word."""
 
 _Span = tuple[float, float]
 
@@ -51,7 +57,9 @@ class Coverage:
                 self.unsure.append((spoken[0].start, spoken[-1].end))
 
     def _add_gap(self, window: Window, start: int, end: int) -> None:
-        if window.activity.seconds(start, end) >= _MIN_SPEECH_SECONDS:
+        if window.activity.seconds(start, end) >= _MIN_SPEECH_SECONDS or _has_word(
+            window, start, end
+        ):
             start, end = window.activity.bounds(start, end)
         elif _activity_alone(window, start, end) < _MIN_SPEECH_SECONDS:
             return
@@ -78,6 +86,13 @@ class Coverage:
         if self.has_sound and not self.has_words and not warnings:
             return ["no speech was found in its noise; very faint speech would be missed"]
         return warnings
+
+
+def _has_word(window: Window, start: int, end: int) -> bool:
+    """Whether a range holds a loud sound of its own, and not just the edge of its neighbour's."""
+    if window.activity.is_faint or not window.activity.seconds(start, end):
+        return False
+    return any(start <= first and last <= end for first, last in loud_sounds(window.samples))
 
 
 def _activity_alone(window: Window, start: int, end: int) -> float:

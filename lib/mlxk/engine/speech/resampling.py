@@ -60,5 +60,16 @@ class _Mixer:
             # The average of n unrelated channels has 1/n of their power. Far less is cancellation.
             if mixed < own.mean() / len(own) / 2:
                 # The first loud channel, since the loudest of two equals would change all the time.
-                return channels[:, int(np.argmax(own >= own.max() / 2))]
+                return _led_by(channels, int(np.argmax(own >= own.max() / 2)))
         return average.astype(np.int16)
+
+
+def _led_by(channels: Pcm, leader: int) -> Pcm:
+    """Give one channel more weight than all the others together.
+
+    What they share then cannot cancel, in either phase, and what one has alone is still heard.
+    """
+    weights = np.ones(channels.shape[1])
+    weights[leader] = 2 * (len(weights) - 1)
+    mixed: NDArray[np.float64] = np.average(channels, axis=1, weights=weights)
+    return mixed.astype(np.int16)

@@ -97,11 +97,22 @@ def longest_lull(samples: Samples) -> tuple[int, int]:
     """Find the longest range that stays 15 dB under the loud part. It may be empty."""
     if (count := len(samples) // _BLOCK) < _MIN_BLOCKS:
         return 0, 0
-    levels = samples[: count * _BLOCK].reshape(count, _BLOCK).std(axis=1)
-    usual = np.sort(levels)[-_PAUSE_BLOCKS]  # The very loudest may be a knock.
-    loud = np.array([-1, *np.flatnonzero(levels >= usual * _LULL), count])
+    loud = np.array([-1, *_loud_blocks(samples), count])
     longest = int(np.argmax(np.diff(loud)))
     return int(loud[longest] + 1) * _BLOCK, int(loud[longest + 1]) * _BLOCK
+
+
+def loud_sounds(samples: Samples) -> list[tuple[int, int]]:
+    """Find the ranges between pauses that come within 15 dB of the loud part."""
+    blocks = _loud_blocks(samples)
+    sounds = np.split(blocks, np.flatnonzero(np.diff(blocks) > _PAUSE_BLOCKS) + 1)
+    return [(int(sound[0]) * _BLOCK, int(sound[-1] + 1) * _BLOCK) for sound in sounds]
+
+
+def _loud_blocks(samples: Samples) -> NDArray[np.intp]:
+    levels = samples[: len(samples) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).std(axis=1)
+    usual = np.sort(levels)[-_PAUSE_BLOCKS]  # The very loudest may be a knock.
+    return np.flatnonzero(levels >= usual * _LULL)
 
 
 def _band_powers(samples: Samples) -> NDArray[np.float64]:
