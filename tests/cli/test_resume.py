@@ -308,3 +308,18 @@ def test_a_result_that_moves_upstream_has_one_answer_downstream(served, babbler,
         assert served.pipeline(f"{first} && {gen} --resume second < first").status == 0
     stored = [record["data"] for record in saved(tmp_path / "second")]
     assert [data["id"] for data in stored] == [1, 2]
+
+
+def test_a_job_that_now_fails_upstream_loses_its_answer_downstream(served, babbler, tmp_path):
+    gen = f"mlxk-gen {babbler} --max-tokens 1"
+    jobs = [{"id": "a", "prompt": "a"}, {"id": "b", "prompt": "b"}]
+    assert served.pipeline(f"{gen} | {gen} Again --resume out", stdin=jobs).status == 0
+    assert served.pipeline(f"{gen} | {gen} Again --resume out", [jobs[0], {"id": "b"}]).status == 1
+    assert [record["status"] for record in saved(tmp_path / "out")] == ["success", "error"]
+    assert [id for id, _ in answers(tmp_path / "out.old")] == ["b"]
+
+
+def test_answers_past_the_end_of_an_input_without_ids_are_warned_of(served, babbler):
+    command = ["gen", babbler, "--input", "lines", "--choices", "x,y", "--resume", "out"]
+    assert served(*command, stdin="a\nb\nc\n").stderr == ""
+    assert "this input does not have: 1" in served(*command, stdin="a\nedited\n").stderr

@@ -96,12 +96,14 @@ class _Pipeline(Generic[Request, Event]):
                 return  # Nothing is running. Write what waits before a load can fail or take long.
             if (job := arrivals.take(wait=not self.order)) is None:
                 return
+            if self._resume_file and isinstance(job, Relayed):
+                self._resume_file.input.add_failed(job.record)
             self.order.append(self._start(job) if isinstance(job, Job) else job)
 
     def _start(self, job: Job) -> _Slot[Request, Event] | Reuse | Failure:
         handler, resume_file = self._handler, self._resume_file
         if resume_file:
-            resume_file.note(job)
+            resume_file.input.add(job)
         try:
             request = handler.request(job)
         except Exception as error:

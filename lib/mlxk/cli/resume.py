@@ -1,20 +1,16 @@
 """--resume FILE: finds the jobs that earlier runs did, and leaves one current result for each."""
 
-import os
-from codecs import BOM_UTF8
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import NamedTuple
 
 from mlxk.cli import fingerprint
-from mlxk.cli.fingerprint import Passage, digest
+from mlxk.cli.fingerprint import digest
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.record_file import RecordFile, Span
 from mlxk.cli.resume_index import CARRIED, Entry, ResumeIndex
+from mlxk.cli.resume_input import RunInput
 from mlxk.core.progress import notices
 from mlxk.output.envelope import Record, encode, parse_json
-
-_BLANK_BYTES = 4096
 
 
 class Reuse(NamedTuple):
@@ -25,58 +21,13 @@ class Reuse(NamedTuple):
     has_moved: bool
 
 
-class _Input:
-    """Remembers what this run was given, to tell which stored records it makes out of date."""
-
-    def __init__(self) -> None:
-        self.subjects: set[str] = set()
-        self._split: set[str] = set()
-        self._folders: set[str] = set()
-        self._roots: set[str | None] = set()
-        self._lengths: dict[str, int] = {}
-
-    def add(self, subject: str, passage: Passage | None) -> None:
-        self.subjects.add(subject)
-        if passage:
-            self._folders.add(passage.folder)
-            self._roots.add(passage.root)
-            if passage.is_last:
-                self._lengths[passage.file] = passage.number
-            if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
-                self._split.update(filter(None, [passage.file, passage.root]))
-
-    def replaces(self, entry: Entry) -> bool:
-        if entry.subject is None:
-            return entry.is_error
-        if entry.subject in self.subjects or entry.origin in self.subjects:
-            return True
-        if not (passage := entry.passage):
-            return False
-        if passage.file in self._split or passage.root in self._split:
-            return True
-        if passage.number > self._lengths.get(passage.file, passage.number):
-            return True
-        if os.path.exists(passage.file):
-            return _is_blank(passage.file)
-        is_under_root = not self._roots.isdisjoint(map(str, PurePath(passage.file).parents))
-        return is_under_root or passage.folder in self._folders or os.path.isdir(passage.root or "")
-
-
-def _is_blank(path: str) -> bool:
-    """An emptied file gives no job that would show that it was read, so we look at it."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
-    with open(path, "rb") as file:
-        return not file.read(_BLANK_BYTES).removeprefix(BOM_UTF8).strip() and not file.read(1)
-
-
 class ResumeFile:
     """Each stored result answers at most one job, so equal jobs each get their own."""
 
     def __init__(self, path: str, command: str) -> None:
         self._file, self._index = RecordFile(path, command), ResumeIndex(command)
         self._carried = CARRIED.get(command, "")
-        self._input = _Input()
+        self.input = RunInput(self._carried)
         self._current: list[Span] = []
         self._has_moves = self._has_warned = False
         self.skipped = 0
@@ -85,12 +36,6 @@ class ResumeFile:
 
     def has_unfingerprinted(self, model: str) -> bool:
         return model in self._index.old_models
-
-    def note(self, job: Job) -> None:
-        """Take note of a job, whose older records are out of date unless one is reused."""
-        self._input.add(fingerprint.subject(job, self._carried), fingerprint.passage_of(job))
-        if origin := fingerprint.origin(job):
-            self._input.subjects.add(origin)
 
     def find(
         self, job: Job, model: str, commit: str | None, accepts: Callable[[Record], bool]
@@ -117,7 +62,7 @@ class ResumeFile:
         if not fingerprint.has_positional_id(job):
             return False
         is_proven = key == job.fingerprint and (not job.named or bool(entry.passage))
-        return is_proven or entry.subject in self._input.subjects
+        return is_proven or entry.subject in self.input.subjects
 
     def _warn_of_unknown_options(self) -> None:
         if not self._has_warned:
@@ -150,10 +95,16 @@ class ResumeFile:
         """After the whole input, put its records in order, and take out those it has replaced."""
         others = [entry for entry in self._index.entries if not entry.is_claimed]
         had_input = bool(self._current)  # A run that tried nothing clears no error.
-        replaced = [self._input.replaces(e) and (had_input or not e.is_error) for e in others]
+        replaced = [self.input.replaces(e) and (had_input or not e.is_error) for e in others]
+        pairs = list(zip(others, replaced, strict=True))
+        left = sum(entry.is_numbered for entry, is_old in pairs if not is_old)
+        if left and self.input.is_numbered:
+            notices.warning(
+                f"results in {self._file.path} for positions that this input does not have: "
+                f"{left}; they stay, so if their lines were deleted, remove them too"
+            )
         if not (self._has_moves or any(replaced) or self._current != sorted(self._current)):
             return
-        pairs = list(zip(others, replaced, strict=True))
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]
         self._file.rewrite([e.span for e, is_old in pairs if not is_old] + self._current, old)
         if old:

@@ -22,6 +22,7 @@ class Entry:
     subject: str | None = None
     origin: str | None = None
     passage: Passage | None = None
+    is_numbered: bool = False
     is_claimed: bool = False
     is_overwritten: bool = False
     """A later result with another fingerprint has replaced a file that this one wrote."""
@@ -52,6 +53,7 @@ class ResumeIndex:
             fields.setdefault(self._carried, data[self._carried])
         job = Job(data["id"], fields)
         entry.subject = fingerprint.subject(job, self._carried)
+        entry.is_numbered = type(job.id) is int
         entry.origin, entry.passage = fingerprint.origin(job), fingerprint.passage_of(job)
         if not isinstance(key := data.get("fingerprint"), str):
             if "\ufffd" in str(data.get("file")):

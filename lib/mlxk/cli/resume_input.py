@@ -1,0 +1,68 @@
+"""Remembers what a run was given, to tell which stored records it makes out of date."""
+
+import os
+from codecs import BOM_UTF8
+from pathlib import PurePath
+
+from mlxk.cli import fingerprint
+from mlxk.cli.input.jobs import Job
+from mlxk.cli.resume_index import Entry
+from mlxk.output.envelope import Record
+
+_BLANK_BYTES = 4096
+
+
+class RunInput:
+    """`is_numbered` says that some job is known only by its position."""
+
+    def __init__(self, carried: str) -> None:
+        self.is_numbered, self._carried = False, carried
+        self.subjects: set[str] = set()
+        self._split: set[str] = set()
+        self._folders: set[str] = set()
+        self._roots: set[str | None] = set()
+        self._lengths: dict[str, int] = {}
+
+    def add(self, job: Job) -> None:
+        """Take note of a job, whose older records are out of date unless one is reused."""
+        self.is_numbered |= not (job.named or self._carried == "file")
+        self.subjects.add(fingerprint.subject(job, self._carried))
+        if origin := fingerprint.origin(job):
+            self.subjects.add(origin)
+        if passage := fingerprint.passage_of(job):
+            self._folders.add(passage.folder)
+            self._roots.add(passage.root)
+            if passage.is_last:
+                self._lengths[passage.file] = passage.number
+            if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
+                self._split.update(filter(None, [passage.file, passage.root]))
+
+    def add_failed(self, record: Record) -> None:
+        """A job that has now failed upstream no longer has the answer that it had here."""
+        if isinstance(error := record.get("error"), dict) and "id" in error:
+            job = Job(error["id"], {"file": error.get("file")})
+            self.subjects.add(fingerprint.subject(job, "file"))
+
+    def replaces(self, entry: Entry) -> bool:
+        if entry.subject is None:
+            return entry.is_error
+        if entry.subject in self.subjects or entry.origin in self.subjects:
+            return True
+        if not (passage := entry.passage):
+            return False
+        if passage.file in self._split or passage.root in self._split:
+            return True
+        if passage.number > self._lengths.get(passage.file, passage.number):
+            return True
+        if os.path.exists(passage.file):
+            return _is_blank(passage.file)
+        is_under_root = not self._roots.isdisjoint(map(str, PurePath(passage.file).parents))
+        return is_under_root or passage.folder in self._folders or os.path.isdir(passage.root or "")
+
+
+def _is_blank(path: str) -> bool:
+    """An emptied file gives no job that would show that it was read, so we look at it."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return not file.read(_BLANK_BYTES).removeprefix(BOM_UTF8).strip() and not file.read(1)
