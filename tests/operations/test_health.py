@@ -371,16 +371,20 @@ def test_a_lost_layer_is_warned_of_without_an_index(mlxk, tmp_path, stored, warn
     assert [warning["code"] for warning in mlxk("health", "./w").one["warnings"]] == warnings
 
 
-def test_a_stale_index_does_not_hide_a_lost_layer(mlxk):
+def test_a_stale_index_does_not_hide_a_lost_layer_or_tensor(mlxk):
     def stale(stored, named):
         mapping = as_json({"weight_map": dict.fromkeys(named, SECOND)})
         return three_layer_model(stored) | {INDEX: mapping}
 
     whole, tower = layers(0, 1, 2), layers(0, 1, 2, form="vision.blocks.{}.weight")
     experts = layers(0, 1, 2, form="model.layers.1.mlp.experts.{}.weight")
+    norms = layers(0, 1, 2, form="model.layers.{}.k_norm.weight")
+    sharing = caches.CONFIG | {"num_hidden_layers": 3, "num_kv_shared_layers": 1}
     cases = {
         "last-lost": stale(layers(0, 1), whole),
         "middle-lost": stale(layers(0, 2) + tower, whole + tower),
+        "one-lost": stale(whole + norms[1:], whole + norms),
+        "shared": stale(whole + norms[:2], whole + norms) | {"config.json": as_json(sharing)},
         "same": stale(whole, whole),
         "renamed": stale([f"language_model.{name}" for name in whole], whole),
         "fused": stale([*whole, "model.layers.1.mlp.switch_mlp.weight"], whole + experts),
@@ -394,7 +398,7 @@ def test_a_stale_index_does_not_hide_a_lost_layer(mlxk):
         (data["health"], [f["code"] for f in data["problems"] + data["warnings"]])
         for data in mlxk("health", *(f"t/{name}" for name in cases)).data
     ]
-    assert found == [("unhealthy", ["missing_tensor"])] * 2 + [("healthy", ["stale_index"])] * 6
+    assert found == [("unhealthy", ["missing_tensor"])] * 3 + [("healthy", ["stale_index"])] * 7
 
 
 def test_speech_and_embedding_models_need_the_files_of_their_family(mlxk):

@@ -11,7 +11,6 @@ from mlxk.core.errors import DamagedFile, Failure
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.findings import Finding, Findings
 from mlxk.core.health.required_files import check_required_files
-from mlxk.core.health.shards import check_layers, check_tensors
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
@@ -75,6 +74,8 @@ def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
             findings.add(damage.code, name, str(damage), harmless=_is_spare(model, name))
     check_required_files(model, findings)
     if thorough:
+        from mlxk.core.health.tensors import check_layers, check_tensors  # mlxk-ls is spared it.
+
         check_tensors(model, findings)
         check_layers(model, findings)
     return findings
