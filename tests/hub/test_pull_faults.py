@@ -104,6 +104,19 @@ def test_a_failed_update_leaves_the_old_revision_current_and_whole(online, hub, 
     assert online("pull", "t/m").one["action"] == "updated"
 
 
+def test_an_engine_continues_the_download_that_was_cut_off(online, hub):
+    folder = tiny.random_model(online.home / "tiny")
+    hub.publish("t/m", {path.name: path.read_bytes() for path in folder.iterdir()})
+    hub.fail("stall", DOWNLOAD, times=1)
+    with online.start("pull", "t/m") as process:
+        assert hub.stalled.wait(120)
+        process.kill()
+    command = ["gen", "t/m", "q", "-n", "--max-tokens", 1]
+    assert online(*command, "--offline").error["type"] == "model_unhealthy"
+    assert online(*command).one["model"] == "t/m"
+    assert online("health", "--deep", "t/m").status == 0
+
+
 def test_what_a_damaged_model_answered_is_redone_after_its_repair(online, hub):
     folder = tiny.random_model(online.home / "tiny")
     hub.publish("t/tiny", {path.name: path.read_bytes() for path in folder.iterdir()})

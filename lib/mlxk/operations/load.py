@@ -94,13 +94,24 @@ def find_or_pull(name: str, options: EngineOptions, progress: Progress = UNWATCH
 
 
 def _find(wanted: ModelName, options: EngineOptions) -> ModelFolder | None:
+    may_download = wanted.may_download and not (options.offline or hub_is_offline())
     try:
-        return ModelResolver().find(wanted)
+        model = ModelResolver().find(wanted)
     except Failure as failure:
-        missing = failure.type in ("model_not_found", "hash_not_found")
-        if not missing or not wanted.may_download or options.offline or hub_is_offline():
-            raise
-        return None
+        if may_download and failure.type in ("model_not_found", "hash_not_found"):
+            return None
+        raise
+    return None if may_download and _is_cut_off(model) else model
+
+
+def _is_cut_off(model: ModelFolder) -> bool:
+    """Whether the model's first download has yet to finish."""
+    begun = model.repository.noted("pulling") if model.repository else []
+    if not (model.hash in begun if model.hash else begun):
+        return False
+    from mlxk.core.health.integrity import check_sizes
+
+    return bool(check_sizes(model).problems)
 
 
 def _suits_auto(task: Task[Request, Result], model: ModelFolder, options: EngineOptions) -> bool:
