@@ -312,3 +312,8 @@ def test_a_recording_has_one_result_however_it_was_named(mlxk, tmp_path):
     write_wav(tmp_path / "a.wav", speech(3))
     assert mlxk(*command, "--input", "files", stdin="./a.wav\n").ok
     assert len((tmp_path / "out").read_text().splitlines()) == 1
+
+
+def test_a_model_among_the_operands_is_pointed_to_its_flag(mlxk):
+    first, second = mlxk("transcribe", "org/whisper", "gone.wav").errors
+    assert ("with -m" in first["message"], "with -m" in second["message"]) == (True, False)

@@ -119,7 +119,14 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
             if not file and failure.message.startswith("it is text"):
                 message += "; for file names, say --input lines or --input files"
             failure = Failure(failure.type, message, **failure.details)
+        elif isinstance(error, FileNotFoundError) and self._may_be_model(file):
+            message = f"{failure}; if it is the model, name it with -m"
+            failure = Failure(failure.type, message, **failure.details)
         return failure.about(file=file) if isinstance(file, str) else failure
+
+    def _may_be_model(self, file: object) -> bool:
+        """mlxk-gen and mlxk-embed take the model as their first operand, and this tool does not."""
+        return not self._args.model and self._args.files[:1] == [file] and len(self._args.files) > 1
 
     def release(self, request: SpeechRequest) -> None:
         if writer := self._writers.pop(request, None):

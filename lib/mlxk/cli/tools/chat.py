@@ -23,8 +23,9 @@ from mlxk.output.streams import complain
 from mlxk.output.wording import printable
 
 _LEAVE = ("/exit", "/quit", "exit", "quit")
-_COMMAND = re.compile(r"(/\w*(?:[^\w\s/]\S*|/)?)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"(/(?:file|image)/\S+|/\w*(?:[^\w\s/]\S*|/)?)(?:\s+(.*))?", re.DOTALL)
 """This also takes a slip such as /file=PATH for a command, but not a path such as /etc/hosts."""
+_OTHER_PREFIX = re.compile(r"[\\:.!](clear|exit|quit|help|(?:file|image) \S.*)")
 _KEYS = "Ctrl-C stops an answer, /file PATH attaches, /clear forgets, Ctrl-D leaves."
 
 
@@ -92,7 +93,9 @@ def _path(typed: str) -> str:
 
 
 def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
-    if not (command := _COMMAND.fullmatch(line)):
+    if slip := _OTHER_PREFIX.fullmatch(line):
+        _say(args, f"Nothing was sent; the command is /{slip[1]}. {_KEYS}")
+    elif not (command := _COMMAND.fullmatch(line)):
         _answer(args, conversation, re.sub(r"^/(?=/\w)", "", line))
     elif line == "/clear":
         conversation.clear()
@@ -101,7 +104,9 @@ def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
         _say(args, f"{path} goes with the next question.")
     elif command[1] in ("/clear", *_LEAVE):
         _say(args, f"Nothing was done, since {command[1]} takes no argument.")
-    elif command[1] in ("/help", "/?", "/", "/file", "/image"):
+    elif command[1] in ("/file", "/image"):
+        _say(args, f"Nothing was attached; write {command[1]} PATH.")
+    elif command[1] in ("/help", "/?", "/"):
         _say(args, _KEYS)
     else:
         _say(args, f"Nothing was sent; to send {command[1]}, begin with /{command[1]}. {_KEYS}")
