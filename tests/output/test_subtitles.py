@@ -107,8 +107,8 @@ def test_ffmpeg_reads_back_what_the_tool_writes(mlxk, format):
     assert cues == [
         (0, 1500, ["Hello there."]),
         (1520, 3000, ["Goodbye!"]),
-        (30_000, 31_500, ["Hello there."]),
-        (31_520, 32_000, ["Goodbye!"]),
+        (29_000, 30_500, ["Hello there."]),
+        (30_520, 32_000, ["Goodbye!"]),
     ]
     path = mlxk.home / f"a.{format}"
     path.write_bytes(ran.stdout)

@@ -264,10 +264,19 @@ def test_a_pause_inside_a_segment_is_no_quiet_speaker():
     assert coverage.warnings() == []
 
 
-def test_a_cut_off_wave64_is_told(tmp_path):
-    path = encode(tmp_path / "a.w64", speech(8), "pcm_s16le")
+SIZED = {
+    "a.w64": ("pcm_s16le",),
+    "a.caf": ("pcm_s16le",),
+    "a.avi": ("libmp3lame", 44_100),
+    "a.wma": ("pcm_s16le",),
+}
+
+
+@pytest.mark.parametrize("name", SIZED)
+def test_a_file_shorter_than_its_header_states_is_told(tmp_path, name):
+    path = encode(tmp_path / name, speech(8), *SIZED[name])
     assert both_ways(path)[1] == []
-    path.write_bytes(path.read_bytes()[:100_000])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert "cut off" in both_ways(path)[1][0]
 
 
@@ -300,9 +309,9 @@ def test_damage_that_the_format_passes_over_is_told(tmp_path, name):
     assert "damaged" in warning
 
 
-@pytest.mark.parametrize("name", ["a.m4a", "a.aiff"])
+@pytest.mark.parametrize("name", ["a.m4a", "a.aiff", "a.caf", "a.wma", "a.w64"])
 def test_joined_files_that_are_read_only_to_the_first_end_are_told(tmp_path, name):
-    path = encode(tmp_path / name, speech(), *CONTAINERS[name])
+    path = encode(tmp_path / name, speech(), *(CONTAINERS | SIZED)[name])
     path.write_bytes(2 * path.read_bytes())
     (warning,) = both_ways(path)[1]
     assert "files were joined" in warning
@@ -422,6 +431,20 @@ def test_the_last_moment_of_noise_is_not_given_to_the_model(tmp_path, model):
     assert starts(5) == starts(30.5) == []
     assert starts(6.4, (0, speech(4))) == starts(9, (0, speech(4))) == [0]
     assert starts(31, (30, speech()[RATE : 2 * RATE])) == [29.4]
+
+
+def test_a_sentence_that_begins_at_the_end_of_a_window_is_heard_whole(tmp_path):
+    model = scripted_whisper(tmp_path / "model", [0.0, " Word", 27.0])
+    path = write_wav(tmp_path / "a.wav", speech(27), silence(2), speech(3.6))
+    _, second, end = events(engine_for(model), path)
+    assert (second.segments[0].start, end.warnings) == (pytest.approx(28.6, abs=0.3), [])
+
+
+@pytest.mark.parametrize(("gain", "windows"), [(0, 2), (0.01, 1)])
+def test_a_window_ends_at_a_long_silence_but_not_at_a_quiet_speaker(tmp_path, model, gain, windows):
+    path = write_wav(tmp_path / "a.wav", speech(8), gain * speech(6), speech(8))
+    *deltas, _ = events(engine_for(model), path)
+    assert sum(bool(delta.segments) for delta in deltas) == windows
 
 
 def test_joined_files_may_change_their_rate(tmp_path):

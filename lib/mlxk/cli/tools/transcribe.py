@@ -76,7 +76,7 @@ def _refuse_conflicts(args: Namespace) -> None:
         several = len(args.files) > 1 or len(args.format) > 1
         if several or args.json or args.text or args.resume:
             cause = "--format gives stdout to one recording in one format"
-            remedy = "add --beside or --output-dir for more, --json, --text or --resume"
+            remedy = "to have more, or --json, --text or --resume, add --beside or --output-dir"
             raise Failure("usage", f"{cause}; {remedy}")
     if args.output_dir == "":
         raise Failure("usage", "--output-dir is empty; give . for the current folder")

@@ -12,6 +12,7 @@ from av.container import InputContainer
 from mlxk.core.errors import Failure
 from mlxk.engine.speech.audio_source import AudioSource
 from mlxk.engine.speech.coverage import places
+from mlxk.engine.speech.framing import has_unknown_length
 from mlxk.engine.speech.resampling import Pcm, to_mono
 from mlxk.engine.speech.transcript import RATE, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples
@@ -53,7 +54,7 @@ def _open(reader: object, format: str | None = None, **options: str) -> InputCon
 def _container(source: AudioSource, reader: object, raw_rate: int | None) -> InputContainer:
     if raw_rate:
         return _open(reader, "s16le", sample_rate=str(raw_rate), **_NO_PROBING)
-    options = {"ignore_length": "1"} if source.has_unknown_length() else {}
+    options = {"ignore_length": "1"} if has_unknown_length(source.head) else {}
     try:
         return _open(reader, **options, **(_NO_PROBING if source.is_pcm_wav() else {}))
     except av.FFmpegError as error:
@@ -87,19 +88,21 @@ class AudioDecoder:
             for chunk in to_mono(self._with_gaps(container), rate):
                 length += len(chunk)
                 yield chunk
-            stated = 0 if source.has_unknown_length() else (container.duration or 0) / av.time_base
+            stated = (
+                0 if has_unknown_length(source.head) else (container.duration or 0) / av.time_base
+            )
         if not length:
             raise Failure("invalid_input", "it holds no sound that can be decoded")
         ends = f"it is cut off after {length / rate:.1f} s"
-        if self._reached < stated - _SLACK:
-            self.warnings.append(f"{ends} of {stated:.1f} s")
-        elif source.is_cut_off():
-            self.warnings.append(ends)
         if excess := source.excess_bytes():
             self.warnings.append(
                 f"only the {length / rate:.1f} s that its header states were read, and not the "
                 f"{excess} bytes after them; the header is wrong, or several files were joined"
             )
+        elif self._reached < stated - _SLACK:
+            self.warnings.append(f"{ends} of {stated:.1f} s")
+        elif source.is_cut_off():
+            self.warnings.append(ends)
         if self._lost:
             self.warnings.append(f"it is damaged; unreadable parts were skipped ({self._lost})")
 

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from typing import IO
 
 from mlxk.core.errors import Failure
-from mlxk.engine.speech.framing import LEEWAY, WavChunks, joined_bytes, lacks_last_page, tag_size
+from mlxk.engine.speech.framing import (
+    LEEWAY,
+    WavChunks,
+    has_unknown_length,
+    lacks_last_page,
+    stated_size,
+    surplus_bytes,
+    tag_size,
+)
 
 _HEAD = 4096
 _CHUNK = 65_536
@@ -23,10 +31,6 @@ _STREAMS = re.compile(
 _HEADERS = re.compile(
     rb"RIFF|RF64|FORM|caff|fLaC|OggS|ID3|\x1a\x45\xdf\xa3|FLV\x01|\.snd|#!AMR|wvpk|....ftyp", re.S
 )
-# An MP3's first frame, where it holds the numbers of frames and of bytes.
-_XING = re.compile(
-    rb"\xff[\xe0-\xff].{11,36}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.S
-)
 
 
 class AudioSource:
@@ -41,12 +45,12 @@ class AudioSource:
         self._read = getattr(file, "read1", file.read)
         self._tail = b""
         self.is_file = file.seekable() and file.tell() == 0
-        self._count, self._joined, self._ended = 0, 0, False
+        self._count, self._surplus, self._ended = 0, 0, False
         self.head = b""
         while more := self._read(tag_size(self.head) + _HEAD - len(self.head)):
             self.head += more
         self._unread = self.head
-        is_sized_wav = self.head[8:12] == b"WAVE" and not self.has_unknown_length()
+        is_sized_wav = self.head[8:12] == b"WAVE" and not has_unknown_length(self.head)
         self._chunks = WavChunks(self.head) if is_sized_wav and _STREAMS.match(self.head) else None
         if not self.head:
             raise Failure("invalid_input", "it is empty; check the command that made it")
@@ -60,14 +64,14 @@ class AudioSource:
         if self.is_raw or _STREAMS.match(self.head):
             yield self
         elif self.is_file:
-            self._joined = joined_bytes(self._file)
+            self._surplus = surplus_bytes(self._file)
             with self.rewound() as file:
                 yield file
         else:
             with tempfile.TemporaryFile(prefix="mlxk-audio-") as spool:
                 while chunk := self.read(_CHUNK):
                     spool.write(chunk)
-                self._joined = joined_bytes(spool)
+                self._surplus = surplus_bytes(spool)
                 spool.seek(0)
                 yield _Seekable(spool)
 
@@ -94,40 +98,21 @@ class AudioSource:
         """Count the bytes that are neither stated sound nor tags. A WAV is read to its end."""
         while self._chunks and not self._ended:
             self.read(_CHUNK)
-        return self._chunks.excess() if self._chunks else self._joined
+        if self.head.startswith(b"riff") and (stated := stated_size(self.head)):  # This is Wave64.
+            while not self._ended:
+                self.read(_CHUNK)
+            return self._count - stated if self._count > stated + LEEWAY else 0
+        return self._chunks.excess() if self._chunks else max(0, self._surplus)
 
     def is_pcm_wav(self) -> bool:
         """Whether this is plain WAV, as recorders write it, whose header says all there is."""
         return self.head[8:16] == b"WAVEfmt " and self.head[20:22] in (b"\1\0", b"\3\0")
 
-    def has_unknown_length(self) -> bool:
-        """Whether this is WAV whose writer could not go back to fill in the length."""
-        if not self.head.startswith(b"RIFF") or self.head[8:12] != b"WAVE":
-            return False
-        place = 12
-        while header := self.head[place : place + 8]:
-            size = int.from_bytes(header[4:], "little")
-            if header.startswith(b"data"):
-                return size == 0 or 0x7FFF0000 <= size <= 0x80000000 or size >= 0xFFFF0000
-            place += 8 + size + size % 2
-        return False
-
     def is_cut_off(self) -> bool:
         """Whether the file ends early, in a format whose duration FFmpeg finds only by seeking."""
         if self.head.startswith(b"OggS"):
             return lacks_last_page(self._tail)
-        return self._ended and self._count < self._stated_size() - LEEWAY
-
-    def _stated_size(self) -> int:
-        if self.head.startswith(b"RIFF") and not self.has_unknown_length():
-            return int.from_bytes(self.head[4:8], "little")
-        if self.head.startswith(b"RF64"):
-            return int.from_bytes(self.head[20:28], "little")
-        if self.head.startswith(b"riff") and not self.head[23:24].strip(b"\0"):
-            return int.from_bytes(self.head[16:24], "little")
-        start = tag_size(self.head)
-        xing = _XING.match(self.head, start)
-        return start + int.from_bytes(xing[1]) if xing else 0
+        return self._surplus < 0 or (self._ended and self._count < stated_size(self.head) - LEEWAY)
 
 
 class _Seekable:

@@ -23,9 +23,11 @@ from mlxk.engine.speech.transcript import (
     TranscriptDelta,
     TranscriptEnd,
 )
-from mlxk.engine.speech.voice_activity import VoiceActivity
+from mlxk.engine.speech.voice_activity import SLACK_SECONDS, VoiceActivity, loud_sounds
 
 _BATCH_SIZE = 4
+_LEAD = 2 * RATE // 5
+"""How long before a sound its window starts."""
 
 
 class SpeechEngine:
@@ -74,6 +76,7 @@ def _transcribe(
             else:
                 window = Window(samples[:end], position, activity, complete=end < WINDOW)
                 segments, covered = decoder.decode(window)
+                covered = min(covered, _late_onset(window, segments))
                 coverage.add(window, covered, segments)
                 position += covered
             seconds = round(position / RATE, 3)
@@ -82,6 +85,18 @@ def _transcribe(
     if others := recording.decoder.unchosen_tracks:
         warnings.append(f"only one of its {others + 1} audio tracks was heard; see --track")
     yield TranscriptEnd(decoder.language, round(position / RATE, 3), warnings)
+
+
+def _late_onset(window: Window, segments: list[Segment]) -> int:
+    """Find where a sound begins that has no words and runs on past the window, or else its end.
+
+    Whisper passes over the first syllables of a sentence there, so the next window starts before.
+    """
+    if window.complete or not segments:
+        return len(window.samples)
+    start, end = loud_sounds(window.samples)[-1]
+    is_new = start > window.sample(segments[-1].end + SLACK_SECONDS)
+    return start - _LEAD if is_new and end >= len(window.samples) - _LEAD else len(window.samples)
 
 
 def _load(model: ModelFolder, trust_remote_code: bool) -> SpeechModel:

@@ -4,6 +4,8 @@ Speech changes from moment to moment, so this looks for change and not for loudn
 counts, and a loud fan does not. It errs towards finding something, since the model then decides.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,6 +33,8 @@ _MIN_BLOCKS = 10
 _PAUSE_BLOCKS = 3
 _MARGIN = 3 * _BLOCK
 _LONG_SILENCE = 2 * RATE
+_BREAK = 5 * RATE
+"""Whisper stretches a segment over a silence of this length, and drops the words after it."""
 
 
 class VoiceActivity:
@@ -40,7 +44,7 @@ class VoiceActivity:
     """
 
     def __init__(self, samples: Samples, before: "VoiceActivity | None" = None) -> None:
-        self._length = len(samples)
+        self._samples, self._length = samples, len(samples)
         bands = _band_powers(samples)
         quiet = np.percentile(bands, 20, axis=0) if len(bands) else _FLOOR
         if len(bands) < _MIN_BLOCKS:
@@ -56,16 +60,25 @@ class VoiceActivity:
         return 2 * len(self._clear) < len(self._active)
 
     def span(self) -> tuple[int, int]:
-        """Return the range of samples without a long silence at either end. It may be empty."""
+        """Return the range of samples without a long silence, up to any break. It may be empty."""
         if not len(self._active):
             # Speech that begins in the very last moment is heard whole by the next window.
             skip = self._length - _MARGIN if self._length > _LONG_SILENCE else self._length
             return skip, skip
-        start, end = self.bounds(0, self._length)
+        start, end = self.bounds(0, self._first_break())
         return (
             start - _MARGIN if start > _LONG_SILENCE else 0,
             end + _MARGIN if self._length - end > _LONG_SILENCE else self._length,
         )
+
+    def _first_break(self) -> int:
+        """A quiet speaker can be the floor of a loud window, so a break is also judged alone."""
+        for last, following in pairwise(map(int, self._active)):
+            if following - last > _BREAK:
+                silence = self._samples[last + _MARGIN : following - _MARGIN]
+                if VoiceActivity(silence).seconds(0, len(silence)) < 0.5:
+                    return following
+        return self._length
 
     def bounds(self, start: int, end: int) -> tuple[int, int]:
         """Narrow a range of samples to the activity in it, if there is any."""
