@@ -85,10 +85,10 @@ def test_a_setting_takes_effect_as_a_flag_and_in_a_job(served, babbler, text, ba
 
 
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
-    template = '{body} {tags[0]} { body } {"body": 1} {yes|no}'
+    template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no}'
     jobs = [{"body": "x", "tags": ["p"]}] * 2
     ran = served("gen", babbler, "--template", template, "--choices", "a", stdin=jobs)
-    assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 2)
+    assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 3)
     assert "{tags[0]} is not filled in; the field is {tags}" in ran.stderr
 
 
@@ -338,3 +338,11 @@ def test_engine_flags_reach_the_engine_and_the_fingerprint(mlxk, served, babbler
     drafted = mlxk(*command, "--draft-model", babbler).one
     assert (drafted["text"], drafted["fingerprint"]) == (plain["text"], plain["fingerprint"])
     assert mlxk(*command, "--draft-model", "missing").error["type"] == "model_not_found"
+
+
+def test_a_setting_that_is_added_to_a_result_is_warned_of(served, babbler):
+    result = served("gen", babbler, "q", "-n", "--choices", "a,b", "--logprobs", 1).one
+    command = ["gen", babbler, "--choices", "a,b"]
+    assert served(*command, stdin=[result]).stderr == ""
+    for added in ({"prompt": "Why?"}, {"choices": ["c"]}, {"images": ["a.jpg"]}):
+        assert f'"{min(added)}" has no effect' in served(*command, stdin=[result | added]).stderr

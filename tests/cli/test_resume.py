@@ -323,3 +323,12 @@ def test_answers_past_the_end_of_an_input_without_ids_are_warned_of(served, babb
     command = ["gen", babbler, "--input", "lines", "--choices", "x,y", "--resume", "out"]
     assert served(*command, stdin="a\nb\nc\n").stderr == ""
     assert "this input does not have: 1" in served(*command, stdin="a\nedited\n").stderr
+
+
+def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):
+    (tmp_path / "before").mkdir()
+    (tmp_path / "before" / "a.txt").write_text("one")
+    index = f"mlxk-embed {EMBEDDER} --resume out >/dev/null"
+    assert real_served.pipeline(f"mlxk-split before | {index}").stderr == ""
+    ran = real_served.pipeline(f"mv before after && mlxk-split after | {index}")
+    assert "before, which is gone" in ran.stderr

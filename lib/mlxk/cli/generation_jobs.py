@@ -47,6 +47,8 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
         fields = job_fields(job, args)
         if job.is_result:
             only = ["text"]
+            if not args.no_job_options:
+                self._warnings.check_result(job)
         elif job.is_row:
             only = ["prompt", "text"]
         elif args.no_job_options and args.input != "files":

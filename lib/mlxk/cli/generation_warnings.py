@@ -2,70 +2,22 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Mapping
 
 from mlxk.cli.input.jobs import Job, names_files
-from mlxk.core.progress import notices
+from mlxk.cli.setting_warnings import SettingWarnings
 from mlxk.engine.text.request import Completion, GenerationRequest
 from mlxk.operations.attachments import is_image
-from mlxk.operations.compose import SETTINGS, is_namesake
 from mlxk.operations.template import template_fields
 
-# These are the names that OpenAI, Anthropic, Ollama, vLLM and mlx-lm have for our settings.
-_SYNONYMS = {
-    "images": ("image", "image_url"),
-    "system": ("system_prompt", "instructions"),
-    "max_tokens": ("max_completion_tokens", "max_new_tokens", "max_output_tokens", "num_predict"),
-    "temperature": ("temp",),
-    "stop": ("stop_sequences",),
-    "schema": ("response_format", "json_schema", "guided_json"),
-    "choices": ("guided_choice",),
-    "tools": ("functions",),
-    "logprobs": ("top_logprobs",),
-    "repetition_penalty": ("repeat_penalty",),
-    "no_think": ("think", "enable_thinking", "chat_template_kwargs"),
-}
-_MISSPELLED = {other: name for name, others in _SYNONYMS.items() for other in others} | {
-    name.replace("_", "-"): name for name in SETTINGS if "_" in name
-}
-_UNSUPPORTED = frozenset({"model", "n", "logit_bias", "options"})
-"""These are settings of a request to other programs, which we have no job field for."""
 _TEXTS = ("prompt", "text", "system")
 
 
-class GenerationWarnings:
-    """Each kind of warning is given once, for the first job that it concerns."""
+class GenerationWarnings(SettingWarnings):
+    """Adds the checks of what the model gets and gives to those of the settings."""
 
     def __init__(self, args: Namespace) -> None:
-        self._args = args
-        self._given: set[str] = set()
+        super().__init__(args)
         self._system_names_file = names_files(args.system)
-        self._last_schema: object = None
-
-    def _warn(self, job: Job, kind: str, message: str) -> None:
-        if kind not in self._given:
-            self._given.add(kind)
-            notices.warning(f"job {job.id}: {message}")
-
-    def check_settings(self, job: Job, fields: Mapping[str, object]) -> None:
-        """`fields` are those of the job that may be settings."""
-        for name in _MISSPELLED.keys() & fields.keys():
-            self._warn(job, name, f'"{name}" is no setting; that is "{_MISSPELLED[name]}"')
-        for name in () if self._args.template else _UNSUPPORTED & fields.keys():
-            if fields[name] not in (None, 1, self._args.model):
-                self._warn(job, name, f'"{name}" is taken as data, and does not shape the answer')
-        taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
-        for name in sorted(taken):
-            if is_namesake(name, fields[name]):
-                taken.remove(name)
-                remedy = "mlxk-gen(1) has the form of the setting"
-                self._warn(job, f"{name} as data", f'"{name}" is taken as data; {remedy}')
-        if self._args.template and (new := sorted(taken - self._given)):
-            remedy = "if they are data, say --no-job-options"
-            self._warn(
-                job, new[0], f"these fields are taken as settings: {', '.join(new)}; {remedy}"
-            )
-            self._given.update(new)
 
     def check_request(self, job: Job, request: GenerationRequest) -> None:
         """Look for what the job has and the model will not get."""
@@ -79,7 +31,7 @@ class GenerationWarnings:
             self._warn(job, "braces", message)
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
-        self._check_schema(job, request.settings.schema)
+        self.check_schema(job, request.settings.schema)
         if self._system_names_file:
             remedy = 'for its content, write --system "$(cat FILE)"'
             self._warn(job, "system file", f"the system prompt is a file's name only; {remedy}")
@@ -95,14 +47,6 @@ class GenerationWarnings:
                     self._warn(
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'
                     )
-
-    def _check_schema(self, job: Job, schema: dict[str, object] | None) -> None:
-        if schema and schema is not self._last_schema:
-            from mlxk.engine.text.schema import unknown_keywords  # Most runs have no schema.
-
-            self._last_schema = schema
-            for word in unknown_keywords(schema)[:1]:
-                self._warn(job, "keyword", f'"{word}" in the schema is unknown and has no effect')
 
     def _check_messages(self, job: Job, request: GenerationRequest) -> None:
         """Data sets often repeat a turn as `prompt`, so only a text that no turn has is lost."""

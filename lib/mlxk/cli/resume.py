@@ -97,12 +97,7 @@ class ResumeFile:
         had_input = bool(self._current)  # A run that tried nothing clears no error.
         replaced = [self.input.replaces(e) and (had_input or not e.is_error) for e in others]
         pairs = list(zip(others, replaced, strict=True))
-        left = sum(entry.is_numbered for entry, is_old in pairs if not is_old)
-        if left and self.input.is_numbered:
-            notices.warning(
-                f"results in {self._file.path} for positions that this input does not have: "
-                f"{left}; they stay, so if their lines were deleted, remove them too"
-            )
+        self.input.warn_of_strays([entry for entry, is_old in pairs if not is_old], self._file.path)
         if not (self._has_moves or any(replaced) or self._current != sorted(self._current)):
             return
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]

@@ -7,16 +7,15 @@ from pathlib import PurePath
 from mlxk.cli import fingerprint
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.resume_index import Entry
+from mlxk.core.progress import notices
 from mlxk.output.envelope import Record
 
 _BLANK_BYTES = 4096
 
 
 class RunInput:
-    """`is_numbered` says that some job is known only by its position."""
-
     def __init__(self, carried: str) -> None:
-        self.is_numbered, self._carried = False, carried
+        self._is_numbered, self._carried = False, carried
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._folders: set[str] = set()
@@ -25,7 +24,7 @@ class RunInput:
 
     def add(self, job: Job) -> None:
         """Take note of a job, whose older records are out of date unless one is reused."""
-        self.is_numbered |= not (job.named or self._carried == "file")
+        self._is_numbered |= not (job.named or self._carried == "file")
         self.subjects.add(fingerprint.subject(job, self._carried))
         if origin := fingerprint.origin(job):
             self.subjects.add(origin)
@@ -58,6 +57,20 @@ class RunInput:
             return _is_blank(passage.file)
         is_under_root = not self._roots.isdisjoint(map(str, PurePath(passage.file).parents))
         return is_under_root or passage.folder in self._folders or os.path.isdir(passage.root or "")
+
+    def warn_of_strays(self, kept: list[Entry], path: str) -> None:
+        """Name the results that stay in the file, though their jobs may be gone for good."""
+        if self._is_numbered and (count := sum(entry.is_numbered for entry in kept)):
+            notices.warning(
+                f"results in {path} for positions that this input does not have: {count}; "
+                "they stay, so if their lines were deleted, remove them too"
+            )
+        for root in sorted({e.passage.root for e in kept if e.passage and e.passage.root}):
+            if not os.path.exists(root):
+                notices.warning(
+                    f"{path} has passages of {root}, which is gone; they stay, so if it was "
+                    "renamed or deleted, remove them too"
+                )
 
 
 def _is_blank(path: str) -> bool:

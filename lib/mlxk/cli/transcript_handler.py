@@ -16,6 +16,7 @@ from mlxk.cli.sink import Outcome
 from mlxk.cli.transcript_writer import TranscriptWriter
 from mlxk.core.errors import Failure
 from mlxk.core.extras import require_extra
+from mlxk.core.progress import notices
 from mlxk.engine.base import LoadedModel, ModelIdentity
 from mlxk.engine.scheduler import stream
 from mlxk.engine.speech.transcript import (
@@ -68,7 +69,7 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
         if self._args.form == "raw" and self._has_recording:
             message = "stdout holds the transcript of one recording; add --output-dir for more"
             raise Failure("usage", message)
-        own = self._options if job.is_result else SpeechOptions.of(job.fields, self._options)
+        own = _options_for(job, self._options)
         audio, is_live = self._recordings.open(self._recordings.name(job))
         if is_live and self._server == AUTO:  # A server is sent only whole recordings.
             self._server = None
@@ -119,20 +120,29 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
             if not file and failure.message.startswith("it is text"):
                 message += "; for file names, say --input lines or --input files"
             failure = Failure(failure.type, message, **failure.details)
-        elif isinstance(error, FileNotFoundError) and self._may_be_model(file):
+        elif isinstance(error, FileNotFoundError) and _may_be_model(self._args, file):
             message = f"{failure}; if it is the model, name it with -m"
             failure = Failure(failure.type, message, **failure.details)
         return failure.about(file=file) if isinstance(file, str) else failure
-
-    def _may_be_model(self, file: object) -> bool:
-        """mlxk-gen and mlxk-embed take the model as their first operand, and this tool does not."""
-        return not self._args.model and self._args.files[:1] == [file] and len(self._args.files) > 1
 
     def release(self, request: SpeechRequest) -> None:
         if writer := self._writers.pop(request, None):
             writer.close()
         self._recordings.close(request.audio)
         self._recordings.raise_interrupt()
+
+
+def _options_for(job: Job, flags: SpeechOptions) -> SpeechOptions:
+    if not job.is_result:
+        return SpeechOptions.of(job.fields, flags)
+    for name in (job.fields.keys() - {"language"}) & vars(flags).keys():
+        notices.warning(f'job {job.id}: "{name}" has no effect in a tool\'s result; use a flag')
+    return flags
+
+
+def _may_be_model(args: Namespace, file: object) -> bool:
+    """mlxk-gen and mlxk-embed take the model as their first operand, and this tool does not."""
+    return not args.model and args.files[:1] == [file] and len(args.files) > 1
 
 
 def _model_name(args: Namespace) -> str | None:

@@ -28,7 +28,7 @@ def _warn_of_slip(name: str, fields: tuple[str, ...]) -> None:
 
 
 def _first_word(text: str) -> str:
-    return re.split(r"\W", text.strip().casefold())[0]
+    return re.split(r"\W", text.lstrip(" .$").casefold())[0]
 
 
 def fill_template(template: str, fields: Mapping[str, object]) -> str:

@@ -121,9 +121,13 @@ def test_properties_without_a_type_ask_for_an_object(served, babbler):
     assert ({type(answer["json"]["a"]) for answer in ran.ok}, ran.stderr) == ({list}, "")
 
 
-def test_a_misspelt_keyword_is_warned_of(served, babbler):
-    schema = {"type": "array", "items": {"type": "boolean", "cons": True}, "maxItems": 1}
-    assert '"cons"' in served("gen", babbler, stdin=[{"prompt": "q", "schema": schema}]).stderr
+@pytest.mark.parametrize("word", ["cons", "required", "maxLength"])
+def test_a_misspelt_or_misplaced_keyword_is_warned_of(served, babbler, word):
+    schema = {"type": "array", "items": {"type": "boolean", word: 1}, "maxItems": 1}
+    assert (
+        f'"{word}" in the schema is not'
+        in served("gen", babbler, stdin=[{"prompt": "q", "schema": schema}]).stderr
+    )
 
 
 def test_an_enum_is_decided_by_whole_words(real_served):

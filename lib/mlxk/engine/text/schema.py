@@ -8,12 +8,20 @@ Schema = dict[str, object]
 _NAMED = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _COMBINED = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _NESTED = ("items", "prefixItems", "additionalItems", "additionalProperties", "contains")
-_KEYWORDS = {
-    *(*_NAMED, *_COMBINED, *_NESTED, "type", "enum", "const", "required", "format", "pattern"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength"),
-    *("maxLength", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"),
-    *("title", "description", "default", "examples", "example", "deprecated", "readOnly", "id"),
-    *("writeOnly", "discriminator", "contentMediaType", "contentEncoding"),
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_BY_TYPE = {
+    "object": (
+        *("properties", "patternProperties", "additionalProperties", "required", "minProperties"),
+        *("maxProperties", "propertyNames", "dependencies", "dependentRequired"),
+    ),
+    "array": ("items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems"),
+    "string": ("pattern", "minLength", "maxLength", "contentMediaType", "contentEncoding"),
+    "integer": _BOUNDS,
+    "number": _BOUNDS,
+}
+_ANY_TYPE = {
+    *(*_COMBINED, "type", "enum", "const", "format", "definitions", "title", "description", "id"),
+    *("default", "examples", "example", "deprecated", "readOnly", "writeOnly", "discriminator"),
 }
 _IMPLIED_TYPES = {"properties": "object", "items": "array"}
 _LEAP_YEAR = "[0-9]{2}(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
@@ -35,10 +43,13 @@ def _subschemas(schema: object, place: str = "") -> Iterator[tuple[str, Schema]]
                 yield from _subschemas(value, keyword)
 
 
-def unknown_keywords(schema: Schema) -> list[str]:
-    """JSON Schema allows any keyword, so one that is misspelt silently has no effect."""
-    used = (keyword for _, part in _subschemas(schema) for keyword in part)
-    return [word for word in used if word not in _KEYWORDS and not word.startswith(("$", "x-"))]
+def idle_keywords(schema: Schema) -> Iterator[str]:
+    """Yield the keywords that are misspelt or made for another type. JSON Schema allows both."""
+    for _, part in _subschemas(schema):
+        stated = part.get("type", list(_BY_TYPE))
+        types = stated if isinstance(stated, list) else [stated]
+        known = _ANY_TYPE.union(*(words for kind, words in _BY_TYPE.items() if kind in types))
+        yield from (word for word in part if word not in known and not word.startswith(("$", "x-")))
 
 
 def narrowed(schema: Schema) -> Schema:

@@ -1,0 +1,83 @@
+"""Warns of the settings in a job of mlxk-gen that have no effect, or one that was not meant."""
+
+from argparse import Namespace
+from collections.abc import Mapping
+
+from mlxk.cli.input.jobs import Job
+from mlxk.core.progress import notices
+from mlxk.operations.compose import SETTINGS, is_namesake
+from mlxk.operations.template import template_fields
+
+# These are the names that OpenAI, Anthropic, Ollama, vLLM and mlx-lm have for our settings.
+_SYNONYMS = {
+    "images": ("image", "image_url"),
+    "system": ("system_prompt", "instructions"),
+    "max_tokens": ("max_completion_tokens", "max_new_tokens", "max_output_tokens", "num_predict"),
+    "temperature": ("temp",),
+    "stop": ("stop_sequences",),
+    "schema": ("response_format", "json_schema", "guided_json"),
+    "choices": ("guided_choice",),
+    "tools": ("functions",),
+    "logprobs": ("top_logprobs",),
+    "repetition_penalty": ("repeat_penalty",),
+    "no_think": ("think", "enable_thinking", "chat_template_kwargs"),
+}
+_MISSPELLED = {other: name for name, others in _SYNONYMS.items() for other in others} | {
+    name.replace("_", "-"): name for name in SETTINGS if "_" in name
+}
+_UNSUPPORTED = frozenset({"model", "n", "logit_bias", "options"})
+"""These are settings of a request to other programs, which we have no job field for."""
+
+
+class SettingWarnings:
+    """Each kind of warning is given once, for the first job that it concerns."""
+
+    def __init__(self, args: Namespace) -> None:
+        self._args = args
+        self._given: set[str] = set()
+        self._last_schema: object = None
+
+    def _warn(self, job: Job, kind: str, message: str) -> None:
+        if kind not in self._given:
+            self._given.add(kind)
+            notices.warning(f"job {job.id}: {message}")
+
+    def check_settings(self, job: Job, fields: Mapping[str, object]) -> None:
+        """`fields` are those of the job that may be settings."""
+        for name in _MISSPELLED.keys() & fields.keys():
+            self._warn(job, name, f'"{name}" is no setting; that is "{_MISSPELLED[name]}"')
+        for name in () if self._args.template else _UNSUPPORTED & fields.keys():
+            if fields[name] not in (None, 1, self._args.model):
+                self._warn(job, name, f'"{name}" is taken as data, and does not shape the answer')
+        taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
+        for name in sorted(taken):
+            if is_namesake(name, fields[name]):
+                taken.remove(name)
+                remedy = "mlxk-gen(1) has the form of the setting"
+                self._warn(job, f"{name} as data", f'"{name}" is taken as data; {remedy}')
+        if self._args.template and (new := sorted(taken - self._given)):
+            remedy = "if they are data, say --no-job-options"
+            self._warn(
+                job, new[0], f"these fields are taken as settings: {', '.join(new)}; {remedy}"
+            )
+            self._given.update(new)
+
+    def check_result(self, job: Job) -> None:
+        """Look for settings that were added to another tool's result, as with jq."""
+        for name in sorted({*SETTINGS, "prompt", "messages"} & job.fields.keys()):
+            value = job.fields[name]
+            has_objects = isinstance(value, list) and all(isinstance(v, dict) for v in value)
+            if has_objects and name in ("images", "logprobs"):  # mlxk-gen writes these itself.
+                continue
+            if not self._args.template or name not in template_fields(self._args.template):
+                remedy = f"for a job of its own, keep only what it needs: jq '{{id,text,{name}}}'"
+                self._warn(job, "added", f'"{name}" has no effect in a tool\'s result; {remedy}')
+
+    def check_schema(self, job: Job, schema: dict[str, object] | None) -> None:
+        if schema and schema is not self._last_schema:
+            from mlxk.engine.text.schema import idle_keywords  # Most runs have no schema.
+
+            self._last_schema = schema
+            if word := next(idle_keywords(schema), None):
+                cause = "it is unknown, or made for another type"
+                self._warn(job, "keyword", f'"{word}" in the schema is not enforced; {cause}')
