@@ -1,6 +1,7 @@
 """Removal takes what was named, all of it, and nothing else."""
 
 import itertools
+import os
 import shutil
 import signal
 
@@ -315,3 +316,21 @@ def test_an_idle_server_does_not_stop_a_removal(served, scripted):
     (folder / ".mlxk_workspace.json").write_text("{}")
     assert served("gen", folder.name, "-n", "hello", "--max-tokens", "1").ok
     assert served("rm", "-f", "--workspaces", folder).one["action"] == "deleted"
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_model_that_a_workspace_links_to_is_not_lost(mlxk, whole):
+    snapshot = add(mlxk.cache, "t/linked", model(1), refs=(), days_old=90)
+    add(mlxk.cache, "t/linked", model(2), days_old=60)
+    add(mlxk.cache, "t/free", model(3), days_old=60)
+    (mine := mlxk.home / "workspaces" / "mine").parent.mkdir()
+    if whole:
+        mine.symlink_to(snapshot)
+    else:
+        shutil.copytree(snapshot, mine, copy_function=os.symlink)
+    for selection in (("--unused", "30d"), ("--over-budget", "0")):
+        assert [data["name"] for data in mlxk("ls", *selection).ok] == ["t/free"]
+    assert mlxk("prune", "--force").ok == []
+    assert "workspace mine" in mlxk("rm", "--force", "t/linked").error["message"]
+    assert mlxk("health", "mine").status == 0
+    assert mlxk("rm", "--force", "--workspaces", "t/linked").one["action"] == "deleted"

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import KeepList
+from mlxk.core.models.keep_list import KeepList, linking_workspace
 from mlxk.core.models.lookup import all_models, revisions_of
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
@@ -64,8 +64,8 @@ def _is_selected(model: ModelFolder, query: Query) -> bool:
         return False
     if query.unused is None and query.budget is None:
         return True
-    if not model.repository:  # a selection feeds rm, and a workspace cannot be pulled again
-        return False
+    if not model.repository or linking_workspace(model):
+        return False  # A selection feeds rm, and a workspace cannot be pulled again.
     return query.unused is None or time.time() - _last_wanted(model) >= query.unused
 
 

@@ -16,7 +16,7 @@ from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder, workspace_home
-from mlxk.core.models.keep_list import KeepList
+from mlxk.core.models.keep_list import KeepList, linking_workspace
 from mlxk.core.models.lookup import revisions_of, whole_model
 from mlxk.core.models.usage import last_read, last_used
 
@@ -114,7 +114,9 @@ def _superseded(repository: Repository, keep: KeepList) -> list[str]:
     revisions = revisions_of(repository)
     current = next((revision for revision in revisions if "main" in revision.refs), None)
     spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
-    if not (spare and current and current.hash) or check(current).problems:
+    if not (spare and current and current.hash):
+        return []
+    if linking_workspace(current) or check(current).problems:
         return []
     since, abandoned = repository.arrival(current.hash), repository.noted("pulling")
 

@@ -12,7 +12,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, hide, tombstone
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
-from mlxk.core.models.keep_list import KeepList
+from mlxk.core.models.keep_list import KeepList, linking_workspace
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
@@ -46,6 +46,9 @@ class Removal:
             return self._record(described, "skipped", 0)
         if model.repository is None:
             self._require_permission(model)
+        elif not self._workspaces and (workspace := linking_workspace(model)):
+            cause = f"the workspace {workspace} links to {model.name} and would be lost with it"
+            raise Failure("confirmation_required", f"{cause}; pass --workspaces", name=model.name)
         if ask:
             ask(described)
         if model.repository is None:

@@ -52,6 +52,18 @@ class KeepList:
         )
 
 
+def linking_workspace(model: ModelFolder) -> str | None:
+    """Name a workspace that is made of links to this cached model, and would be lost with it."""
+    links = _workspace_links() if model.repository else {}
+    return next((name for name, kept in links.items() if kept.protects(model)), None)
+
+
+@cache
+def _workspace_links() -> dict[str, KeepList]:
+    configs = workspace_home().glob("*/config.json")
+    return {path.parent.name: KeepList([ModelName(str(path.parent))]) for path in configs}
+
+
 @cache
 def _places(path: str) -> list[Path]:
     """List where a path leads, and where the links under it do if it is a folder."""
