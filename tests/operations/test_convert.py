@@ -162,7 +162,7 @@ def test_an_edited_source_is_not_taken_for_the_one_converted_before(mlxk, model)
 def test_an_index_is_not_made_for_a_tensor_in_two_shards(mlxk, model):
     shard_with_stale_index(model)
     first, second = sorted(model.glob("*.safetensors"))
-    second.write_bytes(first.read_bytes())
+    save_file(load_file(first) | load_file(second), second)
     assert "both hold" in mlxk("convert", model, "--repair-index").error["message"]
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mlxk.core.errors import Failure
-from mlxk.core.health.integrity import require_healthy
+from mlxk.core.health.integrity import require_healthy, require_one_set
 from mlxk.core.models import traits
 from mlxk.core.models.compatibility import refused_code, why_not_runnable, why_refused
 from mlxk.core.models.folder import ModelFolder
@@ -20,9 +20,9 @@ from mlxk.engine.startup import warm_up
 
 def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
     """Check a model, plan its memory and build the engine for its kind. This imports MLX."""
-    require_runnable(model, trusted=options.trust_remote_code)
-    if options.draft_model:
-        require_runnable(options.draft_model, trusted=options.trust_remote_code)
+    for folder in filter(None, (model, options.draft_model)):
+        require_runnable(folder, trusted=options.trust_remote_code)
+        require_one_set(folder)
     importlib.import_module("mlxk.engine.device")  # It must come before any import of MLX.
     ranks = 1
     if options.sharded:

@@ -12,8 +12,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
-from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import weight_files
 
 if TYPE_CHECKING:
     from transformers import AutoTokenizer
@@ -28,7 +28,7 @@ def warm_up(model: ModelFolder) -> None:
     """Import Transformers, and meanwhile read the model's weights into the system's file cache."""
     with _lock:
         if "transformers" not in sys.modules:
-            with _reading_ahead([model.path / name for name in traits.weight_files(model)]):
+            with _reading_ahead([model.path / name for name in weight_files(model)]):
                 import_transformers()
 
 

@@ -9,10 +9,11 @@ from functools import cached_property
 
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
-from mlxk.core.models import file_roles, traits
+from mlxk.core.models import file_roles
 from mlxk.core.models.compatibility import why_not_runnable
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.memory import available_bytes, estimated_bytes
+from mlxk.core.models.weights import weight_files
 from mlxk.hub.selection import Selection, choose
 
 
@@ -69,4 +70,4 @@ def fits_memory(model: ModelFolder) -> bool | None:
     sizes = (s.st_size for name, s in model.files.items() if s and file_roles.is_weights(name))
     if not (weights := sum(sizes)):
         return None
-    return (estimated_bytes(model) if traits.weight_files(model) else weights) <= available_bytes()
+    return (estimated_bytes(model) if weight_files(model) else weights) <= available_bytes()

@@ -7,12 +7,13 @@ from pathlib import Path
 from mlxk.core.errors import Failure
 from mlxk.core.fs.copy import copy_files
 from mlxk.core.fs.disk import require_space
-from mlxk.core.health.integrity import require_healthy
+from mlxk.core.health.integrity import require_healthy, require_one_set
 from mlxk.core.models import file_roles, traits
 from mlxk.core.models.compatibility import refused_code, why_refused
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
 from mlxk.core.models.safetensors import INDEX, build_index
+from mlxk.core.models.weights import weight_files
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import blob_names, inventory, size_of
@@ -51,6 +52,7 @@ def _make(
 ) -> bool:
     """Build the workspace, and return False if it turns out to be there already."""
     require_healthy(source)
+    require_one_set(source)
     if not recipe.repair_index:
         _require_convertible(source, recipe, trusted)
     step = builder.step_from(source, "convert", progress)
@@ -82,7 +84,7 @@ def _require_convertible(source: ModelFolder, recipe: Recipe, trusted: bool) -> 
 
 
 def _plan_repair(source: ModelFolder, progress: Progress) -> Callable[[Path], None]:
-    shards = sorted(name for name in traits.weight_files(source) if name.endswith(".safetensors"))
+    shards = sorted(name for name in weight_files(source) if name.endswith(".safetensors"))
     if not shards:
         raise _unsupported(source, "has no safetensors weights, so there is nothing to index")
     index = build_index(source.path, shards)
@@ -113,7 +115,7 @@ def _plan_conversion(
 
 def _is_carried(source: ModelFolder, name: str) -> bool:
     """Tell whether a file is copied: all are, but the old weights and what describes them."""
-    if name in traits.weight_files(source) or _SUPERSEDED.fullmatch(name):
+    if name in weight_files(source) or _SUPERSEDED.fullmatch(name):
         return False
     return name.endswith(".safetensors") or not file_roles.is_weights(name)
 

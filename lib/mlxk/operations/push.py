@@ -6,10 +6,11 @@ from mlxk.core.cache.listing import RemoteFile
 from mlxk.core.errors import Failure
 from mlxk.core.fs.hashing import matches
 from mlxk.core.health.integrity import require_healthy
-from mlxk.core.models import file_roles, traits
+from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName, is_repository_name
+from mlxk.core.models.weights import weight_files
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace import builder
 from mlxk.core.workspace.changes import require_intact
@@ -86,7 +87,7 @@ def _local_files(model: ModelFolder, progress: Progress) -> _LocalFiles:
     require_healthy(model)
     names = [name for name in builder.tracked_files(model) if name != HFIGNORE]
     ignored = ignored_files(model, names)
-    needed = {"config.json", *traits.weight_files(model)}
+    needed = {"config.json", *weight_files(model)}
     if lost := sorted(needed & {*ignored}) or (ignored if ignored == names else []):
         message = f"{model.name} is no model without {lost[0]}; see its {HFIGNORE} and .gitignore"
         raise Failure("invalid_input", message, name=model.name, file=lost[0])

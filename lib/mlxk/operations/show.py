@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from mlxk.core import reports
 from mlxk.core.errors import DamagedFile
 from mlxk.core.health.integrity import check_sizes
-from mlxk.core.models import file_roles, traits
+from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver, revisions_of
 from mlxk.core.models.memory import Footprint, available_bytes, footprint
 from mlxk.core.models.names import ModelName
+from mlxk.core.models.weights import weight_files
 from mlxk.engine.memory_plan import fit
 from mlxk.operations.describe import Model, describe, last_modified, size_bytes, timestamp
 
@@ -72,7 +73,7 @@ def show(wanted: ModelName, resolver: ModelResolver, memory_limit: int | None) -
 
 def _footprint(model: ModelFolder) -> Footprint | None:
     """Estimate memory, unless a shard is missing and the figure would be too small."""
-    if not traits.weight_files(model):
+    if not weight_files(model):
         return None
     if any(file_roles.is_weights(problem.file or "") for problem in check_sizes(model).problems):
         return None

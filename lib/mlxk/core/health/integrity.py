@@ -13,7 +13,8 @@ from mlxk.core.health.findings import Finding, Findings
 from mlxk.core.health.required_files import check_required_files
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.models.weights import spare_weights
+from mlxk.core.progress import UNWATCHED, Progress, notices
 
 
 def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATCHED) -> Findings:
@@ -47,6 +48,16 @@ def require_healthy(model: ModelFolder) -> None:
         raise unhealthy(model, problems, remedy)
 
 
+def require_one_set(model: ModelFolder) -> None:
+    """Before loading, refuse weights that are in doubt, and say which of a user's are left out."""
+    if spare := spare_weights(model):
+        message = f"{model.name}: {spare.files[0]} {spare.explanation}"
+        if spare.is_guess:
+            raise Failure("model_unhealthy", message, name=model.name, file=spare.files[0])
+        if not model.repository:
+            notices.warning(message)
+
+
 def unhealthy(model: ModelFolder, problems: list[Finding], remedy: str) -> Failure:
     more = f" (and {len(problems) - 1} more; see mlxk-health)" if len(problems) > 1 else ""
     message = f"{model.name} is damaged: {problems[0].message}{more}; {remedy}"
@@ -78,6 +89,9 @@ def _inspect(model: ModelFolder, *, thorough: bool) -> Findings:
 
         check_tensors(model, findings)
         check_layers(model, findings)
+        # Where a publisher ships two sets, they are the same weights, or the index tells.
+        if (spare := spare_weights(model)) and (spare.is_guess or not model.repository):
+            findings.add("duplicate_weights", spare.files[0], spare.explanation, harmless=True)
     return findings
 
 

@@ -4,6 +4,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.extras import Extra, has_extra, missing_extra
 from mlxk.core.models import architectures, file_roles, sentence_modules, traits
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import weight_files
 
 _EXTRAS: dict[traits.Kind, Extra] = {"speech": "audio", "embedding": "embed", "reranker": "embed"}
 _FOREIGN_QUANTIZATION = ("bitsandbytes", "bitsandbytes_4bit", "bitsandbytes_8bit", "exl2", "exl3")
@@ -47,7 +48,7 @@ def _wrong_task(model: ModelFolder) -> str:
 
 
 def _wrong_weights(model: ModelFolder, kind: traits.Kind) -> str | None:
-    loadable = traits.weight_files(model)
+    loadable = weight_files(model)
     if not loadable:
         other = [name for name in model.files if file_roles.is_weights(name)]
         if any(name.endswith(".gguf") for name in other):

@@ -8,6 +8,7 @@ from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.kv_cache import KVCacheSize, kv_cache_size
 from mlxk.core.models.safetensors import Tensor, read_tensors
+from mlxk.core.models.weights import weight_files
 
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 _RUNTIME_MB = {"text": 170, "vision": 250, "speech": 250}
@@ -27,12 +28,12 @@ class Footprint:
 
 
 def stored_bytes(model: ModelFolder) -> int:
-    return sum(s.st_size for name in traits.weight_files(model) if (s := model.files[name]))
+    return sum(s.st_size for name in weight_files(model) if (s := model.files[name]))
 
 
 def footprint(model: ModelFolder) -> Footprint:
     """Read the sizes from the weight files' headers. Raises `DamagedFile` if one is broken."""
-    files = traits.weight_files(model)
+    files = weight_files(model)
     if not files or not all(name.endswith(".safetensors") for name in files):
         return rough_footprint(model)  # an npz has no cheap header
     tensors = {key: t for name in files for key, t in read_tensors(model.path / name).items()}

@@ -157,13 +157,3 @@ def quantization(model: ModelFolder) -> Quantization | None:
 
 def _number(value: object) -> int | None:
     return value if isinstance(value, int) and 0 < value < 2**63 else None
-
-
-def weight_files(model: ModelFolder) -> list[str]:
-    """The files that an engine would load."""
-    top = [name for name, status in model.files.items() if status and "/" not in name]
-    tensors = [name for name in top if name.endswith(".safetensors")]
-    usual = [name for name in tensors if name.startswith("model")]
-    if "model.safetensors" in usual:  # not its variants, such as model.fp16.safetensors
-        usual = [name for name in usual if not re.fullmatch(r"model\.\w+\.safetensors", name)]
-    return usual or tensors or [name for name in top if name == "weights.npz"]

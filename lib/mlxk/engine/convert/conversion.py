@@ -13,6 +13,7 @@ from mlx.utils import tree_flatten, tree_map_with_path
 from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import weight_files, without_spares
 from mlxk.core.progress import Progress, notices
 from mlxk.engine import device
 from mlxk.engine.convert.families import Config, family
@@ -54,9 +55,10 @@ class Conversion:
 
     def _load_whole(self) -> nn.Module:
         # Opening the files first also stops mlx-vlm from patching a header that MLX cannot read.
-        files = traits.weight_files(self._source)
+        files = weight_files(self._source)
         stored = [str(name) for file in files for name in mx.load(str(self._source.path / file))]
-        model = self._family.load(self._source.path, self._trusted)
+        with without_spares(self._source) as path:
+            model = self._family.load(path, self._trusted)
         loaded = [name for name, _ in tree_flatten(model.parameters())]
         for modality, pattern in _MODALITIES.items():
             if any(map(pattern.search, stored)) and not any(map(pattern.search, loaded)):

@@ -1,8 +1,6 @@
 """mlx-vlm's encoders, set up from a model's own files as sentence-transformers would."""
 
-import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -16,6 +14,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.health.integrity import unhealthy
 from mlxk.core.models import sentence_modules
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import without_spares
 from mlxk.core.progress import notices
 from mlxk.core.workspace.changes import lost_pooling
 from mlxk.engine import device
@@ -39,7 +38,9 @@ class SentenceEncoder:
             notices.warning(f"{folder.name}: {sentence_modules.LENGTH_CONFIG} {assumed}")
         modules = sentence_modules.head(folder)
         self._head = [_layer(folder, module) for module in modules]
-        self._model = _load_bare(folder) if modules else load_embedding_model(folder.path, True)
+        # mlx-vlm takes the weights in every subfolder for the encoder's.
+        with without_spares(folder, subfolders=not modules) as path:
+            self._model = load_embedding_model(path, lazy=not modules)
         self._pooling = sentence_modules.pooling(folder)
         if self._pooling:
             self._model.pooling_config = self._pooling
@@ -64,7 +65,8 @@ class CrossEncoder:
     """Gives a logit for each pair of a batch."""
 
     def __init__(self, folder: ModelFolder) -> None:
-        self._model = load_sequence_classification_model(folder.path, lazy=True)
+        with without_spares(folder) as path:
+            self._model = load_sequence_classification_model(path, lazy=True)
         _materialize(self._model, folder)
 
     def __call__(self, batch: Batch) -> NDArray[np.float32]:
@@ -76,15 +78,6 @@ def _materialize(model: nn.Module, folder: ModelFolder) -> None:
     if device.has_kernels():  # The table gives float32, which only the CPU kernels expect.
         token_table.leave_in_file(model, folder)
     device.materialize(model)
-
-
-def _load_bare(folder: ModelFolder) -> nn.Module:
-    """Load the encoder alone. mlx-vlm takes the weights in every subfolder for the encoder's."""
-    with tempfile.TemporaryDirectory(prefix="mlxk-encoder-") as view:
-        for name in folder.files:
-            if "/" not in name:
-                Path(view, name).symlink_to(folder.path / name)
-        return load_embedding_model(Path(view), lazy=False)
 
 
 def _layer(folder: ModelFolder, module: sentence_modules.Module) -> Layer:

@@ -13,8 +13,9 @@ import mlx.nn as nn
 import numpy as np
 
 from mlxk.core.errors import Failure
-from mlxk.core.models import safetensors, traits
+from mlxk.core.models import safetensors
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import weight_files
 
 _TENSOR = "embeddings.word_embeddings.weight"
 _DTYPES = {"F32": mx.float32, "F16": mx.float16, "BF16": mx.bfloat16}
@@ -44,7 +45,7 @@ class TokenTable:
 
 def leave_in_file(model: nn.Module, folder: ModelFolder) -> None:
     """Swap the table of a lazily loaded BERT or XLM-RoBERTa model, unless it is quantized."""
-    embeddings, files = model.get("embeddings", {}), traits.weight_files(folder)
+    embeddings, files = model.get("embeddings", {}), weight_files(folder)
     if type(embeddings.get("word_embeddings")) is not nn.Embedding or len(files) != 1:
         return
     with open(folder.path / files[0], "rb") as file:

@@ -13,6 +13,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.speech_families import speech_family
+from mlxk.core.models.weights import weight_files
 
 # MLX's name for each dimension, and Transformers'.
 _DIMENSIONS = {
@@ -89,7 +90,7 @@ def _dimensions(model: ModelFolder) -> ModelDimensions:
 
 
 def _tensors(model: ModelFolder) -> dict[str, mx.array]:
-    files = traits.weight_files(model)
+    files = weight_files(model)
     if "model.safetensors" in files:  # any others are the same weights in another precision
         files = ["model.safetensors"]
     tensors: dict[str, mx.array] = {}

@@ -15,9 +15,9 @@ from mlx.utils import tree_flatten
 from mlx_audio.utils import apply_quantization
 
 from mlxk.core.errors import Failure
-from mlxk.core.models import traits
 from mlxk.core.models.compatibility import refused_code
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import weight_files
 from mlxk.engine import device
 from mlxk.engine.speech import parakeet_checkpoint
 
@@ -28,7 +28,7 @@ def load_network(folder: ModelFolder, family: str) -> nn.Module:
     """Build the network and load all of its weights, but not its tokenizer."""
     package = importlib.import_module(f"mlx_audio.stt.models.{family}")
     config, tensors = folder.config | {"model_path": str(folder.path)}, Tensors()
-    for file in traits.weight_files(folder):
+    for file in weight_files(folder):
         tensors |= cast(Tensors, mx.load(str(folder.path / file)))
     if config.get("model_type") == "parakeet_ctc":
         config, tensors = parakeet_checkpoint.from_transformers(folder, tensors)

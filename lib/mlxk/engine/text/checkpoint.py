@@ -6,6 +6,7 @@ from mlx_lm import utils
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import without_spares
 from mlxk.engine import device
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.startup import quick_tokenizer_load
@@ -23,7 +24,8 @@ def load_tokenizer(folder: ModelFolder, options: EngineOptions) -> TokenizerWrap
 def load_model(
     folder: ModelFolder, options: EngineOptions
 ) -> tuple[LanguageModel, TokenizerWrapper]:
-    model, _ = utils.load_model(folder.path, lazy=True, trust_remote_code=options.trust_remote_code)
+    with without_spares(folder) as path:
+        model, _ = utils.load_model(path, lazy=True, trust_remote_code=options.trust_remote_code)
     if options.adapter:
         model = with_adapter(model, options.adapter, utils.load_adapters)
     # MLX waits for files even in an asynchronous evaluation, so the overlap takes a thread.
@@ -39,7 +41,8 @@ def load_sharded(
     """Load this rank's share of the model."""
     # With no tokenizer_config, sharded_load would trust the tokenizer's code whatever it is told.
     trust = {"trust_remote_code": options.trust_remote_code}
-    model, tokenizer = utils.sharded_load(str(folder.path), tokenizer_config=trust, **trust)
+    with without_spares(folder) as path:
+        model, tokenizer = utils.sharded_load(str(path), tokenizer_config=trust, **trust)
     if hasattr(model, "shard"):  # the others are split by layers
         require_even_split(folder)
     device.materialize(model)

@@ -14,6 +14,7 @@ from mlx_vlm.trainer.peft.utils import apply_lora_layers
 from mlxk.core.errors import as_failure
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.weights import without_spares
 from mlxk.engine import device
 from mlxk.engine.base import is_partial
 from mlxk.engine.options import EngineOptions
@@ -32,7 +33,8 @@ def load_vision_engine(
 ) -> GenerationEngine:
     # mlx-vlm trusts a processor's code unless it is told not to.
     trusted = options.trust_remote_code
-    model, processor = mlx_vlm.load(str(folder.path), lazy=True, trust_remote_code=trusted)
+    with without_spares(folder) as path:
+        model, processor = mlx_vlm.load(str(path), lazy=True, trust_remote_code=trusted)
     if options.adapter:
         for module in model.modules():  # Gemma 4 has one without this, which could not be frozen
             vars(module).setdefault("_no_grad", set())
