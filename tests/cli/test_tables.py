@@ -101,6 +101,16 @@ def test_a_bad_table_names_the_cause_and_keeps_its_good_rows(data, cause, good):
     assert len(read(data)) == good + 1
 
 
+def test_stray_quotes_that_merge_rows_of_tabs_give_a_warning(served, babbler):
+    def run(table):
+        return served("gen", babbler, "--input", "csv", "--max-tokens", 1, stdin=table)
+
+    merged = run('id\ttext\n1\t"so he said\n2\tmore\n3\tit is 12"\n4\tlast\n')
+    assert [data["id"] for data in merged.data] == ["1", "4"]
+    assert "lines 2-4 look like separate rows" in merged.stderr
+    assert "separate rows" not in run('id\ttext\n1\t"two\nlines"\n').stderr
+
+
 def test_a_row_is_read_while_the_writer_still_runs():
     ours, theirs = os.pipe()
     os.write(theirs, b"id,body\n1,a\n")

@@ -63,7 +63,7 @@ def read_rows(stream: BinaryIO) -> Iterator[Row | Failure]:
             kind = "a workbook" if sample[0].startswith(("PK", "\udcd0")) else "UTF-16 or binary"
             raise Failure("invalid_input", f"the table is {kind}, not UTF-8 text; {_SAVE_AS}")
         layout = _layout(sample)
-        yield from _rows(_parse(itertools.chain(sample, lines), layout), layout.header)
+        yield from _rows(_parse(itertools.chain(sample, lines), layout), layout)
     except Failure as failure:
         yield failure
 
@@ -132,9 +132,9 @@ def _parse(lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[st
 
 
 def _rows(
-    parsed: Iterator[tuple[int, list[str] | Failure]], skipped: int
+    parsed: Iterator[tuple[int, list[str] | Failure]], layout: _Layout
 ) -> Iterator[Row | Failure]:
-    above = [cells for _, cells in itertools.islice(parsed, skipped)]
+    above = [cells for _, cells in itertools.islice(parsed, layout.header)]
     line, header = next(parsed, (1, []))
     if isinstance(header, Failure):
         raise header
@@ -147,7 +147,19 @@ def _rows(
         elif len(header) > 1 and cells == header:
             continue  # Each of several concatenated files brings its header.
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
+            if layout.delimiter == "\t":
+                _warn_of_merged_rows(cells, len(names), line)
             yield _row(names, cells, line)
+
+
+def _warn_of_merged_rows(cells: list[str], width: int, line: int) -> None:
+    """Programs that write tabs seldom quote, so two stray quotes can enclose whole rows."""
+    text = "\t".join(cells)
+    if (breaks := text.count("\n")) and text.count("\t") == (breaks + 1) * (width - 1):
+        notices.warning(
+            f"lines {line}-{line + breaks} look like separate rows, but quotes make them one; "
+            'if a " there is only text, put its cell in quotes and double it'
+        )
 
 
 def _names(header: list[str], line: int) -> list[str]:
