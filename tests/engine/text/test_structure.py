@@ -99,6 +99,15 @@ def test_an_integer_that_the_grammar_would_round_is_refused(served, babbler):
     assert ran.data[0]["json"] == 2**53
 
 
+def test_a_refused_schema_is_explained_in_the_words_of_json_schema(served, babbler):
+    schemas = [{"oneOf": [{"type": "integer"}, {"minimum": 3}]}]
+    schemas += [{"type": "string", "pattern": "(?=a)b"}]
+    ran = served("gen", babbler, stdin=[{"prompt": "q", "schema": s} for s in schemas])
+    one_of, pattern = (error["message"] for error in ran.errors)
+    assert one_of.endswith("write anyOf instead")
+    assert "in a pattern, look-around" in pattern
+
+
 def test_a_bound_beyond_64_bits_is_the_fault_of_its_job(served, babbler):
     job = {"prompt": "q", "schema": {"type": "integer", "maximum": 10**23}}
     assert served("gen", babbler, stdin=[job]).error["type"] == "invalid_input"

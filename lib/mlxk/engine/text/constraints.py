@@ -173,4 +173,8 @@ def _arguments_schema(function: Function) -> str:
 
 
 def _unusable(cause: str) -> Failure:
+    if "coerce_one_of" in cause:  # llguidance advises an option of its own.
+        cause = "the cases of a oneOf may overlap; write anyOf instead"
+    elif found := re.search(r"regex parse error:.*\nerror: (.*)", cause, re.DOTALL):
+        cause = f"in a pattern, {found[1]}"
     return Failure("invalid_input", f"the schema cannot be enforced: {cause.splitlines()[0]}")
