@@ -317,6 +317,58 @@ def test_joined_files_that_are_read_only_to_the_first_end_are_told(tmp_path, nam
     assert "files were joined" in warning
 
 
+@pytest.mark.parametrize("name", ["a.mp3", "a.aac", "a.ac3", "a.flac", "a.m4a", "video.mp4"])
+def test_a_download_that_left_zeros_at_the_end_is_told(tmp_path, name):
+    options = {"movflags": "faststart"} if name.endswith(("m4a", "mp4")) else {}
+    path = encode(tmp_path / name, speech(12), *CONTAINERS[name], video="video" in name, **options)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 3].ljust(len(data), b"\0"))
+    samples, warnings = both_ways(path)
+    assert len(samples) / RATE < 6
+    assert re.search("cut off|gave no sound|damaged", warnings[0])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("a.ts", "mp2", 48_000), ("b.ts", "aac", 48_000)),
+        (("a.flv", "aac"), ("b.flv", "aac")),
+        (("a.tta", "tta"), ("b.tta", "tta")),
+        (("a.flac", "flac"), ("b.wav", "pcm_s16le")),
+        (("a.aac", "aac"), ("b.wav", "pcm_s16le")),
+        (("a.m4a", "aac"), ("b.wav", "pcm_s16le")),
+        (("a.mka", "flac"), ("b.mka", "aac")),
+        (("a.au", "pcm_mulaw"), ("b.au", "pcm_s16be")),
+        (("a.opus", "libopus", 48_000), ("b.opus", "libopus", 48_000, "stereo")),
+    ],
+)
+def test_a_joined_file_that_is_not_heard_is_told(tmp_path, first, second):
+    path, other = (encode(tmp_path / name, speech(), *form) for name, *form in (first, second))
+    assert both_ways(path)[1] == []
+    path.write_bytes(path.read_bytes() + other.read_bytes())
+    assert re.search("joined|damaged", both_ways(path)[1][0])
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.aac", "a.flac"])
+def test_a_picture_in_a_tag_at_the_end_is_no_lost_sound(tmp_path, name):
+    path = encode(tmp_path / name, speech(), *CONTAINERS[name])
+    ape = b"APETAGEX\xd0\7\0\0\x20\0\1\0" + bytes(16)
+    path.write_bytes(path.read_bytes() + ape + b"x" * 2**16 + ape + b"TAG" + bytes(125))
+    assert both_ways(path)[1] == []
+
+
+def test_samples_that_are_no_numbers_are_told(tmp_path):
+    path = encode(tmp_path / "a.wav", speech(), "pcm_f32le")
+    path.write_bytes(path.read_bytes()[: -4 * RATE] + np.full(RATE, np.nan, np.float32).tobytes())
+    assert "damaged" in both_ways(path)[1][0]
+
+
+def test_an_avi_that_was_written_to_a_pipe_is_not_called_cut_off(tmp_path):
+    path = encode(tmp_path / "a.avi", speech(), *SIZED["a.avi"])
+    path.write_bytes(b"RIFF" + b"\xff" * 4 + path.read_bytes()[8:])
+    assert both_ways(path)[1] == []
+
+
 def test_a_track_that_begins_midway_is_told(tmp_path):
     path = encode(tmp_path / "a.ts", speech(20), "mp2", 44_100)
     more = encode(tmp_path / "b.ts", speech(), "mp2", 44_100, mpegts_start_pid="300")

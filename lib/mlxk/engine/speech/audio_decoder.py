@@ -12,13 +12,12 @@ from av.container import InputContainer
 from mlxk.core.errors import Failure
 from mlxk.engine.speech.audio_source import AudioSource
 from mlxk.engine.speech.coverage import places
-from mlxk.engine.speech.framing import has_unknown_length
+from mlxk.engine.speech.framing import has_unknown_length, is_unfinished
+from mlxk.engine.speech.packets import SLACK, PacketReader
 from mlxk.engine.speech.resampling import Pcm, to_mono
 from mlxk.engine.speech.transcript import RATE, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples
 
-_SLACK = 0.3
-"""The number of seconds by which the times that a file states may be off."""
 _MAX_GAP = 3600
 _MAX_DROPOUT = 10
 """In a format whose clock may jump, FFmpeg too takes a longer gap than this for a jump."""
@@ -75,8 +74,6 @@ class AudioDecoder:
         self.unchosen_tracks = 0
         """How many audio tracks were left out without the user's having chosen one."""
         self._file, self._track, self._raw_rate = file, options.audio_track, options.raw_rate
-        self._reached = self._video_seconds = 0.0
-        self._lost = 0
 
     def chunks(self, rate: int = RATE) -> Generator[Pcm, None, None]:
         source = AudioSource(self._file, is_raw=bool(self._raw_rate))
@@ -84,77 +81,67 @@ class AudioDecoder:
             with source.rewound() as file, contextlib.suppress(av.FFmpegError), _open(file) as peek:
                 self.expected = peek.duration / av.time_base if peek.duration else None
         with source.reader() as reader, _container(source, reader, self._raw_rate) as container:
-            length = 0
-            for chunk in to_mono(self._with_gaps(container), rate):
+            packets, length = PacketReader(container, _audio_stream(container, self._track)), 0
+            self.unchosen_tracks = 0 if self._track else len(container.streams.audio) - 1
+            for chunk in to_mono(self._with_gaps(container, packets), rate):
                 length += len(chunk)
                 yield chunk
-            stated = (
-                0 if has_unknown_length(source.head) else (container.duration or 0) / av.time_base
-            )
+            stated = 0 if is_unfinished(source.head) else (container.duration or 0) / av.time_base
         if not length:
             raise Failure("invalid_input", "it holds no sound that can be decoded")
-        ends = f"it is cut off after {length / rate:.1f} s"
-        if excess := source.excess_bytes():
-            self.warnings.append(
-                f"only the {length / rate:.1f} s that its header states were read, and not the "
-                f"{excess} bytes after them; the header is wrong, or several files were joined"
-            )
-        elif self._reached < stated - _SLACK:
-            self.warnings.append(f"{ends} of {stated:.1f} s")
-        elif source.is_cut_off():
-            self.warnings.append(ends)
-        if self._lost:
-            self.warnings.append(f"it is damaged; unreadable parts were skipped ({self._lost})")
-
-    def _frames(self, container: InputContainer) -> Iterator[av.AudioFrame]:
-        audio, failures = _audio_stream(container, self._track), 0
-        self.unchosen_tracks = 0 if self._track else len(container.streams.audio) - 1
-        video = next(iter(container.streams.video), None)
-        try:
-            for packet in container.demux():
-                if packet.pts is not None and packet.stream.type != "data":
-                    length = float((packet.duration or 0) * packet.time_base)
-                    self._reached = max(self._reached, packet.pts * packet.time_base + length)
-                    self._video_seconds += length if packet.stream is video else 0
-                if packet.stream.index != audio.index:
-                    continue
-                try:
-                    frames = packet.decode()
-                except av.FFmpegError:
-                    failures += 1
-                    continue
-                if frames and packet.size:  # What fails before the end is sound, and not a tag.
-                    self._lost, failures = self._lost + failures, 0
-                yield from frames
-        except av.FFmpegError:
-            self._lost += 1
-        except IndexError:  # PyAV raises this at the end, for a stream that it did not see open.
+        if packets.has_late_track:
             self.warnings.append("a track that begins in the middle of the file was not heard")
+        if ending := _bad_ending(source, packets, length / rate, stated):
+            self.warnings.append(ending)
+        if packets.lost:
+            self.warnings.append(f"it is damaged; unreadable parts were skipped ({packets.lost})")
 
-    def _with_gaps(self, container: InputContainer) -> Iterator[av.AudioFrame | float]:
+    def _with_gaps(
+        self, container: InputContainer, packets: PacketReader
+    ) -> Iterator[av.AudioFrame | float]:
         """Yield the frames, and the seconds of each dropout, so that times keep to the picture."""
         origin, elapsed = (container.start_time or 0) / av.time_base, 0.0
         may_jump = av.format.Flags.ts_discont.value & container.format.flags
         jumps, gaps = [], []
-        for number, frame in enumerate(self._frames(container)):
+        for number, frame in enumerate(packets.frames()):
             gap = 0.0 if frame.time is None else frame.time - origin - elapsed
             limit: float = _MAX_GAP
             if may_jump and number:  # If the picture ran on meanwhile, it was a dropout.
-                limit = _MAX_DROPOUT + max(0, self._video_seconds - elapsed)
-            if _SLACK < gap < limit:
+                limit = _MAX_DROPOUT + max(0, packets.video_seconds - elapsed)
+            if SLACK < gap < limit:
                 yield gap
                 gaps += [(elapsed, elapsed + gap)] * bool(number)  # Sound may start late.
                 elapsed += gap
-            elif gap >= limit or (may_jump and gap < -_SLACK):
+            elif gap >= limit or (may_jump and gap < -SLACK):
                 origin += gap
                 jumps += [f"its clock jumps by {gap:.0f} s after {elapsed:.1f} s"] * (gap > 0)
             elapsed += frame.samples / frame.sample_rate
             yield frame
-        if gaps and not self._lost:  # Most formats pass over damage without a word.
+        if gaps and not packets.lost:  # Most formats pass over damage without a word.
             cause = "the file is damaged there, or the recorder paused"
             self.warnings.append(f"its sound is missing {places(gaps)}; {cause}")
         if jumps:
             self.warnings.append(f"{jumps[0]}; times leave out such jumps ({len(jumps)})")
+
+
+def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stated: float) -> str:
+    """Say how the sound and the file differ in where they end, if they do."""
+    source.read_rest()
+    if excess := source.excess_bytes():
+        return (
+            f"only the {seconds:.1f} s that its header states were read, and not the "
+            f"{excess} bytes after them; the header is wrong, or several files were joined"
+        )
+    if source.is_overlong():
+        return "it goes on past its stated end; if files were joined, later ones may be garbled"
+    if packets.reached < stated - SLACK:
+        return f"it is cut off after {seconds:.1f} s of {stated:.1f} s"
+    if source.is_cut_off():
+        return f"it is cut off after {seconds:.1f} s"
+    if unread := packets.unread_bytes(source.untagged_size):
+        cause = "a download did not finish, or files were joined"
+        return f"the {unread} bytes after its first {seconds:.1f} s gave no sound; perhaps {cause}"
+    return ""
 
 
 def _audio_stream(container: InputContainer, track: str | None) -> av.AudioStream:

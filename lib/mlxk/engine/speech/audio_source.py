@@ -1,6 +1,7 @@
 """Presents a file or a pipe to FFmpeg's libraries, and checks the length that its header states."""
 
 import contextlib
+import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from mlxk.core.errors import Failure
 from mlxk.engine.speech.framing import (
     LEEWAY,
     WavChunks,
+    end_tag_size,
     has_unknown_length,
     lacks_last_page,
+    overrun_end,
     stated_size,
     surplus_bytes,
     tag_size,
@@ -64,16 +67,22 @@ class AudioSource:
         if self.is_raw or _STREAMS.match(self.head):
             yield self
         elif self.is_file:
-            self._surplus = surplus_bytes(self._file)
+            self._measure(self._file)
             with self.rewound() as file:
                 yield file
         else:
             with tempfile.TemporaryFile(prefix="mlxk-audio-") as spool:
                 while chunk := self.read(_CHUNK):
                     spool.write(chunk)
-                self._surplus = surplus_bytes(spool)
+                self._measure(spool)
                 spool.seek(0)
                 yield _Seekable(spool)
+
+    def _measure(self, file: IO[bytes]) -> None:
+        self._surplus, self._ended = surplus_bytes(file), True
+        self._count = file.seek(0, os.SEEK_END)
+        file.seek(max(0, self._count - _HEAD))
+        self._tail = file.read()
 
     @contextlib.contextmanager
     def rewound(self) -> Iterator["_Seekable"]:
@@ -94,15 +103,23 @@ class AudioSource:
             self._chunks.feed(data)
         return data
 
-    def excess_bytes(self) -> int:
-        """Count the bytes that are neither stated sound nor tags. A WAV is read to its end."""
-        while self._chunks and not self._ended:
+    def read_rest(self) -> None:
+        """Read what FFmpeg has left, which the methods below need to have seen."""
+        while not self._ended:
             self.read(_CHUNK)
+
+    @property
+    def untagged_size(self) -> int:
+        return self._count - end_tag_size(self._tail)
+
+    def excess_bytes(self) -> int:
+        """Count the bytes that are neither stated sound nor tags."""
         if self.head.startswith(b"riff") and (stated := stated_size(self.head)):  # This is Wave64.
-            while not self._ended:
-                self.read(_CHUNK)
             return self._count - stated if self._count > stated + LEEWAY else 0
         return self._chunks.excess() if self._chunks else max(0, self._surplus)
+
+    def is_overlong(self) -> bool:
+        return 0 < overrun_end(self.head) < self.untagged_size - LEEWAY
 
     def is_pcm_wav(self) -> bool:
         """Whether this is plain WAV, as recorders write it, whose header says all there is."""
@@ -112,7 +129,7 @@ class AudioSource:
         """Whether the file ends early, in a format whose duration FFmpeg finds only by seeking."""
         if self.head.startswith(b"OggS"):
             return lacks_last_page(self._tail)
-        return self._surplus < 0 or (self._ended and self._count < stated_size(self.head) - LEEWAY)
+        return self._surplus < 0 or self._count < stated_size(self.head) - LEEWAY
 
 
 class _Seekable:

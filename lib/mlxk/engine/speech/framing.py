@@ -13,6 +13,7 @@ _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf11")
 _XING = re.compile(
     rb"\xff[\xe0-\xff].{11,36}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.S
 )
+_SEGMENT = re.compile(rb"\x1a\x45\xdf\xa3.{,80}?\x18\x53\x80\x67\x01(.{7})", re.S)
 LEEWAY = 512
 """Bytes by which writers miscount, by including a header or a tag."""
 
@@ -37,9 +38,33 @@ def has_unknown_length(head: bytes) -> bool:
     return False
 
 
+def is_unfinished(head: bytes) -> bool:
+    """Whether this was written to a pipe, so that any length in its header is a guess."""
+    if head.startswith(_ASF) and (properties := head.find(_ASF_PROPERTIES)) > 0:
+        return bool(int.from_bytes(head[properties + 88 : properties + 89]) & 1)
+    return has_unknown_length(head) or (head[8:12] == b"AVI " and _little(head[4:8]) >= 0xFFFF0000)
+
+
+def end_tag_size(tail: bytes) -> int:
+    """The length of the ID3 and APE tags with which a file ends."""
+    if tail[-128:].startswith(b"TAG"):
+        return 128 + end_tag_size(tail[:-128])
+    if tail[-32:].startswith(b"APETAGEX"):
+        return 32 + _little(tail[-20:-16])
+    return 10 + tag_size(b"ID3" + tail[-7:]) if tail[-10:].startswith(b"3DI") else 0
+
+
+def overrun_end(head: bytes) -> int:
+    """The stated end of a Matroska or AU file, past which FFmpeg reads on as if it were one."""
+    if head.startswith(b".snd") and head[8:12] not in (b"\xff" * 4, bytes(4)):
+        return int.from_bytes(head[4:8]) + int.from_bytes(head[8:12])
+    segment = _SEGMENT.match(head)
+    return segment.end() + int.from_bytes(segment[1]) if segment else 0
+
+
 def stated_size(head: bytes) -> int:
     """The size of a file that is read from front to back, as its header states it, or 0."""
-    if head.startswith(b"RIFF") and not has_unknown_length(head):
+    if head.startswith(b"RIFF") and not is_unfinished(head):
         return _little(head[4:8])
     if head.startswith(b"RF64"):
         return _little(head[20:28])
@@ -57,12 +82,13 @@ def surplus_bytes(file: IO[bytes]) -> int:
     """
     size = file.seek(0, os.SEEK_END)
     head = _read_at(file, 0, 4096)
+    if is_unfinished(head):
+        return 0
     if head.startswith(b"caff"):
         end = _caf_end(file, size)
     elif head.startswith(_ASF) and (properties := head.find(_ASF_PROPERTIES)) > 0:
-        is_broadcast = int.from_bytes(head[properties + 88 : properties + 89]) & 1
-        end = size if is_broadcast else _little(head[properties + 40 : properties + 48]) or size
-    elif head[8:12] == b"AVI " and _little(head[4:8]) < 0xFFFF0000:
+        end = _little(head[properties + 40 : properties + 48]) or size
+    elif head[8:12] == b"AVI ":
         end = max(size, 8 + _little(head[4:8]))  # A large file goes on in further chunks.
     else:
         return size - _boxes_end(file, size)
@@ -89,11 +115,13 @@ def _caf_end(file: IO[bytes], size: int) -> int:
 
 
 def _boxes_end(file: IO[bytes], size: int) -> int:
-    """Find where a second MP4 or AIFF file begins, or else return the size."""
+    """Find where a second file begins after an MP4 or AIFF file, or else return the size."""
     place = 0
     while place < size:
         header = _read_at(file, place)
         is_aiff = header.startswith(b"FORM")
+        if place and re.match(rb"RIFF....WAVE|OggS|fLaC", header, re.S):
+            return place
         if (is_aiff or header[4:8] == b"ftyp") == bool(place):
             return place or size
         length = 8 + int.from_bytes(header[4:8]) if is_aiff else int.from_bytes(header[:4])

@@ -1,0 +1,70 @@
+"""Decodes the packets of one audio track, and keeps count of what could not be decoded."""
+
+from collections.abc import Iterator
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+SLACK = 0.3
+"""The number of seconds by which the times that a file states may be off."""
+
+_ENDS_WITH_SOUND = dict.fromkeys(("mp3", "aac", "ac3", "eac3", "flac", "flv", "tta", "wv"), 8192)
+_ENDS_WITH_SOUND |= dict.fromkeys(("mpeg", "ogg"), 131_072)
+"""The formats without an index at their end, and the bytes that may follow their last packet."""
+
+
+class PacketReader:
+    """`reached` is the last time in any track, and `lost` counts the parts that were damaged."""
+
+    def __init__(self, container: InputContainer, audio: av.AudioStream) -> None:
+        self.reached = self.video_seconds = 0.0
+        self.lost = 0
+        self.has_late_track = False
+        self._container, self._audio = container, audio
+        self._leeway = _ENDS_WITH_SOUND.get(container.format.name)
+        self._good_end = 0
+
+    def frames(self) -> Iterator[av.AudioFrame]:
+        video, failed = next(iter(self._container.streams.video), None), list[float]()
+        try:
+            for packet in self._container.demux():
+                length = float((packet.duration or 0) * (packet.time_base or 0))
+                if packet.pts is not None and packet.stream.type != "data":
+                    self.reached = max(self.reached, packet.pts * packet.time_base + length)
+                    self.video_seconds += length if packet.stream is video else 0
+                is_ours = packet.stream.index == self._audio.index
+                try:
+                    frames = packet.decode() if is_ours else []
+                except av.FFmpegError:
+                    failed.append(length)
+                    continue
+                if packet.size and (frames or not is_ours):
+                    size = min(packet.size, _most_bytes(frames)) if frames else packet.size
+                    self._good_end = max(self._good_end, (packet.pos or 0) + size)
+                if packet.size and frames:
+                    self.lost += len(failed) + any(map(_lacks_numbers, frames))
+                    failed.clear()
+                yield from frames
+        except av.FFmpegError:
+            self.lost += 1
+        except IndexError:  # PyAV raises this at the end, for a stream that it did not see open.
+            self.has_late_track = True
+        # In a bare stream, what fails at the end may be a tag; `unread_bytes` tells them apart.
+        if not self._leeway and sum(failed) > SLACK:
+            self.lost += len(failed)
+
+    def unread_bytes(self, size: int) -> int:
+        """Count what follows the last good packet, in a file of this size without its tags."""
+        left = size - self._good_end
+        return left if self._leeway and left > self._leeway else 0
+
+
+def _most_bytes(frames: list[av.AudioFrame]) -> int:
+    """No codec needs more for these frames. FLAC's last packet also takes in whatever follows."""
+    return 4096 + sum(4 * frame.samples * frame.layout.nb_channels for frame in frames)
+
+
+def _lacks_numbers(frame: av.AudioFrame) -> bool:
+    """Floating-point samples can be NaN, which conversion turns into silence."""
+    return frame.format.name in ("flt", "dbl") and not np.isfinite(frame.to_ndarray()).all()
