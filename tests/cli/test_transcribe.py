@@ -140,6 +140,22 @@ def test_resume_redoes_a_transcript_that_was_emptied_or_overwritten(transcribe, 
     assert (transcribe(*flags).ok, len(done.read_text().splitlines())) == ([], 1)
 
 
+def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcribe, mlxk):
+    flags = ("--output-dir", "o", "--overwrite", "--resume", "done.jsonl")
+    (mlxk.home / "new").mkdir()
+    shutil.copy(mlxk.home / "b.wav", mlxk.home / "new/a.wav")
+    transcribe("a.wav", *flags)
+    assert "transcript of a.wav" in transcribe("new/a.wav", "a.wav", *flags).error["message"]
+    assert (mlxk.home / "o/a.txt").read_text().strip() == TEXT
+    (mlxk.home / "a.wav").unlink()
+    assert transcribe("new/a.wav", *flags).one["output"] == "o/a.txt"
+
+
+def test_a_field_with_another_name_for_a_setting_is_warned_of_once(transcribe):
+    ran = transcribe(stdin=[{"file": "b.wav", "track": 2}] * 2)
+    assert (len(ran.ok), ran.stderr.count('the setting is "audio_track"')) == (2, 1)
+
+
 def test_a_transcript_never_replaces_a_recording(transcribe, mlxk):
     shutil.copy(SPEECH, mlxk.home / "odd.txt")
     assert transcribe("--beside", "--overwrite", "odd.txt").error["type"] == "target_exists"

@@ -30,7 +30,7 @@ class ResumeFile:
         self.input = RunInput(self._carried)
         self._current: list[Span] = []
         self._has_moves = self._has_warned = False
-        self.skipped = 0
+        self.skipped, self.recordings = 0, self._index.recordings
         for span, record in self._file.scan():
             self._index.add(span, record)
 

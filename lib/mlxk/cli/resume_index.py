@@ -34,6 +34,8 @@ class ResumeIndex:
     def __init__(self, command: str) -> None:
         self.entries: list[Entry] = []
         self.old_models: set[str] = set()
+        self.recordings: dict[str, str] = {}
+        """The recording whose transcript each written file last got."""
         self._command, self._carried = command, CARRIED.get(command, "")
         self._by_key: defaultdict[str, list[Entry]] = defaultdict(list)
         self._writers: defaultdict[str, list[tuple[str, Entry]]] = defaultdict(list)
@@ -65,6 +67,7 @@ class ResumeIndex:
             for other_key, writer in self._writers[output]:
                 writer.is_overwritten |= other_key != key
             self._writers[output].append((key, entry))
+            self.recordings[output] = str(data.get("file"))
         self._by_key[key].append(entry)
         self._by_key[key + fingerprint.place(job, self._carried)].append(entry)
 

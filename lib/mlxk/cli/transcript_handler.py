@@ -6,7 +6,7 @@ import wave
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from mlxk.cli import options
 from mlxk.cli.input.jobs import Job
@@ -33,6 +33,18 @@ from mlxk.output.envelope import Record
 from mlxk.output.progress import Bar
 
 Model = LoadedModel[SpeechRequest, SpeechEvent]
+
+# These are the flags' own names, and those that Whisper and OpenAI have for our settings.
+_OTHER_NAMES = {
+    "track": '"audio_track"',
+    "lang": '"language"',
+    "task": '"translate"',
+    "initial_prompt": '"prompt"',
+    "word-timestamps": '"word_timestamps"',
+    "no-context": '"no_context"',
+    "raw-rate": '"raw_rate"',
+    "model": "the flag -m",
+}
 
 
 class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
@@ -134,10 +146,17 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
 
 def _options_for(job: Job, flags: SpeechOptions) -> SpeechOptions:
     if not job.is_result:
+        for name in sorted(_OTHER_NAMES.keys() & job.fields.keys()):
+            _warn_of_field(name)
         return SpeechOptions.of(job.fields, flags)
     for name in (job.fields.keys() - {"language"}) & vars(flags).keys():
         notices.warning(f'job {job.id}: "{name}" has no effect in a tool\'s result; use a flag')
     return flags
+
+
+@cache
+def _warn_of_field(name: str) -> None:
+    notices.warning(f'a job\'s "{name}" is taken as data; the setting is {_OTHER_NAMES[name]}')
 
 
 def _may_be_model(args: Namespace, file: object) -> bool:

@@ -1,7 +1,7 @@
 """Chooses the default speech model, and renders and saves transcripts as text or subtitles."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mlxk.core.errors import Failure
@@ -55,9 +55,16 @@ class TranscriptFiles:
         self._folder, self._formats, self._overwrite = folder, formats, overwrite
         self._owners: dict[tuple[int, int], str] = {}
         """The recording that each file of this run belongs to, by device and inode."""
+        self._earlier: dict[tuple[int, int], str] = {}
         self._kept: dict[str | None, list[Path]] = {}
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
+
+    def adopt(self, earlier: Mapping[str, str]) -> None:
+        """Take the transcripts of a resumed run for this run's, wherever their jobs now stand."""
+        for transcript, recording in earlier.items():
+            if os.path.lexists(transcript) and os.path.exists(recording):
+                self._earlier[_inode(Path(transcript))] = recording
 
     def resume(self, file: str | None, written: Sequence[object], *, has_text: bool) -> bool:
         """Keep the files that an earlier run has `written`, and return whether none is missing."""
@@ -77,7 +84,7 @@ class TranscriptFiles:
         for target in self._targets(file):
             if not os.path.lexists(target) or target in self._kept.get(file, ()):
                 continue
-            if other := self._owners.get(_inode(target)):
+            if other := self._owners.get(_inode(target)) or self._earlier_owner(target, file):
                 cause = f"{target} is already the transcript of {other}"
                 remedy = "rename one of them, or use another --output-dir"
             elif file and target.exists() and target.samefile(file):
@@ -88,11 +95,17 @@ class TranscriptFiles:
                 continue
             raise Failure("target_exists", f"{file or 'stdin'}: {cause}; {remedy}", file=file)
 
+    def _earlier_owner(self, target: Path, file: str | None) -> str | None:
+        owner = self._earlier.get(_inode(target))
+        return None if owner and file and os.path.samefile(owner, file) else owner
+
     def write(self, file: str | None, segments: list[Segment]) -> list[str]:
         self.check(file)
         targets, kept = self._targets(file), self._kept.pop(file, [])
         for target, format in zip(targets, self._formats, strict=True):
             if target not in kept:
+                if os.path.lexists(target):  # A later file may be given its inode.
+                    self._earlier.pop(_inode(target), None)
                 replace_file(target, document(format, segments).encode())
                 self._owners[_inode(target)] = file or "stdin"
         return [str(target) for target in targets]
