@@ -318,12 +318,13 @@ def test_an_idle_server_does_not_stop_a_removal(served, scripted):
     assert served("rm", "-f", "--workspaces", folder).one["action"] == "deleted"
 
 
+@pytest.mark.parametrize("inner", ["", "one/down"])
 @pytest.mark.parametrize("whole", [True, False])
-def test_a_model_that_a_workspace_links_to_is_not_lost(mlxk, whole):
+def test_a_model_that_a_workspace_links_to_is_not_lost(mlxk, whole, inner):
     snapshot = add(mlxk.cache, "t/linked", model(1), refs=(), days_old=90)
     add(mlxk.cache, "t/linked", model(2), days_old=60)
     add(mlxk.cache, "t/free", model(3), days_old=60)
-    (mine := mlxk.home / "workspaces" / "mine").parent.mkdir()
+    (mine := mlxk.home / "workspaces" / "mine" / inner).parent.mkdir(parents=True)
     if whole:
         mine.symlink_to(snapshot)
     else:
@@ -332,5 +333,30 @@ def test_a_model_that_a_workspace_links_to_is_not_lost(mlxk, whole):
         assert [data["name"] for data in mlxk("ls", *selection).ok] == ["t/free"]
     assert mlxk("prune", "--force").ok == []
     assert "workspace mine" in mlxk("rm", "--force", "t/linked").error["message"]
-    assert mlxk("health", "mine").status == 0
+    assert mlxk("health", mine).status == 0
     assert mlxk("rm", "--force", "--workspaces", "t/linked").one["action"] == "deleted"
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_cached_model_that_links_to_the_deleted_one_is_named(mlxk, whole):
+    snapshot = add(mlxk.cache, "t/real", model(1))
+    add(mlxk.cache, "t/free", model(2))
+    alias = mlxk.cache / "models--t--alias"
+    if whole:
+        alias.symlink_to("models--t--real")
+    else:
+        shutil.copytree(snapshot, alias / "snapshots" / snapshot.name, copy_function=os.symlink)
+    for unlinked in ("t/free", "t/alias"):
+        assert mlxk("rm", "--dry-run", unlinked).stderr == ""
+    assert "t/alias links to t/real" in mlxk("rm", "--force", "t/real").stderr
+
+
+def test_an_object_that_names_a_revision_never_means_the_whole_model(mlxk):
+    main = add(mlxk.cache, "t/m", model(1))
+    old = add(mlxk.cache, "t/m", model(2), refs=("v1",))
+    for field in ({"refs": ["v1"]}, {"tag": "v1"}, {"revision": None}, {"revision": 1}):
+        assert mlxk("rm", "-f", stdin=[{"name": "t/m"} | field]).error["type"] == "invalid_input"
+    (mlxk.home / "keep").write_text('{"name": "t/m", "revision": "v1"}')
+    assert mlxk("rm", "-f", "--keep", "keep", "t/m@main").one["action"] == "skipped"
+    assert mlxk("rm", "-f", stdin=[{"name": "t/m", "revision": "v1"}]).one["scope"] == "revision"
+    assert (main.exists(), old.exists()) == (True, False)

@@ -91,6 +91,8 @@ def _name(item: Item) -> ModelName:
         remedy = "write one name a line, or a JSON string if a name holds that"
         raise Failure("invalid_input", f"a line holds {odd[0]!r}; {remedy}")
     wanted = item.model()
+    if isinstance(item.value, dict) and "@" not in item.value["name"] and "revision" in item.value:
+        wanted = wanted._replace(revision=None)  # Such an entry keeps all revisions.
     if wanted.name.startswith("models--") or (wanted.is_full and not wanted.is_well_formed):
         raise Failure("invalid_input", f"{wanted.name} is no model's name; write org/name")
     return wanted

@@ -15,6 +15,8 @@ from mlxk.operations.describe import Model
 from mlxk.operations.rm import Removal, Removed
 from mlxk.output.wording import short_hash, size
 
+_OF_A_REVISION = {"hash", "refs", "revision", "ref", "branch", "tag", "commit", "commit_hash"}
+
 
 def parser() -> Parser:
     parser = Parser(
@@ -37,7 +39,8 @@ def parser() -> Parser:
 def _named(item: Item) -> list[ModelName]:
     """Validate an item, so that a revision without its hash never means the whole model."""
     wanted = item.model()
-    about_revision = isinstance(item.value, dict) and ("hash" in item.value or wanted.scope)
+    fields = item.value.keys() if isinstance(item.value, dict) else set()
+    about_revision = fields & _OF_A_REVISION or wanted.scope
     whole = wanted.scope == "model" or wanted.location == "workspace"
     if about_revision and not (wanted.wanted or whole):
         raise Failure("invalid_input", 'a record needs a "hash", or "scope":"model"')

@@ -1,12 +1,12 @@
 """Decides which models a --keep file protects. In doubt, it protects more."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from mlxk.core.cache.repository import repositories
+from mlxk.core.cache.repository import Repository, cache_root, repositories
 from mlxk.core.models.folder import ModelFolder, workspace_home
 from mlxk.core.models.names import ModelName, is_path
 
@@ -60,15 +60,43 @@ def linking_workspace(model: ModelFolder) -> str | None:
 
 @cache
 def _workspace_links() -> dict[str, KeepList]:
-    configs = workspace_home().glob("*/config.json")
-    return {path.parent.name: KeepList([ModelName(str(path.parent))]) for path in configs}
+    home, cache = workspace_home().resolve(), cache_root().resolve()
+    return {
+        path.name: KeepList([ModelName(str(path))])
+        for path in (home.glob("[!.]*") if home != cache else ())
+        if not cache.is_relative_to(os.path.realpath(path))
+    }
+
+
+def linking_models(model: ModelFolder) -> list[str]:
+    """Name the other cached models that link into this one, as an alias does."""
+    links = _cache_links() if model.repository else {}
+    return [
+        other.name
+        for other, kept in links.items()
+        if other.name != model.name and other.path.exists() and kept.protects(model)
+        if not (model.repository and model.repository.path.is_symlink())
+    ]
+
+
+@cache
+def _cache_links() -> dict[Repository, KeepList]:
+    def leaves(path: str) -> bool:
+        return any("models--" in os.readlink(link) for link in _links(path))
+
+    linking = [r for r in repositories() if r.path.is_symlink() or leaves(str(r.path))]
+    return {repository: KeepList([ModelName(str(repository.path))]) for repository in linking}
+
+
+def _links(folder: str) -> Iterator[str]:
+    inside = (os.path.join(top, n) for top, *names in os.walk(folder) for n in chain(*names))
+    return filter(os.path.islink, inside)
 
 
 @cache
 def _places(path: str) -> list[Path]:
     """List where a path leads, and where the links under it do if it is a folder."""
-    inside = (os.path.join(top, n) for top, *names in os.walk(path) for n in chain(*names))
-    links = filter(os.path.islink, inside)
+    links = _links(path)
     targets = [path, *(os.path.join(os.path.dirname(link), os.readlink(link)) for link in links)]
     # A snapshot's file may lead out of its model, into the store that models share.
     folders = [os.path.dirname(t) for t in targets if os.path.isfile(t) and os.path.islink(t)]

@@ -83,7 +83,7 @@ class ModelName(NamedTuple):
             raise Failure("invalid_input", '"scope" must be model or revision', name=named.name)
         return cls(
             named.name,
-            named.revision,
+            named.revision or _typed_revision(value),
             None if commit is None else str(commit),
             tuple(refs),
             scope,
@@ -120,3 +120,12 @@ class ModelName(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name
+
+
+def _typed_revision(record: dict[str, object]) -> str | None:
+    """Read huggingface_hub's name for a revision, in an object that no tool has written."""
+    if record.get("revision") is None or record.keys() & {"hash", "scope", "location"}:
+        return None
+    if not isinstance(revision := record["revision"], str) or not revision:
+        raise Failure("invalid_input", '"revision" must name a branch, a tag or a commit')
+    return revision
