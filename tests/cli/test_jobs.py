@@ -109,6 +109,23 @@ def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
     assert (len(blank.ok), "job 3: the template's fields are all blank" in warning) == (4, True)
 
 
+@pytest.mark.parametrize("text", ["", " ", None, "Fine"])
+def test_a_prompt_whose_text_is_empty_is_warned_of(gen, text):
+    ran = gen(stdin=[{"prompt": "Is it good?", "text": text}])
+    assert (len(ran.ok), '"text" is empty' in ran.stderr) == (1, text != "Fine")
+
+
+def test_a_setting_in_another_spelling_is_warned_of(gen):
+    ran = gen(stdin=[{"prompt": "q", "maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a"}])
+    for meant in ("max_tokens", "top_p", "schema", "choices"):
+        assert f'is no setting; that is "{meant}"' in ran.stderr
+
+
+def test_a_closed_stdin_and_an_empty_file_name_are_named(mlxk, babbler):
+    assert "stdin cannot be read" in mlxk.pipeline(f"mlxk-gen {babbler} Say <&-").error["message"]
+    assert "name is empty" in mlxk("ls", "--keep", "").error["message"]
+
+
 def test_names_of_files_in_another_folder_or_as_the_system_prompt_are_warned_of(gen):
     ran = gen("Summarise", "--system", "rules.txt", stdin="a.txt\nb.md\n")
     assert ran.stderr.count("a file's name only") == 2

@@ -74,6 +74,7 @@ def test_random_tables_come_back_cell_for_cell():
         (b"sep=;\na;b\n1;2\n", [{"a": "1", "b": "2"}]),
         (b'a, b\n1, "x, y"\n', [{"a": "1", "b": "x, y"}]),
         (b"```csv\na,b\n1,2\n```\n", [{"a": "1", "b": "2"}]),
+        (b"a,b\n1,2\nb,a\n4,3\n", [{"a": "1", "b": "2"}, {"a": "3", "b": "4"}]),
         (b"a,b\n", []),
         (b"\n\n", []),
         (b"", []),

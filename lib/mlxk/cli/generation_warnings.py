@@ -31,6 +31,8 @@ class GenerationWarnings(SettingWarnings):
             self._warn(job, "braces", message)
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
+        if not (args.template or request.images or request.audio or fields.get("messages")):
+            self._check_halves(job)
         self.check_schema(job, request.settings.schema)
         if self._system_names_file:
             remedy = 'for its content, write --system "$(cat FILE)"'
@@ -47,6 +49,11 @@ class GenerationWarnings(SettingWarnings):
                     self._warn(
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'
                     )
+
+    def _check_halves(self, job: Job) -> None:
+        """Without its text, a job's prompt is a question about nothing."""
+        if "text" in job.fields and not str(job.fields["text"] or "").strip():
+            self._warn(job, "no text", 'its "text" is empty, so its "prompt" is answered alone')
 
     def _check_messages(self, job: Job, request: GenerationRequest) -> None:
         """Data sets often repeat a turn as `prompt`, so only a text that no turn has is lost."""

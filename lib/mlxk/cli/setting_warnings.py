@@ -16,14 +16,16 @@ _SYNONYMS = {
     "temperature": ("temp",),
     "stop": ("stop_sequences",),
     "schema": ("response_format", "json_schema", "guided_json"),
-    "choices": ("guided_choice",),
+    "choices": ("guided_choice", "choice"),
     "tools": ("functions",),
     "logprobs": ("top_logprobs",),
     "repetition_penalty": ("repeat_penalty",),
     "no_think": ("think", "enable_thinking", "chat_template_kwargs"),
 }
-_MISSPELLED = {other: name for name, others in _SYNONYMS.items() for other in others} | {
-    name.replace("_", "-"): name for name in SETTINGS if "_" in name
+_MEANT = {
+    spelling.replace("_", ""): name
+    for name in SETTINGS
+    for spelling in (name, *_SYNONYMS.get(name, ()))
 }
 _UNSUPPORTED = frozenset({"model", "n", "logit_bias", "options"})
 """These are settings of a request to other programs, which we have no job field for."""
@@ -44,8 +46,9 @@ class SettingWarnings:
 
     def check_settings(self, job: Job, fields: Mapping[str, object]) -> None:
         """`fields` are those of the job that may be settings."""
-        for name in _MISSPELLED.keys() & fields.keys():
-            self._warn(job, name, f'"{name}" is no setting; that is "{_MISSPELLED[name]}"')
+        for name in sorted(fields.keys() - SETTINGS):
+            if meant := _MEANT.get(name.lower().replace("_", "").replace("-", "")):
+                self._warn(job, name, f'"{name}" is no setting; that is "{meant}"')
         for name in () if self._args.template else _UNSUPPORTED & fields.keys():
             if fields[name] not in (None, 1, self._args.model):
                 self._warn(job, name, f'"{name}" is taken as data, and does not shape the answer')

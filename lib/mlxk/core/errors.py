@@ -80,6 +80,8 @@ def _from_system(error: OSError) -> Failure:
     file = None if error.filename is None else str(error.filename)
     cause = error.strerror or str(error)
     message = f"{file}: {cause}" if file else cause
+    if file == "":
+        message = "a file's name is empty; is a shell variable unset?"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Failure("insufficient_disk", f"{message}; free some space and run again", file=file)
     return Failure("io_error", message, file=file)

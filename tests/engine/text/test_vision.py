@@ -6,6 +6,7 @@ import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageDraw
 
+from mlxk.core.errors import Failure
 from mlxk.engine.text.images import open_image
 from mlxk.engine.text.request import ImageFile
 from support.real_models import VISION
@@ -131,3 +132,11 @@ def test_choices_are_scored_after_the_space_that_the_model_begins_with(real_serv
     answer = real_served("gen", VISION, "What colour is this image? Answer with one word.", *flags)
     assert (answer.one["text"], list(answer.one["probabilities"])) == ("Orange", ["Orange", "Blue"])
     assert answer.one["probability"] > 0.9
+
+
+def test_a_jpeg_that_ends_in_zeros_is_damaged_unless_they_are_only_padding():
+    Image.effect_noise((64, 64), 50).save(file := io.BytesIO(), "JPEG")
+    whole = file.getvalue()
+    assert open_image(ImageFile("x", whole + bytes(999)), None)[0].size == (64, 64)
+    with pytest.raises(Failure, match="is damaged"):
+        open_image(ImageFile("x", whole[: len(whole) // 2] + bytes(9999)), None)

@@ -32,6 +32,10 @@ def open_stdin(hint: str) -> BufferedReader:
     """Open piped input. A terminal would look like a hang, so it is a usage error with `hint`."""
     if os.isatty(0):
         raise Failure("usage", f"nothing to read; {hint}")
+    try:
+        os.read(0, 0)
+    except OSError as error:  # It is closed, as under nohup, or is a folder.
+        raise Failure("io_error", f"stdin cannot be read ({error.strerror}); {hint}") from error
     return open(0, "rb", closefd=False)
 
 

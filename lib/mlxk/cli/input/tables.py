@@ -144,8 +144,8 @@ def _rows(
     for line, cells in parsed:
         if isinstance(cells, Failure):
             yield cells
-        elif len(header) > 1 and cells == header:
-            continue  # Each of several concatenated files brings its header.
+        elif len(header) > 1 and sorted(cells) == sorted(header):
+            names = _names(cells, line)  # Each of several concatenated files brings its header.
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
             if layout.delimiter == "\t":
                 _warn_of_merged_rows(cells, len(names), line)

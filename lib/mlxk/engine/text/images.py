@@ -20,9 +20,11 @@ _MAX_PIXELS = 150_000_000
 def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, ImageInfo]:
     """The picture for the model, and its entry in the record's `images`."""
     pillow_heif.register_heif_opener()
+    # The zeros that an unfinished download leaves would decode as a JPEG's pixels.
+    content = file.content.rstrip(b"\0") if file.content.startswith(b"\xff\xd8") else file.content
     try:
         with warnings.catch_warnings(action="ignore"):
-            image: Image.Image = Image.open(io.BytesIO(file.content), formats=_FORMATS)
+            image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
         if image.width * image.height > _MAX_PIXELS:
             raise Image.DecompressionBombError
         exif = _exif(image.getexif())
