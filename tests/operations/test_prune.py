@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -158,3 +159,23 @@ def test_it_frees_what_a_killed_conversion_left(mlxk, target):
     assert mlxk("prune", "--dry-run").one["freed_bytes"] == left > 4096
     assert (mlxk("prune", "--force").one["freed_bytes"], disk_use(mlxk.home)) == (left, used)
     assert list(mlxk.home.glob(".local/state/mlxk/staging/*")) == []
+
+
+@pytest.mark.parametrize("is_orphan", [True, False])
+@pytest.mark.parametrize("place", ["cache", "workspaces/mine", "kept"])
+def test_a_file_that_another_model_links_to_stays(mlxk, place, is_orphan):
+    old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=5)
+    add(mlxk.cache, "t/m", model(2))
+    blob, link = (old / "model.safetensors").resolve(), mlxk.home / place / "model.safetensors"
+    if place == "cache":
+        link = (add(mlxk.cache, "t/fork", model(1)) / "model.safetensors").resolve()
+        link.unlink()
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(blob)
+    if is_orphan:
+        shutil.rmtree(old)
+    write(mlxk.home / "list", b"./kept\n")
+    pruned(mlxk, *["--keep", "list"] * (place == "kept"))
+    assert link.exists()
+    link.unlink()
+    assert (bool(pruned(mlxk)), blob.exists()) == (True, False)

@@ -16,7 +16,7 @@ from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder, workspace_home
-from mlxk.core.models.keep_list import KeepList, linking_workspace
+from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
 from mlxk.core.models.lookup import revisions_of, whole_model
 from mlxk.core.models.usage import last_read, last_used
 
@@ -59,7 +59,7 @@ def prune(keep: KeepList, *, dry_run: bool) -> Iterator[Pruned | Failure]:
     for note, folder in () if dry_run else notes.items():
         if folder.is_dir() and not (staging.staging_folders(folder) or tombstones(folder)):
             note.unlink(missing_ok=True)
-    yield from report(None, clear_store(remover))
+    yield from report(None, clear_store(keep, remover))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,9 @@ def clear_repository(
                 yield Leftover("partial_download", path, freed)
     yield from clear_staging(repository.path, remover)
     if not (
-        repository.removals() or _superseded(repository, keep) or _orphans(repository, remover)
+        repository.removals()
+        or _superseded(repository, keep)
+        or _orphans(repository, keep, remover)
     ):
         return  # so that a tidy cache gets no lock files
     try:
@@ -105,7 +107,7 @@ def _clear_idle(repository: Repository, keep: KeepList, remover: Remover) -> Ite
     for commit in _superseded(repository, keep):
         freed = remover.revision(repository, commit)
         yield Leftover("revision", repository.snapshot(commit), freed, commit)
-    for path in _orphans(repository, remover):
+    for path in _orphans(repository, keep, remover):
         yield Leftover("orphan_blob", path, remover.blob(path))
 
 
@@ -116,7 +118,7 @@ def _superseded(repository: Repository, keep: KeepList) -> list[str]:
     spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
     if not (spare and current and current.hash):
         return []
-    if linking_workspace(current) or check(current).problems:
+    if _is_linked_to(current) or check(current).problems:
         return []
     since, abandoned = repository.arrival(current.hash), repository.noted("pulling")
 
@@ -131,15 +133,21 @@ def _superseded(repository: Repository, keep: KeepList) -> list[str]:
     return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
 
 
-def _orphans(repository: Repository, remover: Remover) -> list[Path]:
+def _orphans(repository: Repository, keep: KeepList, remover: Remover) -> list[Path]:
     used = blobs_used(repository, remover.snapshots(repository))
     orphans = [
         Path(blob.path)
         for blob in entries(repository.path / "blobs")
         if blob.name not in used and not blob.name.endswith(".incomplete") and not blob.is_dir()
     ]
-    orphans = list(filter(remover.deleter.exists, orphans))
-    return [] if orphans and _has_lost_links(repository) else orphans
+    orphans = [path for path in orphans if remover.deleter.exists(path) and not keep.leads_to(path)]
+    if orphans and (_has_lost_links(repository) or _is_linked_to(whole_model(repository))):
+        return []
+    return orphans
+
+
+def _is_linked_to(model: ModelFolder) -> bool:
+    return bool(linking_workspace(model) or linking_models(model))
 
 
 def _has_lost_links(repository: Repository) -> bool:
@@ -171,10 +179,10 @@ def clear_tombstones(folder: Path, remover: Remover) -> Iterator[Leftover]:
         yield Leftover("partial_removal", hidden, freed)
 
 
-def clear_store(remover: Remover) -> Iterator[Leftover]:
+def clear_store(keep: KeepList, remover: Remover) -> Iterator[Leftover]:
     for payload in remover.store.payloads():
         users = remover.store.users(payload)
-        if users is None or any(map(remover.deleter.exists, users)):
+        if users is None or any(map(remover.deleter.exists, users)) or keep.leads_to(payload):
             continue
         if not locks.is_held(Path(f"{payload}.lock")) and (freed := remover.payload(payload)):
             yield Leftover("orphan_blob", payload, freed)

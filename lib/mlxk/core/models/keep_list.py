@@ -40,6 +40,10 @@ class KeepList:
         named = [kept for kept in self._short_names if kept.name.casefold() in name.casefold()]
         return named + self._whole_names.get(name.casefold(), [])
 
+    def leads_to(self, file: Path) -> bool:
+        """Tell whether something that is kept links to this file."""
+        return bool(self._paths) and Path(os.path.realpath(file)) in self._paths
+
     def protects(self, model: ModelFolder) -> bool:
         """Tell whether removing `model` would take anything that is named."""
         if not (self._short_names or self._whole_names or self._paths):
