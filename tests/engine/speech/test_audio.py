@@ -229,6 +229,12 @@ def test_a_second_speaker_is_heard_while_the_first_would_cancel(tmp_path, signs)
     assert min(shares) > 0.3
 
 
+def test_a_quiet_passage_that_cancels_is_heard_after_a_loud_one_that_does_not(tmp_path):
+    channels = np.vstack([np.outer(speech(3), (1, 1)), np.outer(speech(2) // 4, (1, -1))])
+    samples, _ = both_ways(write_wav(tmp_path / "a.wav", channels, channels=2))
+    assert likeness(samples[3 * RATE :], speech(2)) > 0.99
+
+
 def test_a_shared_hum_does_not_hide_that_channels_cancel(tmp_path):
     hum = 9000 * np.sin(2 * np.pi * 50 / RATE * np.arange(len(speech())))
     left, right = hum + speech() / 4, hum - speech() / 4

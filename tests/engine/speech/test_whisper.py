@@ -133,11 +133,9 @@ def test_language_translation_prompt_and_word_times(real):
     assert 43 < words[-1]["start"] < words[-1]["end"] < 44.5
 
 
-@pytest.mark.parametrize("no_context", [False, True])
-def test_a_window_is_shown_the_prompt_and_on_request_no_earlier_text(
-    tmp_path, monkeypatch, no_context
-):
-    engine = engine_for(scripted_whisper(tmp_path / "model"))
+@pytest.fixture
+def shown(monkeypatch):
+    """The earlier text and the temperature of each attempt at a window."""
     shown, run = [], whisper_decoding.DecodingTask.run
 
     def watched(task, features):
@@ -145,10 +143,23 @@ def test_a_window_is_shown_the_prompt_and_on_request_no_earlier_text(
         return run(task, features)
 
     monkeypatch.setattr(whisper_decoding.DecodingTask, "run", watched)
+    return shown
+
+
+@pytest.mark.parametrize("no_context", [False, True])
+def test_a_window_is_shown_the_prompt_and_on_request_no_earlier_text(tmp_path, shown, no_context):
+    engine = engine_for(scripted_whisper(tmp_path / "model"))
     options = SpeechOptions(prompt="Kaliko.", no_context=no_context, temperature=0.1)
     events(engine, write_wav(tmp_path / "a.wav", speech(35)), options)
     later = " Kaliko." if no_context else " Kaliko. Hello there. Goodbye!"
     assert shown == [(" Kaliko.", 0.1), (later, 0.1)]
+
+
+def test_a_window_that_replays_earlier_text_is_decoded_again_without_it(tmp_path, shown):
+    words = [f" {letter}" for letter in "abcdefghijklmnop"]
+    engine = engine_for(scripted_whisper(tmp_path / "model", [0.0, *words, 30.0]))
+    events(engine, write_wav(tmp_path / "a.wav", speech(35)))
+    assert shown == [("", 0), ("".join(words), 0), ("", 0)]
 
 
 @pytest.mark.parametrize("dtype", [mx.float16, mx.bfloat16], ids=str)

@@ -55,8 +55,11 @@ class _Mixer:
         decay = math.exp(-len(channels) / self._rate / _MEMORY_SECONDS)
         signals = np.vstack([channels.T, average])
         slopes = np.diff(signals, prepend=signals[:, :1])
-        self._powers = decay * self._powers + np.var([signals, slopes], axis=2)
-        for own, mixed in zip(self._powers[:, :-1], self._powers[:, -1], strict=True):
+        present = np.var([signals, slopes], axis=2)
+        self._powers = decay * self._powers + present
+        # A passage that cancels must not hide behind the memory of a louder one that did not.
+        powers = np.vstack([self._powers, present])
+        for own, mixed in zip(powers[:, :-1], powers[:, -1], strict=True):
             # The average of n unrelated channels has 1/n of their power. Far less is cancellation.
             if mixed < own.mean() / len(own) / 2:
                 # The first loud channel, since the loudest of two equals would change all the time.

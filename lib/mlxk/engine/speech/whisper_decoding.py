@@ -24,6 +24,7 @@ _MAX_COMPRESSION = 2.4
 _MAX_NO_SPEECH = 0.6
 _TEMPERATURE_STEP = 0.2
 _MAX_INITIAL_TIMESTAMP = 50
+_REPLAY_TOKENS = 16
 _LEAD_TOKENS = 4
 """The number of special tokens before the text, which count towards its token limit."""
 
@@ -125,6 +126,9 @@ def decode_with_fallback(
         result = _attempt(
             model, features, tokenizer, prompt if failed else lead, min(temperature, 1)
         )
+        if not failed and replays(result.tokens, lead[len(prompt) :], tokenizer.timestamp_begin):
+            lead = prompt  # Once a sentence recurs, Whisper copies what followed it before.
+            continue
         doubtful = result.avg_logprob < MIN_LOGPROB
         if doubtful and result.no_speech_prob > _MAX_NO_SPEECH:
             return _hypothesis(result, [], confident=False)
@@ -147,6 +151,16 @@ def _hypothesis(result: DecodingResult, tokens: list[int], *, confident: bool) -
     looped = 0 < len(tokens) < len(result.tokens)
     scores = result.avg_logprob, result.no_speech_prob, result.compression_ratio
     return Hypothesis(tokens, result.temperature, *scores, confident=confident, looped=looped)
+
+
+def replays(tokens: list[int], context: list[int], timestamp_begin: int) -> bool:
+    """Tell whether the tokens repeat a long run of the earlier text."""
+
+    def runs(tokens: list[int]) -> set[tuple[int, ...]]:
+        text = [token for token in tokens if token < timestamp_begin]
+        return {tuple(text[n : n + _REPLAY_TOKENS]) for n in range(len(text) - _REPLAY_TOKENS + 1)}
+
+    return not runs(tokens).isdisjoint(runs(context))
 
 
 def without_loop(tokens: list[int], timestamp_begin: int) -> list[int]:
