@@ -93,6 +93,7 @@ def test_small_tables(data, cells):
         ("a,b\n1,café\n2,tea\n".encode("cp1252"), "line 2 is not UTF-8", 1),
         (b"a,b\n1,x\0\n2,z\n", "line 2", 1),
         (b"a,b\n1,x, y\n2,z\n", "line 2 has 3 cells", 1),
+        (b'text\n"Hi," she said\nb\n', "the row's end expected", 1),
         (b'a,b\n1,x\n2,"open\n3,z\n', "lines 3-4", 1),
     ],
 )
@@ -169,6 +170,15 @@ def test_csv_leaves_no_formula_and_no_control_code(mlxk):
     safe = [f"'{text}" for text in formulas] + ["-5", "+1.5", "a=b", "'=1", "\ufffd[2J"]
     assert header[1] == "'=name"
     assert [row[1:3] for row in rows] == [[text, text] for text in safe]
+
+
+@pytest.mark.parametrize("flags", [[], ["--csv"]])
+def test_results_that_are_incomplete_are_counted_on_stderr(mlxk, flags):
+    whole = answer(1, "all", {})
+    cut = record(**whole["data"] | {"id": 2, "finish_reason": "length"})
+    heard = record("transcribe", id=3, text="", segments=[], warnings=["it is cut off"])
+    assert mlxk("fmt", *flags, stdin=[whole]).stderr == ""
+    assert "incomplete: 2; the first is 2" in mlxk("fmt", *flags, stdin=[whole, cut, heard]).stderr
 
 
 def test_csv_of_nothing_is_nothing(mlxk):

@@ -127,7 +127,8 @@ def _parse(lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[st
         except csv.Error as error:
             span = f"line {line}" if reader.line_num == line else f"lines {line}-{reader.line_num}"
             remedy = 'a cell that opens with " must end with one, and doubles those inside it'
-            message = f"the row on {span} is not CSV ({error}); {remedy}"
+            cause = str(error).replace(f"'{_ONE_COLUMN}'", "the row's end")
+            message = f"the row on {span} is not CSV ({cause}); {remedy}"
             yield line, Failure("invalid_input", message, line=line)
 
 
