@@ -115,6 +115,22 @@ def test_a_prompt_whose_text_is_empty_is_warned_of(gen, text):
     assert (len(ran.ok), '"text" is empty' in ran.stderr) == (1, text != "Fine")
 
 
+def test_files_inside_a_message_are_refused(gen):
+    turns = [{"role": "user", "content": "What?", key: ["a.png"]} for key in ("images", "audio")]
+    ran = gen(stdin=[{"messages": [turn]} for turn in turns])
+    assert ["beside its messages" in error["message"] for error in ran.errors] == [True, True]
+
+
+def test_what_a_template_or_join_leaves_out_is_told(gen, tmp_path):
+    (tmp_path / "a.txt").write_text("Notes")
+    job = {"q": "Who?", "messages": [{"role": "user", "content": "I am Bo."}]}
+    assert 'not the job\'s "messages"' in gen("--template", "{q}", stdin=[job]).stderr
+    assert "no {text}" in gen("--input", "files", "--template", "{file}", stdin="a.txt").stderr
+    assert "jobs: system" in gen("--join", "Q", stdin=[{"text": "a", "system": "Be curt"}]).stderr
+    ran = gen("--join", "Q", stdin=[{"text": "a", "audio": ["a.wav"]}])
+    assert (ran.data, "the job's audio" in ran.errors[0]["message"]) == ([], True)
+
+
 def test_a_setting_in_another_spelling_is_warned_of(gen):
     ran = gen(stdin=[{"prompt": "q", "maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a"}])
     for meant in ("max_tokens", "top_p", "schema", "choices"):

@@ -23,9 +23,7 @@ class GenerationWarnings(SettingWarnings):
         """Look for what the job has and the model will not get."""
         args, fields = self._args, job.fields
         if args.template and not args.join:
-            values = [fields.get(name) for name in template_fields(args.template, fields)]
-            if all(isinstance(value, str) and not value.strip() for value in values):
-                self._warn(job, "blank", "the template's fields are all blank, yet it is answered")
+            self._check_template(job, request)
         elif args.prompt and (names := template_fields(args.prompt, fields) & fields.keys()):
             message = f"the model gets {{{min(names)}}} as it is; to fill it in, say --template"
             self._warn(job, "braces", message)
@@ -49,6 +47,20 @@ class GenerationWarnings(SettingWarnings):
                     self._warn(
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'
                     )
+
+    def _check_template(self, job: Job, request: GenerationRequest) -> None:
+        args, fields = self._args, job.fields
+        names = template_fields(args.template, fields)
+        values = [fields.get(name) for name in names]
+        if all(isinstance(value, str) and not value.strip() for value in values):
+            self._warn(job, "blank", "the template's fields are all blank, yet it is answered")
+        if args.input == "files" and not ("text" in names or request.images or request.audio):
+            self._warn(
+                job, "content", "the template has no {text}, so the file's content is unread"
+            )
+        has_turns = isinstance(fields.get("messages"), list) and not args.no_job_options
+        if has_turns and not any(name.partition(".")[0] == "messages" for name in names):
+            self._warn(job, "turns", 'the model gets the template, and not the job\'s "messages"')
 
     def _check_halves(self, job: Job) -> None:
         """Without its text, a job's prompt is a question about nothing."""

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import TypedDict
 
+from mlxk.core.errors import Failure
 from mlxk.engine.base import LoadedModel
 from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.request import (
@@ -68,10 +69,21 @@ def generated(
         reasoning=answer.reasoning or None,
         json=None
         if request.settings.schema is None or answer.tool_calls
-        else json.loads(answer.text),
+        else json.loads(answer.text, object_pairs_hook=_without_repeats),
         tool_calls=answer.tool_calls or None,
         images=answer.images or None,
         probability=(answer.probabilities or {}).get(answer.text),
         probabilities=answer.probabilities,
         logprobs=answer.logprobs,
     )
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """No grammar can keep free keys from repeating, and the last value would hide the others."""
+    value: dict[str, object] = {}
+    for key, item in pairs:
+        if key in value:
+            remedy = "list the properties, and set additionalProperties to false"
+            raise Failure("invalid_input", f"the model wrote the key {key!r:.80} twice; {remedy}")
+        value[key] = item
+    return value

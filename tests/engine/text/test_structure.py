@@ -70,6 +70,12 @@ def test_cut_off_json_is_an_error(served, babbler):
     assert "raise max_tokens" in ran.error["message"]
 
 
+def test_json_that_repeats_a_key_is_an_error(served, scripted):
+    twice = scripted(["?", '{"a": 1', ', "a": 2', "}"])
+    job = {"prompt": "?", "schema": {"type": "object"}}
+    assert "key 'a' twice" in served("gen", twice, stdin=[job]).error["message"]
+
+
 def test_a_schema_that_cannot_be_enforced_is_refused(served, babbler):
     error = served("gen", babbler, stdin=[{"prompt": "q", "schema": {"type": "colour"}}]).error
     assert error["type"] == "invalid_input"

@@ -9,7 +9,7 @@ from mlxk.cli.input.lines import MAX_BYTES, too_large
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.operations.attachments import file_fields
-from mlxk.operations.compose import job_text
+from mlxk.operations.compose import SETTINGS, is_namesake, job_text
 from mlxk.operations.template import fill_template, template_fields
 
 
@@ -89,12 +89,14 @@ def joined(jobs: Iterable[JobInput], args: Namespace) -> Iterator[JobInput]:
     ids: list[object] = []
     parts: list[str] = []
     size = failed = 0
+    unused: set[str] = set()
     for job in jobs:
         part = _labelled(job, args) if isinstance(job, Job) else job
         if not isinstance(part, str):
             failed += 1
             yield part
         elif isinstance(job, Job):
+            unused |= _own_settings(job, args)
             ids.append(job.id)
             parts.append(part)
             if (size := size + len(part)) > MAX_BYTES:
@@ -102,10 +104,20 @@ def joined(jobs: Iterable[JobInput], args: Namespace) -> Iterator[JobInput]:
     if failed:
         message = f"--join gives no answer, since {failed} of {failed + len(ids)} inputs failed"
         raise Failure("invalid_input", message)
+    if unused:
+        notices.warning(f"--join leaves out these fields of its jobs: {', '.join(sorted(unused))}")
     if ids:
         yield Job(1, {"ids": ids}, joined="\n\n".join(parts))
     else:
         notices.warning("--join got no records, so there is no answer")
+
+
+def _own_settings(job: Job, args: Namespace) -> set[str]:
+    """Name the fields that would shape the job's answer if it ran alone."""
+    if job.is_result or job.is_row or args.no_job_options:
+        return set()
+    names = (SETTINGS | {"messages"}) & job.fields.keys() - template_fields(args.template or "")
+    return {name for name in names if job.fields[name] and not is_namesake(name, job.fields[name])}
 
 
 def _labelled(job: Job, args: Namespace) -> str | Failure:
@@ -113,8 +125,8 @@ def _labelled(job: Job, args: Namespace) -> str | Failure:
     if isinstance(file, str) and file not in label:
         label = f"{label}: {file}"
     try:
-        if job.fields.get("images") and not (job.is_result or job.is_row or args.no_job_options):
-            raise Failure("invalid_input", "--join would leave out the job's images")
+        if media := {"images", "audio"} & _own_settings(job, args):
+            raise Failure("invalid_input", f"--join would leave out the job's {min(media)}")
         return f"[{label}]\n{plain_text(job, args)}"
     except Exception as error:
         return job.blame(error)

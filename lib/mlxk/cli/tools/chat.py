@@ -99,6 +99,7 @@ def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
         _answer(args, conversation, re.sub(r"^/(?=/\w)", "", line))
     elif line == "/clear":
         conversation.clear()
+        _say(args, "The conversation and its files are forgotten.")
     elif command[1] in ("/file", "/image") and command[2]:
         conversation.attachments.add(path := _path(command[2]))
         _say(args, f"{path} goes with the next question.")

@@ -9,7 +9,7 @@ import orjson
 from llguidance import LLMatcher, LLTokenizer
 from numpy.typing import NDArray
 
-from mlxk.core.errors import Failure
+from mlxk.core.errors import Failure, shortened
 from mlxk.engine.text.fragments import FragmentFilter
 from mlxk.engine.text.output_parser import CallText, OutputParser
 from mlxk.engine.text.sampling_params import Function, SamplingParams
@@ -177,4 +177,5 @@ def _unusable(cause: str) -> Failure:
         cause = "the cases of a oneOf may overlap; write anyOf instead"
     elif found := re.search(r"regex parse error:.*\nerror: (.*)", cause, re.DOTALL):
         cause = f"in a pattern, {found[1]}"
-    return Failure("invalid_input", f"the schema cannot be enforced: {cause.splitlines()[0]}")
+    cause = shortened(cause.splitlines()[0], 160)
+    return Failure("invalid_input", f"the schema cannot be enforced: {cause}")
