@@ -140,3 +140,10 @@ def test_a_jpeg_that_ends_in_zeros_is_damaged_unless_they_are_only_padding():
     assert open_image(ImageFile("x", whole + bytes(999)), None)[0].size == (64, 64)
     with pytest.raises(Failure, match="is damaged"):
         open_image(ImageFile("x", whole[: len(whole) // 2] + bytes(9999)), None)
+
+
+@pytest.mark.parametrize(("ink", "ground"), [("black", 255), ("white", 128)])
+def test_a_shape_on_nothing_gets_a_background_that_shows_it(ink, ground):
+    logo = Image.new("RGBA", (40, 40))
+    logo.paste(ink, (10, 10, 30, 30))
+    assert opened(logo, "PNG")[0].getpixel((0, 0)) == (ground,) * 3

@@ -28,7 +28,7 @@ def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, 
         if image.width * image.height > _MAX_PIXELS:
             raise Image.DecompressionBombError
         exif = _exif(image.getexif())
-        image = _on_white(ImageOps.exif_transpose(image))
+        image = _opaque(ImageOps.exif_transpose(image))
     except Image.DecompressionBombError:
         message = f"{file.name} has over {_MAX_PIXELS // 10**6} megapixels; scale it down"
         raise Failure("invalid_input", message, file=file.name) from None
@@ -43,14 +43,24 @@ def open_image(file: ImageFile, longest_side: int | None) -> tuple[Image.Image, 
     return image, entry
 
 
-def _on_white(image: Image.Image) -> Image.Image:
+def _opaque(image: Image.Image) -> Image.Image:
     """Convert to RGB. Dropping transparency would turn black text on nothing all black."""
     if image.mode in _WHITES or image.mode.startswith("I;16"):
         image = _in_eight_bits(image)
     if not image.has_transparency_data:
         return image.convert("RGB")
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    image = image.convert("RGBA")
+    ground = Image.new("RGBA", image.size, "gray" if _has_light_edges(image) else "white")
+    return Image.alpha_composite(ground, image).convert("RGB")
+
+
+def _has_light_edges(image: Image.Image) -> bool:
+    """Whether shapes would melt into a white background, as those of a dark theme do."""
+    solid = np.asarray(image.getchannel("A")) > 127
+    around = np.pad(solid, 1, constant_values=True)
+    inner = around[:-2, 1:-1] & around[2:, 1:-1] & around[1:-1, :-2] & around[1:-1, 2:]
+    edges = np.asarray(image.convert("L"))[solid & ~inner]
+    return bool(10 * np.count_nonzero(edges > 220) > len(edges))
 
 
 def _in_eight_bits(image: Image.Image) -> Image.Image:
