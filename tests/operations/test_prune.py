@@ -179,3 +179,11 @@ def test_a_file_that_another_model_links_to_stays(mlxk, place, is_orphan):
     assert link.exists()
     link.unlink()
     assert (bool(pruned(mlxk)), blob.exists()) == (True, False)
+
+
+def test_an_old_revision_with_a_file_of_the_users_stays(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=5)
+    add(mlxk.cache, "t/m", model(2))
+    write(old / "notes.txt", b"mine")
+    os.utime(old / "notes.txt", (1, 1))
+    assert pruned(mlxk) == []

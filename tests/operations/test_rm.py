@@ -354,7 +354,9 @@ def test_a_cached_model_that_links_to_the_deleted_one_is_named(mlxk, whole):
 def test_an_object_that_names_a_revision_never_means_the_whole_model(mlxk):
     main = add(mlxk.cache, "t/m", model(1))
     old = add(mlxk.cache, "t/m", model(2), refs=("v1",))
-    for field in ({"refs": ["v1"]}, {"tag": "v1"}, {"revision": None}, {"revision": 1}):
+    hints = ({"path": str(old)}, {"sha": old.name[:8]}, {"refs": ["v1"]}, {"tag": "v1"})
+    assert mlxk("rm", "--dry-run", stdin=[{"name": "t/m", "path": str(main)}]).ok
+    for field in (*hints, {"revision": None}, {"revision": 1}):
         assert mlxk("rm", "-f", stdin=[{"name": "t/m"} | field]).error["type"] == "invalid_input"
     (mlxk.home / "keep").write_text('{"name": "t/m", "revision": "v1"}')
     assert mlxk("rm", "-f", "--keep", "keep", "t/m@main").one["action"] == "skipped"

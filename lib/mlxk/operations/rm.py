@@ -133,5 +133,7 @@ def _delete_cached(remover: Remover, wanted: ModelName, model: ModelFolder) -> i
         notices.warning(f"the files of {wanted} stay, since they are also {others}")
         return remover.ref(model.repository, wanted.revision)
     if model.scope == "revision" and model.hash:
+        if "main" in model.refs and len(model.repository.commits()) > 1:
+            notices.warning(f"{model.name} loses its current revision, and its others stay")
         return remover.revision(model.repository, model.hash)
     return remover.model(model.repository)

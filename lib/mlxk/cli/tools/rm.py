@@ -8,6 +8,7 @@ from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
+from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
@@ -40,11 +41,22 @@ def _named(item: Item) -> list[ModelName]:
     """Validate an item, so that a revision without its hash never means the whole model."""
     wanted = item.model()
     fields = item.value.keys() if isinstance(item.value, dict) else set()
-    about_revision = fields & _OF_A_REVISION or wanted.scope
-    whole = wanted.scope == "model" or wanted.location == "workspace"
-    if about_revision and not (wanted.wanted or whole):
+    if wanted.wanted or wanted.scope == "model" or wanted.location == "workspace":
+        return [wanted]
+    if fields & _OF_A_REVISION or wanted.scope or _hints_at_revision(item, wanted):
         raise Failure("invalid_input", 'a record needs a "hash", or "scope":"model"')
     return [wanted]
+
+
+def _hints_at_revision(item: Item, wanted: ModelName) -> bool:
+    """Whether a field, such as `path`, ends in one of the model's older commits."""
+    if not (isinstance(item.value, dict) and wanted.is_well_formed):
+        return False
+    repository = Repository.named(wanted.name)
+    ends = [str(value).rpartition("/")[2] for value in item.value.values()]
+    commits = repository.commits()
+    others = set(commits) - {repository.refs().get("main")} if len(commits) > 1 else ()
+    return any(len(end) > 6 and commit.startswith(end) for commit in others for end in ends)
 
 
 def _ask(model: Model) -> None:
