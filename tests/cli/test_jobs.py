@@ -131,6 +131,11 @@ def test_what_a_template_or_join_leaves_out_is_told(gen, tmp_path):
     assert (ran.data, "the job's audio" in ran.errors[0]["message"]) == ([], True)
 
 
+def test_an_answer_that_was_cut_off_is_warned_of_down_the_chain(gen):
+    cut = gen("Say", "-n", "--max-tokens", 1).stdout
+    assert "may be incomplete: 1" in gen("--join", "Merge", stdin=cut).stderr
+
+
 def test_a_setting_in_another_spelling_is_warned_of(gen):
     ran = gen(stdin=[{"prompt": "q", "maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a"}])
     for meant in ("max_tokens", "top_p", "schema", "choices"):

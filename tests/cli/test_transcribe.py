@@ -156,6 +156,11 @@ def test_a_field_with_another_name_for_a_setting_is_warned_of_once(transcribe):
     assert (len(ran.ok), ran.stderr.count('the setting is "audio_track"')) == (2, 1)
 
 
+def test_a_transcript_never_replaces_the_resume_file(transcribe):
+    ran = transcribe("a.wav", "--beside", "--overwrite", "--resume", "a.txt")
+    assert "replace the --resume file" in ran.error["message"]
+
+
 def test_a_transcript_never_replaces_a_recording(transcribe, mlxk):
     shutil.copy(SPEECH, mlxk.home / "odd.txt")
     assert transcribe("--beside", "--overwrite", "odd.txt").error["type"] == "target_exists"

@@ -55,13 +55,15 @@ class TranscriptFiles:
         self._folder, self._formats, self._overwrite = folder, formats, overwrite
         self._owners: dict[tuple[int, int], str] = {}
         """The recording that each file of this run belongs to, by device and inode."""
+        self._resume_file = ""
         self._earlier: dict[tuple[int, int], str] = {}
         self._kept: dict[str | None, list[Path]] = {}
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
 
-    def adopt(self, earlier: Mapping[str, str]) -> None:
-        """Take the transcripts of a resumed run for this run's, wherever their jobs now stand."""
+    def adopt(self, resume_file: str, earlier: Mapping[str, str]) -> None:
+        """Take the files of a resumed run for this run's, wherever their jobs now stand."""
+        self._resume_file = os.path.realpath(resume_file)
         for transcript, recording in earlier.items():
             if os.path.lexists(transcript) and os.path.exists(recording):
                 self._earlier[_inode(Path(transcript))] = recording
@@ -89,6 +91,8 @@ class TranscriptFiles:
                 remedy = "rename one of them, or use another --output-dir"
             elif file and target.exists() and target.samefile(file):
                 cause, remedy = "its transcript would replace it", "rename it"
+            elif os.path.realpath(target) == self._resume_file:
+                cause, remedy = "its transcript would replace the --resume file", "rename that"
             elif not self._overwrite:
                 cause, remedy = f"{target} exists", "pass --overwrite to replace it"
             else:

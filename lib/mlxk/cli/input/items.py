@@ -7,6 +7,7 @@ from mlxk.cli.input.lines import Line, numbered_lines, open_stdin
 from mlxk.cli.input.values import read_values
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models.names import ModelName
+from mlxk.core.progress import notices
 from mlxk.output.envelope import Relayed, is_envelope
 
 
@@ -54,6 +55,21 @@ def _unwrap(value: object, line: int, command: str | None = None) -> Iterator[In
         yield Relayed(value)
     else:
         yield from _unwrap(value.get("data"), line, str(value["command"]))
+
+
+def warn_of_incomplete(items: Iterable[Input]) -> Iterator[Input]:
+    """Pass the items on, and count the results whose text alone would seem to be whole."""
+    count, first = 0, ""
+    for item in items:
+        data = item.value if isinstance(item, Item) and isinstance(item.value, dict) else {}
+        causes = data.get("warnings") if "segments" in data else None
+        if data.get("finish_reason") == "length":
+            causes = ["the answer was cut off at the token limit"]
+        if causes and isinstance(causes, list):
+            count, first = count + 1, first or f"{data.get('file') or data.get('id')}: {causes[0]}"
+        yield item
+    if count:
+        notices.warning(f"results that may be incomplete: {count}; the first is {first}")
 
 
 def model_items(operands: Sequence[str]) -> Iterable[Input]:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
-from mlxk.cli.input.items import Input
+from mlxk.cli.input.items import Input, warn_of_incomplete
 from mlxk.cli.input.jobs import Job, JobInput, as_jobs, names_files
 from mlxk.cli.input.lines import MAX_BYTES, too_large
 from mlxk.core.errors import Failure
@@ -22,7 +22,7 @@ def check_template(args: Namespace) -> None:
 def text_jobs(items: Iterable[Input], template: str | None) -> Iterator[JobInput]:
     """Number the items. A table that lacks the column for the text fails once, not in each row."""
     is_checked = False
-    for job in as_jobs(items, "text"):
+    for job in as_jobs(warn_of_incomplete(items), "text"):
         if isinstance(job, Job) and job.is_row and not is_checked:
             _check_columns(list(job.fields), template)
             is_checked = True

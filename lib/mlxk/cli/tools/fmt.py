@@ -3,13 +3,12 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
-from mlxk.cli.input.items import Input, Item, each, read_items
+from mlxk.cli.input.items import Input, Item, each, read_items, warn_of_incomplete
 from mlxk.cli.input.lines import numbered_lines, open_stdin
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
-from mlxk.core.progress import notices
 from mlxk.output import envelope
 from mlxk.output.envelope import Record, Relayed
 from mlxk.output.streams import OutputStream
@@ -114,24 +113,9 @@ def _timed(segment: Record) -> list[tuple[float, float, str]]:
     return [(float(segment["start"]), float(segment["end"]), text)]
 
 
-def _recalling_warnings(items: Iterable[Input]) -> Iterator[Input]:
-    """Text, tables and subtitles have no place for what says that a result is incomplete."""
-    count, first = 0, ""
-    for item in items:
-        data = item.value if isinstance(item, Item) and isinstance(item.value, dict) else {}
-        causes = data.get("warnings") if "segments" in data else None
-        if data.get("finish_reason") == "length":
-            causes = ["the answer was cut off at the token limit"]
-        if causes and isinstance(causes, list):
-            count, first = count + 1, first or f"{data.get('file') or data.get('id')}: {causes[0]}"
-        yield item
-    if count:
-        notices.warning(f"results that may be incomplete: {count}; the first is {first}")
-
-
 def work(args: Namespace) -> Iterable[Outcome]:
     items = read_items(numbered_lines(open_stdin("pipe records in, as in: mlxk-ls | mlxk-fmt")))
-    items = _recalling_warnings(items)
+    items = warn_of_incomplete(items)
     if args.format == "csv":
         return _write_csv(items, args.stdout)
     if args.format:

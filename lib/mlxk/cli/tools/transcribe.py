@@ -95,7 +95,8 @@ def work(args: Namespace) -> Iterator[Outcome]:
     recordings, files = Recordings(args, writes_as_it_comes=as_it_comes), None
     if _writes_files(args):
         files = TranscriptFiles(args.output_dir, args.format or ["txt"], overwrite=args.overwrite)
-        files.adopt(args.resume_file.recordings if args.resume_file else {})
+        if args.resume_file:
+            files.adopt(args.resume, args.resume_file.recordings)
     handler = Transcription(args, recordings, files)
     return run_jobs(recordings.jobs, handler, resume_file=args.resume_file, show_progress=False)
 
