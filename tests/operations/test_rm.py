@@ -362,3 +362,15 @@ def test_an_object_that_names_a_revision_never_means_the_whole_model(mlxk):
     assert mlxk("rm", "-f", "--keep", "keep", "t/m@main").one["action"] == "skipped"
     assert mlxk("rm", "-f", stdin=[{"name": "t/m", "revision": "v1"}]).one["scope"] == "revision"
     assert (main.exists(), old.exists()) == (True, False)
+
+
+@pytest.mark.parametrize("other", ["tuned", "base/inner"])
+def test_a_workspace_stays_while_another_needs_it(mlxk, other):
+    add(mlxk.cache, "t/m", model(1))
+    base, other = (mlxk.home / "workspaces" / name for name in ("base", other))
+    assert mlxk("clone", "t/m", base).ok and mlxk("clone", "t/m", other).ok
+    (other / "model.safetensors").unlink()
+    (other / "model.safetensors").symlink_to(base / "model.safetensors")
+    assert other.name in mlxk("rm", "-f", "--workspaces", base).error["message"]
+    for flag in ("--dry-run", "--force"):
+        assert len(mlxk("rm", flag, "--workspaces", other, base).ok) == 2

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from mlxk.core.cache.removal import Remover
-from mlxk.core.cache.repository import Repository
+from mlxk.core.cache.repository import Repository, cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, hide, tombstone
@@ -16,7 +16,7 @@ from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspa
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
-from mlxk.core.workspace.manifest import has_manifest
+from mlxk.core.workspace.manifest import MANIFEST, has_manifest
 from mlxk.operations.describe import Model, describe_anyway
 
 Action = Literal["deleted", "skipped"]
@@ -106,11 +106,20 @@ class Removal:
 
     def _require_permission(self, model: ModelFolder) -> None:
         if not has_manifest(model.path):
-            message = f"{model.path} has no manifest, so it is not ours to delete; use rm -r"
+            is_cached = model.path.is_relative_to(cache_root())
+            remedy = "name it as org/name@commit" if is_cached else "use rm -r"
+            message = f"{model.path} has no manifest, so it is not ours to delete; {remedy}"
             raise Failure("invalid_input", message, name=model.name)
         if not self._workspaces:
             message = f"{model.name} is a workspace and may be irreplaceable; pass --workspaces"
             raise Failure("confirmation_required", message, name=model.name)
+        exists = self._remover.deleter.exists
+        inner = () if model.path.is_symlink() else model.path.glob(f"[!.]*/**/{MANIFEST}")
+        nested = (str(manifest.parent) for manifest in inner if exists(manifest.parent))
+        if other := linking_workspace(model, exists) or next(nested, None):
+            cause = f"the workspace {other} would be lost with {model.name}"
+            remedy = "clone it to another place, or delete it first"
+            raise Failure("model_in_use", f"{cause}; {remedy}", name=model.name)
 
 
 def _possible_places(wanted: ModelName) -> Iterator[ModelFolder]:

@@ -1,7 +1,7 @@
 """Decides which models a --keep file protects. In doubt, it protects more."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -56,18 +56,24 @@ class KeepList:
         )
 
 
-def linking_workspace(model: ModelFolder) -> str | None:
-    """Name a workspace that is made of links to this cached model, and would be lost with it."""
-    links = _workspace_links() if model.repository else {}
-    return next((name for name, kept in links.items() if kept.protects(model)), None)
+def linking_workspace(
+    model: ModelFolder, exists: Callable[[Path], bool] = os.path.exists
+) -> str | None:
+    """Name another workspace that links into this model, and would be lost with it."""
+    for path, kept in _workspace_links().items():
+        if kept.protects(model) and exists(path):
+            own, other = (Path(os.path.realpath(place)) for place in (model.path, path))
+            if model.repository or not (model.path.is_symlink() or own.is_relative_to(other)):
+                return path.name
+    return None
 
 
 @cache
-def _workspace_links() -> dict[str, KeepList]:
+def _workspace_links() -> dict[Path, KeepList]:
     home, cache = workspace_home().resolve(), cache_root().resolve()
     return {
-        path.name: KeepList([ModelName(str(path))])
-        for path in (home.glob("[!.]*") if home != cache else ())
+        path: KeepList([ModelName(str(path))])
+        for path in (workspace_home().glob("[!.]*") if home != cache else ())
         if not cache.is_relative_to(os.path.realpath(path))
     }
 
