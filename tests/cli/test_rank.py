@@ -1,10 +1,12 @@
 """mlxk-rank."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
+from mlxk.core.cache.repository import Repository
 from mlxk.operations import rank
 from mlxk.output.envelope import encode
 from support.commands import ROOT
@@ -88,6 +90,16 @@ def test_a_folder_that_changed_since_it_made_the_vectors_gives_a_warning(real, t
     pooling = {"word_embedding_dimension": 384, "pooling_mode_cls_token": True}
     (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
     assert "another vector for record 1" in real("rank", "cat", stdin=index).stderr
+
+
+def test_vectors_from_before_a_repair_give_a_warning(mlxk, real_home):
+    home = f"hub/models--{EMBEDDER.replace('/', '--')}"
+    shutil.copytree(real_home / home, copy := mlxk.cache.parent / home, symlinks=True)
+    data = mlxk("embed", EMBEDDER, "A cat.").one
+    Repository(EMBEDDER, copy).note_repair(data["hash"])
+    rotted = data | {"embedding": data["embedding"][::-1]}
+    warned = ["another vector" in mlxk("rank", "cat", stdin=[d]).stderr for d in (data, rotted)]
+    assert warned == [False, True]
 
 
 def test_a_wrong_model_is_refused_even_without_input(real):

@@ -117,13 +117,16 @@ def test_an_engine_continues_the_download_that_was_cut_off(online, hub):
     assert online("health", "--deep", "t/m").status == 0
 
 
-def test_what_a_damaged_model_answered_is_redone_after_its_repair(online, hub):
+@pytest.mark.parametrize("repair", [("pull", "--repair", "t/tiny"), ("unpack", "whole.tar")])
+def test_what_a_damaged_model_answered_is_redone_after_its_repair(online, hub, repair):
     folder = tiny.random_model(online.home / "tiny")
     hub.publish("t/tiny", {path.name: path.read_bytes() for path in folder.iterdir()})
-    caches.flip(Path(online("pull", "t/tiny").one["path"], WEIGHTS))
+    weights = Path(online("pull", "t/tiny").one["path"], WEIGHTS)
+    assert online("pack", "t/tiny", "-o", "whole.tar").ok
+    caches.flip(weights)
     command = ["gen", "t/tiny", "-n", "q", "--max-tokens", 1, "--resume", "out"]
     assert len(online(*command).ok) == 1
-    assert online("pull", "--repair", "t/tiny").ok
+    assert online(*repair).ok
     assert [len(online(*command).ok) for _ in range(2)] == [1, 0]
     assert online("rm", "-f", "t/tiny").ok
 

@@ -104,6 +104,15 @@ def test_a_damaged_model_is_copied_only_on_request(mlxk, damage):
     assert model_files(mlxk.home / "mine") == contents(snapshot)
 
 
+def test_rot_is_passed_on_neither_by_path_nor_through_an_unchecked_copy(mlxk):
+    weights = caches.add(mlxk.cache, "org/tiny", FILES) / "model.safetensors"
+    caches.flip(weights)
+    assert mlxk("clone", weights.parent, "mine").error["type"] == "model_unhealthy"
+    assert mlxk("clone", "org/tiny", "mine", "--no-health-check").ok
+    caches.overwrite(weights, FILES["model.safetensors"])
+    assert "copied with damage" in mlxk("clone", "org/tiny", "mine").error["message"]
+
+
 def test_a_folder_goes_into_an_empty_one_and_never_onto_itself(mlxk):
     caches.write_folder(mlxk.home / "workspaces/plain", FILES | {".git/HEAD": b"history"})
     (mlxk.home / "empty").mkdir()

@@ -74,8 +74,9 @@ def embed_query(model: Embedder, args: Namespace) -> Vector:
 
 
 def warn_if_changed(model: Embedder, record: Located) -> None:
-    """Embed a record's text again, since a folder has no hash that would show a change."""
-    if model.hash or not isinstance(text := record.job.fields.get("text"), str) or not text.strip():
+    """Embed a record's text again, since no hash shows a repair or a change to a folder."""
+    text, is_as_published = record.job.fields.get("text"), model.hash and model.stamp == model.hash
+    if is_as_published or not isinstance(text, str) or not text.strip():
         return
     for query in (False, True):
         again = next(stream(model.engine, EmbeddingRequest(text, query=query)))
@@ -83,7 +84,7 @@ def warn_if_changed(model: Embedder, record: Located) -> None:
             return
     notices.warning(
         f"{model.name} now gives another vector for record {record.job.id}; "
-        "if the model was changed, the scores mean nothing until you embed everything again"
+        "if it was changed or repaired, the scores mean nothing until you embed everything again"
     )
 
 

@@ -1,6 +1,5 @@
 """Carries out a pull. Refs move last, so a failure leaves the old revision current."""
 
-import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -40,7 +39,7 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
             if not (plan.model.files or plan.model.refs):
                 replace_file(marker, b"")
             if plan.is_repair:
-                replace_file(repository.note(commit, "repaired"), os.urandom(8))
+                repository.note_repair(commit)
             if not plan.sound:
                 write_listing(repository, commit, revision.files, plan.needed)
             progress.expect(plan.download_bytes)

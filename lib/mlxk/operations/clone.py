@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mlxk.core.cache.repository import hub_is_offline
 from mlxk.core.errors import Failure
+from mlxk.core.fs import staging
 from mlxk.core.fs.copy import copy_files
 from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy
@@ -12,7 +13,7 @@ from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder, manifest
-from mlxk.core.workspace.inventory import blob_names
+from mlxk.core.workspace.inventory import blob_names, unlike_the_hub
 from mlxk.core.workspace.manifest import Provenance, Step
 from mlxk.operations.sources import Transferred, find_source, short_name, transferred
 
@@ -73,6 +74,8 @@ def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Tra
         require_healthy(source)
     step = builder.step_from(source, "clone", progress, checked=options.checked)
     if builder.is_up_to_date(target, step, progress):
+        if options.checked and source.repository:
+            _require_sound_copy(source, target)
         return transferred(open_folder(target), "unchanged", label)
     names, has_hashes = builder.tracked_files(source), options.checked and source.repository
     built = builder.build(
@@ -84,6 +87,13 @@ def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Tra
         verify=(lambda contents: blob_names(source, contents)) if has_hashes else None,
     )
     return transferred(open_folder(target), "cloned" if built else "unchanged", label)
+
+
+def _require_sound_copy(source: ModelFolder, target: Path) -> None:
+    """An earlier run may have copied damaged weights, under --no-health-check."""
+    made = manifest.read_manifest(target)
+    if made and (names := unlike_the_hub(source, made.files)):
+        raise staging.occupied(target, f"exists, and its {names[0]} was copied with damage")
 
 
 def _download(wanted: ModelName, options: CloneOptions, progress: Progress) -> Transferred:

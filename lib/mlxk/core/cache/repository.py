@@ -36,6 +36,10 @@ class Repository(NamedTuple):
         """Return the path of one of the small files that we keep about a commit."""
         return self.path.joinpath(NOTES, f"{commit}.{kind}")
 
+    def note_repair(self, commit: str) -> None:
+        """Give the revision a new identity, since the damaged one may have given wrong answers."""
+        replace_file(self.note(commit, "repaired"), os.urandom(8))
+
     def noted(self, kind: Note) -> list[str]:
         """List the commits that have this kind of note."""
         notes = (entry.name.partition(".") for entry in entries(f"{self.path}/{NOTES}"))

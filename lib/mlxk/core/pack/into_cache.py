@@ -30,6 +30,8 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
         lacking = [f for f in model.files if not _holds(snapshot / f.path, f, progress)]
         if lacking:
             action = "repaired" if snapshot.exists() else "unpacked"
+            if action == "repaired":
+                repository.note_repair(commit)
             _add(reader, model, repository, lacking, progress)
         else:
             action = "updated" if any(refs.get(r) != commit for r in model.refs) else "unchanged"

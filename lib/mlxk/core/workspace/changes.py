@@ -16,7 +16,7 @@ from mlxk.core.health.integrity import unhealthy
 from mlxk.core.models import file_roles, sentence_modules
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress
-from mlxk.core.workspace.inventory import Content, inventory
+from mlxk.core.workspace.inventory import Content, inventory, unlike_the_hub
 from mlxk.core.workspace.manifest import MANIFEST, Manifest, is_tracked, read_manifest
 
 DAMAGED = "hash_mismatch"
@@ -66,6 +66,11 @@ def require_intact(model: ModelFolder, contents: dict[str, Content]) -> None:
     manifest = None if model.repository else _usable_manifest(model.path)
     if lost := lost_pooling(model):
         raise unhealthy(model, lost, "restore or remake it")
+    if not model.repository:  # A folder may be a snapshot, or link into one.
+        for name in unlike_the_hub(model, contents):
+            if not file_roles.is_incidental(name):
+                rot = Finding(DAMAGED, name, f"{name} does not have the hash that the hub gave it")
+                raise unhealthy(model, [rot], "repair the cached model with mlxk-pull --repair")
     found = _damage(model, manifest, contents) if manifest else []
     if problems := [f for f in found if not file_roles.is_incidental(f.file or "")]:
         remedy = "restore or remake it or, if that was an edit, touch the file"

@@ -64,6 +64,19 @@ def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, st
     return {name: _blob_name(model, name, content.sha256) for name, content in contents.items()}
 
 
+def unlike_the_hub(model: ModelFolder, contents: dict[str, Content]) -> list[str]:
+    """List the large files whose SHA-256 is not the one that a listing or a blob's name gives."""
+    from mlxk.core.health.checksums import known_digests
+
+    published = model.listing.files if model.listing else {}
+    return [
+        name
+        for name, content in contents.items()
+        for digest in known_digests(f"{model.path}/{name}", published.get(name))
+        if len(digest) == len(content.sha256) and digest != content.sha256
+    ]
+
+
 def _blob_name(model: ModelFolder, name: str, sha256: str) -> str:
     from mlxk.core.fs import hashing
     from mlxk.core.health.checksums import known_digests
