@@ -191,3 +191,8 @@ def test_the_default_size_suits_an_english_embedder_in_other_languages(real_home
 
 def test_passages_longer_than_the_model_reads_are_refused(real):
     assert "254" in real("split", "--model", EMBEDDER, "--tokens", 255, stdin="a").error["message"]
+
+
+def test_a_record_without_text_is_named(mlxk):
+    ran = mlxk("split", stdin=[{"id": "a.wav", "text": ""}, {"id": "b.wav", "text": "Hello"}])
+    assert (ran.one["id"], "a.wav has no text" in ran.stderr) == ("b.wav#1", True)

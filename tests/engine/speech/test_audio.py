@@ -363,6 +363,12 @@ def test_a_picture_in_a_tag_at_the_end_is_no_lost_sound(tmp_path, name):
     assert both_ways(path)[1] == []
 
 
+def test_a_few_zeros_in_place_of_an_mp3s_end_are_told(tmp_path):
+    data = (path := encode(tmp_path / "a.mp3", speech(), "libmp3lame")).read_bytes()
+    path.write_bytes(data[:-4000] + bytes(4000))
+    assert "cut off" in both_ways(path)[1][0]
+
+
 def test_samples_that_are_no_numbers_are_told(tmp_path):
     path = encode(tmp_path / "a.wav", speech(), "pcm_f32le")
     path.write_bytes(path.read_bytes()[: -4 * RATE] + np.full(RATE, np.nan, np.float32).tobytes())

@@ -15,8 +15,10 @@ from mlxk.cli.input.lines import MAX_BYTES, decode, numbered_lines, open_stdin, 
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 
-# This matches an array of objects, or JSON Lines under one line of something else.
-_NEARLY_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|[#`/].*\n\{")')
+# This matches an array of objects or strings, or JSON Lines under one line of something else.
+_NEARLY_RECORDS = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|\[\s*"[^"]*"\s*,\s*"|[#`/].*\n\{")'
+)
 
 
 class Stdin(NamedTuple):

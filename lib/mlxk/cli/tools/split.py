@@ -70,6 +70,8 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
         names = (fields.get("id"), fields.get("file"), f"stdin:{item.line}")
         # A recording's name says more than an id that is only its position.
         name = next((name for name in names[:2] if isinstance(name, str)), names[0] or names[2])
+        if not text.strip():
+            notices.warning(f"{name} has no text; an index keeps any older passages of it")
         return split_document(splitter, [Block(text)], str(name))
 
     return each(stdin.items(), split_record)

@@ -12,7 +12,7 @@ from av.container import InputContainer
 from mlxk.core.errors import Failure
 from mlxk.engine.speech.audio_source import AudioSource
 from mlxk.engine.speech.coverage import places
-from mlxk.engine.speech.framing import has_unknown_length, is_unfinished
+from mlxk.engine.speech.framing import has_unknown_length, is_unfinished, stated_size
 from mlxk.engine.speech.packets import SLACK, PacketReader
 from mlxk.engine.speech.resampling import Pcm, to_mono
 from mlxk.engine.speech.transcript import RATE, SpeechOptions
@@ -136,7 +136,8 @@ def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stat
         return "it goes on past its stated end; if files were joined, later ones may be garbled"
     if packets.reached < stated - SLACK:
         return f"it is cut off after {seconds:.1f} s of {stated:.1f} s"
-    if source.is_cut_off():
+    stated_end = min(stated_size(source.head), source.untagged_size)
+    if source.is_cut_off() or packets.stops_before(stated_end):
         return f"it is cut off after {seconds:.1f} s"
     if unread := packets.unread_bytes(source.untagged_size):
         cause = "a download did not finish, or files were joined"

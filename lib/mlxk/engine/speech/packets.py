@@ -9,6 +9,8 @@ from av.container import InputContainer
 SLACK = 0.3
 """The number of seconds by which the times that a file states may be off."""
 
+_PADDING = 3000
+"""An MP3 may end in two frames of up to 1,441 bytes that give no samples."""
 _ENDS_WITH_SOUND = dict.fromkeys(("mp3", "aac", "ac3", "eac3", "flac", "flv", "tta", "wv"), 8192)
 _ENDS_WITH_SOUND |= dict.fromkeys(("mpeg", "ogg"), 131_072)
 """The formats without an index at their end, and the bytes that may follow their last packet."""
@@ -53,6 +55,10 @@ class PacketReader:
         # In a bare stream, what fails at the end may be a tag; `unread_bytes` tells them apart.
         if not self._leeway and sum(failed) > SLACK:
             self.lost += len(failed)
+
+    def stops_before(self, stated_size: int) -> bool:
+        """Whether the good packets of a bare stream end before the size that it states."""
+        return bool(self._leeway) and self._good_end < stated_size - _PADDING
 
     def unread_bytes(self, size: int) -> int:
         """Count what follows the last good packet, in a file of this size without its tags."""
