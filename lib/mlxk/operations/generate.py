@@ -67,15 +67,21 @@ def generated(
         answer.timing,
         fingerprint,
         reasoning=answer.reasoning or None,
-        json=None
-        if request.settings.schema is None or answer.tool_calls
-        else json.loads(answer.text, object_pairs_hook=_without_repeats),
+        json=None if request.settings.schema is None or answer.tool_calls else _parsed(answer.text),
         tool_calls=answer.tool_calls or None,
         images=answer.images or None,
         probability=(answer.probabilities or {}).get(answer.text),
         probabilities=answer.probabilities,
         logprobs=answer.logprobs,
     )
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except ValueError:  # llguidance ends the answer where it finds no way to go on.
+        message = f"the schema left no way to finish the answer {text!r:.80}; loosen its bounds"
+        raise Failure("invalid_input", message) from None
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -70,6 +70,12 @@ def test_cut_off_json_is_an_error(served, babbler):
     assert "raise max_tokens" in ran.error["message"]
 
 
+def test_the_excluded_end_of_a_narrow_range_is_never_the_answer(served, scripted):
+    model = scripted(["?", "1"], [".", "2"])
+    schema = {"type": "number", "exclusiveMinimum": 1, "maximum": 1.5}
+    assert served("gen", model, stdin=[{"prompt": "?", "schema": schema}]).one["json"] == 1.2
+
+
 def test_json_that_repeats_a_key_is_an_error(served, scripted):
     twice = scripted(["?", '{"a": 1', ', "a": 2', "}"])
     job = {"prompt": "?", "schema": {"type": "object"}}

@@ -69,7 +69,9 @@ def _message(given: object) -> Message:
 
 
 def _is_text_part(part: object) -> bool:
-    return isinstance(part, dict) and isinstance(part.get("text"), str)
+    return (
+        isinstance(part, dict) and isinstance(part.get("text"), str) and not part.get("image_url")
+    )
 
 
 def _tool_calls(calls: list[ToolCall]) -> list[ToolCall]:

@@ -1,5 +1,6 @@
 """Reads a JSON Schema for what llguidance would pass over, round or get wrong."""
 
+import math
 from collections.abc import Iterator
 from copy import deepcopy
 
@@ -61,10 +62,10 @@ def idle_keywords(schema: Schema) -> Iterator[str]:
 
 
 def narrowed(schema: Schema) -> Schema:
-    """Rule out two kinds of answer that llguidance allows and nobody means.
+    """Rule out the kinds of answer that llguidance allows and nobody means.
 
-    One is a bare number or string where the schema lists properties or items but has no type.
-    The other is 29 February in a year that has none.
+    They are a bare number or string where the schema lists properties or items but has no type,
+    29 February in a year that has none, and the excluded end of a narrow range.
     """
     schema = deepcopy(schema)
     for place, part in list(_subschemas(schema)):
@@ -75,7 +76,19 @@ def narrowed(schema: Schema) -> Schema:
             others = part.setdefault("allOf", [])
             if isinstance(others, list):
                 others.append({"pattern": _REAL_DAY})
+        _close_range(part)
     return schema
+
+
+def _close_range(part: Schema) -> None:
+    """llguidance allows an exclusive whole bound if the other bound is less than 1 away."""
+    low = part.get("exclusiveMinimum", part.get("minimum"))
+    high = part.get("exclusiveMaximum", part.get("maximum"))
+    if isinstance(low, int | float) and isinstance(high, int | float) and 0 < high - low < 1:
+        digits = 6 - math.floor(math.log10(high - low))
+        for keyword, bound, sign in (("exclusiveMinimum", low, 1), ("exclusiveMaximum", high, -1)):
+            if keyword in part and bound % 1 == 0:
+                part[keyword] = round(bound + sign * 10**-digits, digits)
 
 
 def inexact_integers(schema: Schema) -> Iterator[int]:
