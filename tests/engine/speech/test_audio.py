@@ -262,6 +262,17 @@ def test_one_skipped_word_is_told_but_not_a_breath(gain, warned):
     assert ["from 10.0 to 10.4 s" in text for text in coverage.warnings()] == [True] * warned
 
 
+@pytest.mark.parametrize(("gain", "warned"), [(1, True), (0.02, False)])
+def test_a_skipped_word_at_the_very_end_is_told(gain, warned):
+    coverage = Coverage()
+    word = np.concatenate([silence(0.6), gain * speech()[RATE : RATE + RATE // 2]])
+    for sound, offset, segments in ((speech(4), 0, [Segment(0, 4, " Loud")]), (word, 10, [])):
+        samples = (sound / 32768).astype(np.float32)
+        window = Window(samples, offset * RATE, VoiceActivity(samples), complete=True)
+        coverage.add(window, len(samples), segments)
+    assert ["from 10.0 to 11.1 s" in text for text in coverage.warnings()] == [True] * warned
+
+
 def test_a_pause_inside_a_segment_is_no_quiet_speaker():
     pause = np.random.default_rng(0).normal(0, 30, 6 * RATE)
     samples = (np.concatenate([speech(5), pause, speech(5)]) / 32768).astype(np.float32)

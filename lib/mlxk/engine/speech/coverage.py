@@ -32,6 +32,7 @@ class Coverage:
 
     has_sound: bool = False
     has_words: bool = False
+    spoken_swing: float = 0
     missed: list[_Span] = field(default_factory=list)
     faint: list[_Span] = field(default_factory=list)
     unsure: list[_Span] = field(default_factory=list)
@@ -50,11 +51,14 @@ class Coverage:
             start = window.sample(segment.end + SLACK_SECONDS)
         self._add_gap(window, start, covered)
         if spoken:
-            self.has_words = True
+            self.has_words, self.spoken_swing = True, float(np.ptp(window.samples))
             if window.activity.is_faint or np.ptp(window.samples) < _VERY_QUIET:
                 self.faint.append((spoken[0].start, spoken[-1].end))
             elif spoken[0].avg_logprob < MIN_LOGPROB:
                 self.unsure.append((spoken[0].start, spoken[-1].end))
+        elif window.activity.is_short and 0 < self.spoken_swing / 4 < np.ptp(window.samples):
+            # A last word may be too short to be judged alone, but it is as loud as the others.
+            self.missed.append((window.time(0), window.time(covered / RATE)))
 
     def _add_gap(self, window: Window, start: int, end: int) -> None:
         if window.activity.seconds(start, end) >= _MIN_SPEECH_SECONDS or _has_word(

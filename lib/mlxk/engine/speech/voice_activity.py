@@ -59,6 +59,10 @@ class VoiceActivity:
         """Whether most of the activity barely rises above the noise."""
         return 2 * len(self._clear) < len(self._active)
 
+    @property
+    def is_short(self) -> bool:
+        return self._length < _MIN_BLOCKS * _BLOCK
+
     def span(self) -> tuple[int, int]:
         """Return the range of samples without a long silence, up to any break. It may be empty."""
         if not len(self._active):
@@ -92,7 +96,7 @@ class VoiceActivity:
 
     def seconds(self, start: int, end: int) -> float:
         """Measure the activity in a range of samples. A very short window tells nothing."""
-        if self._length < _MIN_BLOCKS * _BLOCK:
+        if self.is_short:
             return 0
         return len(self._within(start, end)) * _BLOCK / RATE
 
