@@ -196,3 +196,13 @@ def test_passages_longer_than_the_model_reads_are_refused(real):
 def test_a_record_without_text_is_named(mlxk):
     ran = mlxk("split", stdin=[{"id": "a.wav", "text": ""}, {"id": "b.wav", "text": "Hello"}])
     assert (ran.one["id"], "a.wav has no text" in ran.stderr) == ("b.wav#1", True)
+
+
+def test_a_superscript_does_not_merge_into_its_number(mlxk):
+    write(mlxk.home, {"a.html": "<p>Take 10<sup>3</sup> units.</p>"})
+    assert mlxk("split", "a.html").one["text"] == "Take 10^3^ units."
+
+
+def test_a_transcripts_warning_is_recalled(mlxk):
+    transcript = {"id": 1, "text": "Hello", "segments": [], "warnings": ["it is cut off"]}
+    assert "it is cut off" in mlxk("split", stdin=[transcript]).stderr

@@ -151,7 +151,11 @@ def _html(source: bytes, parser: str, *, mark_lines: bool) -> Iterator[Block]:
             if node.strip():  # A replacement searches all siblings, and most are white space.
                 node.replace_with("\n".join(marked))
     converter = MarkdownConverter(
-        heading_style="atx", strip=["a"], escape_asterisks=False, escape_underscores=False
+        heading_style="atx",
+        strip=["a"],
+        escape_asterisks=False,
+        escape_underscores=False,
+        sup_symbol="^",
     )
     lines = re.sub("\n{3,}", "\n\n", converter.convert_soup(soup)).strip("\n").split("\n")
     numbers, line = [], 1

@@ -4,7 +4,7 @@ import io
 from argparse import Namespace
 from collections.abc import Iterator
 
-from mlxk.cli.input.items import Item, each
+from mlxk.cli.input.items import Item, each, warn_of_incomplete
 from mlxk.cli.input.jobs import names_files
 from mlxk.cli.input.stdin import Stdin, read_stdin
 from mlxk.cli.parser import Parser, whole_number
@@ -74,7 +74,7 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
             notices.warning(f"{name} has no text; an index keeps any older passages of it")
         return split_document(splitter, [Block(text)], str(name))
 
-    return each(stdin.items(), split_record)
+    return each(warn_of_incomplete(stdin.items()), split_record)
 
 
 def _model(args: Namespace) -> ModelFolder:
