@@ -102,6 +102,11 @@ def test_an_absent_pooling_config_is_a_warning_unless_a_workspace_has_lost_it(re
     assert len(embedded.one["embedding"]) == 384
     assert f"{name} is missing, so mean pooling is assumed" in embedded.stderr
 
+    for lost in ("modules.json", "sentence_bert_config.json"):
+        (folder / lost).unlink()
+    warnings = real("embed", folder, "hello").stderr
+    assert "pooling is assumed" in warnings and "which may be too many" in warnings
+
 
 @pytest.mark.parametrize(
     ("name", "file"),

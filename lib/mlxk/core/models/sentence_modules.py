@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
 
+_PROMPTS = "config_sentence_transformers.json"
 LENGTH_CONFIG = "sentence_bert_config.json"
 ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid", "SiLU")
 
@@ -47,7 +48,9 @@ def pooling(model: ModelFolder) -> dict[str, object]:
 
 def absent_pooling(model: ModelFolder) -> str | None:
     """The config file of a Pooling module that modules.json lists, if the model lacks it."""
-    names = (f"{m.path}/config.json" for m in _modules(model) if m.type == "Pooling")
+    names = [f"{m.path}/config.json" for m in _modules(model) if m.type == "Pooling"]
+    if "modules.json" not in model.files and _PROMPTS in model.files:
+        names = ["1_Pooling/config.json"]  # sentence-transformers saves these files together.
     return next((name for name in names if name not in model.files and not pooling(model)), None)
 
 
@@ -60,7 +63,8 @@ def assumed_pooling(model: ModelFolder) -> str:
 
 def assumed_length(model: ModelFolder) -> str | None:
     """Say what follows if the file with the model's length is absent, after naming that file."""
-    if model.listing or "modules.json" not in model.files or LENGTH_CONFIG in model.files:
+    is_expected = "modules.json" in model.files or _PROMPTS in model.files
+    if model.listing or not is_expected or LENGTH_CONFIG in model.files:
         return None
     return f"is missing, so {max_tokens(model)} tokens of a text are read, which may be too many"
 
@@ -84,7 +88,7 @@ def max_tokens(model: ModelFolder) -> int:
 
 def prompt(model: ModelFolder, *, query: bool) -> str:
     """The text that the model wants before a query, or before a document."""
-    settings = model.settings("config_sentence_transformers.json")
+    settings = model.settings(_PROMPTS)
     prompts = settings.get("prompts") or {}
     names = ["query"] if query else ["document", "passage", "corpus"]
     names.append(settings.get("default_prompt_name") or "")
