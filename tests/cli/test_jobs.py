@@ -136,6 +136,12 @@ def test_an_answer_that_was_cut_off_is_warned_of_down_the_chain(gen):
     assert "may be incomplete: 1" in gen("--join", "Merge", stdin=cut).stderr
 
 
+def test_the_first_row_with_too_few_cells_is_named(gen):
+    ran = gen("--input", "csv", stdin="id,text,note\n1,a,\n2,b\n3,c\n")
+    assert (len(ran.ok), ran.stderr.count("too few cells")) == (3, 1)
+    assert "line 3 has too few cells" in ran.stderr
+
+
 def test_a_setting_in_another_spelling_is_warned_of(gen):
     ran = gen(stdin=[{"prompt": "q", "maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a"}])
     for meant in ("max_tokens", "top_p", "schema", "choices"):

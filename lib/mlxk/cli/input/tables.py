@@ -127,7 +127,7 @@ def _parse(lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[st
         except csv.Error as error:
             span = f"line {line}" if reader.line_num == line else f"lines {line}-{reader.line_num}"
             remedy = 'a cell that opens with " must end with one, and doubles those inside it'
-            cause = str(error).replace(f"'{_ONE_COLUMN}'", "the row's end")
+            cause = str(error).replace(f"'{_ONE_COLUMN}'", "the row's end").replace("'\t'", "a tab")
             message = f"the row on {span} is not CSV ({cause}); {remedy}"
             yield line, Failure("invalid_input", message, line=line)
 
@@ -142,6 +142,7 @@ def _rows(
     names = _names(header, line)
     if any(isinstance(cells, Failure) or "".join(cells).strip() for cells in above):
         notices.warning(f"the table's header is taken to be line {line}; what is above is skipped")
+    has_warned = False
     for line, cells in parsed:
         if isinstance(cells, Failure):
             yield cells
@@ -150,6 +151,9 @@ def _rows(
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
             if layout.delimiter == "\t":
                 _warn_of_merged_rows(cells, len(names), line)
+            if any(names[len(cells) :]) and not has_warned:
+                has_warned = True
+                notices.warning(f"line {line} has too few cells, so its last columns are empty")
             yield _row(names, cells, line)
 
 
