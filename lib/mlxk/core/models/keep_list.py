@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -92,22 +93,24 @@ def linking_models(model: ModelFolder) -> list[str]:
 @cache
 def _cache_links() -> dict[Repository, KeepList]:
     def leaves(path: str) -> bool:
-        return any("models--" in os.readlink(link) for link in _links(path))
+        return any("models--" in target for _, target in _links(path))
 
     linking = [r for r in repositories() if r.path.is_symlink() or leaves(str(r.path))]
     return {repository: KeepList([ModelName(str(repository.path))]) for repository in linking}
 
 
-def _links(folder: str) -> Iterator[str]:
-    inside = (os.path.join(top, n) for top, *names in os.walk(folder) for n in chain(*names))
-    return filter(os.path.islink, inside)
+def _links(folder: str) -> Iterator[tuple[str, str]]:
+    """Yield the folder and the target of each link under `folder`."""
+    for top, *names in os.walk(folder):
+        for name in chain(*names):
+            with suppress(OSError):  # It is no link, or another run has just deleted it.
+                yield top, os.readlink(os.path.join(top, name))
 
 
 @cache
 def _places(path: str) -> list[Path]:
     """List where a path leads, and where the links under it do if it is a folder."""
-    links = _links(path)
-    targets = [path, *(os.path.join(os.path.dirname(link), os.readlink(link)) for link in links)]
+    targets = [path, *(os.path.join(top, target) for top, target in _links(path))]
     # A snapshot's file may lead out of its model, into the store that models share.
     folders = [os.path.dirname(t) for t in targets if os.path.isfile(t) and os.path.islink(t)]
     return list({Path(os.path.realpath(place)) for place in (*targets, *folders)})
