@@ -142,11 +142,11 @@ def _rows(
     names = _names(header, line)
     if any(isinstance(cells, Failure) or "".join(cells).strip() for cells in above):
         notices.warning(f"the table's header is taken to be line {line}; what is above is skipped")
-    has_warned = False
+    has_warned, sorted_header = False, sorted(header)
     for line, cells in parsed:
         if isinstance(cells, Failure):
             yield cells
-        elif len(header) > 1 and sorted(cells) == sorted(header):
+        elif len(header) > 1 and sorted(cells) == sorted_header:
             names = _names(cells, line)  # Each of several concatenated files brings its header.
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
             if layout.delimiter == "\t":

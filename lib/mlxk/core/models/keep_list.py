@@ -81,12 +81,12 @@ def _workspace_links() -> dict[Path, KeepList]:
 
 def linking_models(model: ModelFolder) -> list[str]:
     """Name the other cached models that link into this one, as an alias does."""
-    links = _cache_links() if model.repository else {}
+    if not model.repository or model.repository.path.is_symlink():
+        return []
     return [
         other.name
-        for other, kept in links.items()
+        for other, kept in _cache_links().items()
         if other.name != model.name and other.path.exists() and kept.protects(model)
-        if not (model.repository and model.repository.path.is_symlink())
     ]
 
 

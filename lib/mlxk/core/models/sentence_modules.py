@@ -47,7 +47,7 @@ def pooling(model: ModelFolder) -> dict[str, object]:
 
 
 def absent_pooling(model: ModelFolder) -> str | None:
-    """The config file of a Pooling module that modules.json lists, if the model lacks it."""
+    """The config file of a Pooling module that the model should have, if it lacks that file."""
     names = [f"{m.path}/config.json" for m in _modules(model) if m.type == "Pooling"]
     if "modules.json" not in model.files and _PROMPTS in model.files:
         names = ["1_Pooling/config.json"]  # sentence-transformers saves these files together.

@@ -52,7 +52,7 @@ class Coverage:
         self._add_gap(window, start, covered)
         if spoken:
             self.has_words, self.spoken_swing = True, float(np.ptp(window.samples))
-            if window.activity.is_faint or np.ptp(window.samples) < _VERY_QUIET:
+            if window.activity.is_faint or self.spoken_swing < _VERY_QUIET:
                 self.faint.append((spoken[0].start, spoken[-1].end))
             elif spoken[0].avg_logprob < MIN_LOGPROB:
                 self.unsure.append((spoken[0].start, spoken[-1].end))

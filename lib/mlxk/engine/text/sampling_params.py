@@ -134,9 +134,8 @@ def _choices(value: object) -> bool:
 def _schema(value: object) -> bool:
     """An example such as {"name": "string"} is a valid schema too, which allows anything."""
     keywords = {"type", "properties", "items", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
-    return isinstance(value, dict) and (
-        not value or bool({*keywords, "not", "if", "required"} & value.keys())
-    )
+    keywords |= {"not", "if", "required"}
+    return isinstance(value, dict) and (not value or bool(keywords & value.keys()))
 
 
 def _tools(value: object) -> bool:
