@@ -417,3 +417,11 @@ def test_speech_and_embedding_models_need_the_files_of_their_family(mlxk):
     missing = [[problem["file"] for problem in data["problems"]] for data in checked]
     assert missing == [[], ["vocab.json"], ["1_Dense/model.safetensors"]]
     assert (checked[0]["model_type"], checked[0]["capabilities"]) == ("audio", ["audio"])
+
+
+def test_a_snapshot_named_by_its_path_is_hashed(mlxk):
+    snapshot = caches.add(mlxk.cache, "t/m", caches.model())
+    assert mlxk("health", "--deep", snapshot).one["warnings"] == []
+    caches.flip(snapshot / "model.safetensors")
+    (checked,) = mlxk("health", "--deep", snapshot).data
+    assert [problem["code"] for problem in checked["problems"]] == ["hash_mismatch"]

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mlxk.core.health import integrity
-from mlxk.core.health.findings import Finding
+from mlxk.core.health.findings import Finding, Findings
 from mlxk.core.models import file_roles
+from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import Progress
@@ -28,8 +29,7 @@ def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, dee
         from mlxk.core.workspace.manifest import has_manifest
 
         if deep and not has_manifest(model.path):
-            what = "no hashes are known for this folder, so its content was not compared"
-            findings.warnings.append(Finding("unverified", None, what))
+            _compare_foreign(model, findings, progress)
         reported = {problem.file for problem in findings.problems}
         for change in changes(model, deep=deep, progress=progress):
             if change.code != DAMAGED or file_roles.is_incidental(change.file or ""):
@@ -46,3 +46,14 @@ def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, dee
         problems=findings.problems,
         warnings=findings.warnings,
     )
+
+
+def _compare_foreign(model: ModelFolder, findings: Findings, progress: Progress) -> None:
+    """A folder without a manifest may be a snapshot, whose links name the hashes."""
+    from mlxk.core.health.checksums import known_digests
+
+    if any(known_digests(f"{model.path}/{name}", None) for name in model.files):
+        integrity.compare_hashes(model, findings, progress)
+    else:
+        what = "no hashes are known for this folder, so its content was not compared"
+        findings.warnings.append(Finding("unverified", None, what))

@@ -23,7 +23,7 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
     if model.repository is None:
         return findings
     if deep:
-        _compare_hashes(model, findings, progress)
+        compare_hashes(model, findings, progress)
     main = f"{model.repository.path}/refs/main"
     if "main" not in model.refs and os.path.lexists(main) and "main" not in model.repository.refs():
         what = "names no commit, so other programs cannot load by name; mlxk-pull writes it anew"
@@ -127,7 +127,8 @@ def _is_spare(model: ModelFolder, name: str) -> bool:
     return not model.repository and any(file.endswith(".safetensors") for file in model.files)
 
 
-def _compare_hashes(model: ModelFolder, findings: Findings, progress: Progress) -> None:
+def compare_hashes(model: ModelFolder, findings: Findings, progress: Progress) -> None:
+    """Hash the files of a revision, or of a folder that links into the cache."""
     from mlxk.core.health.checksums import verify_all
 
     damaged = {finding.file for finding in (*findings.problems, *findings.warnings)}
