@@ -10,8 +10,9 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
+from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import KeepList, linking_workspace
+from mlxk.core.models.keep_list import KeepList, linking_workspace, own_files
 from mlxk.core.models.lookup import all_models, revisions_of
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
@@ -66,7 +67,11 @@ def _is_selected(model: ModelFolder, query: Query) -> bool:
         return True
     if not model.repository or linking_workspace(model):
         return False  # A selection feeds rm, and a workspace cannot be pulled again.
-    return query.unused is None or time.time() - _last_wanted(model) >= query.unused
+    if query.unused is not None and time.time() - _last_wanted(model) < query.unused:
+        return False
+    with suppress(OSError):
+        return not any(map(is_weights, own_files(model)))  # Nor can an adapter saved in it.
+    return False
 
 
 def _matches(name: str, pattern: str) -> bool:

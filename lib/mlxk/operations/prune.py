@@ -12,7 +12,7 @@ from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, tombstones
-from mlxk.core.fs.folders import entries, walk
+from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder, workspace_home
@@ -116,7 +116,7 @@ def _superseded(repository: Repository, keep: KeepList) -> list[str]:
     revisions = revisions_of(repository)
     current = next((revision for revision in revisions if "main" in revision.refs), None)
     spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
-    spare = [revision for revision in spare if not _has_added_files(revision)]
+    spare = [old for old in spare if not repository.added_files(str(old.hash))]
     if not (spare and current and current.hash):
         return []
     if _is_linked_to(current) or check(current).problems:
@@ -132,11 +132,6 @@ def _superseded(repository: Repository, keep: KeepList) -> list[str]:
         return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
 
     return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
-
-
-def _has_added_files(revision: ModelFolder) -> bool:
-    """A plain file among links was put there by the user, and no pull would bring it back."""
-    return len({entry.is_symlink() for _, entry in walk(revision.path)}) > 1
 
 
 def _orphans(repository: Repository, keep: KeepList, remover: Remover) -> list[Path]:

@@ -12,7 +12,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, hide, tombstone
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
-from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
+from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace, own_files
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
@@ -51,6 +51,9 @@ class Removal:
             raise Failure("confirmation_required", f"{cause}; pass --workspaces", name=model.name)
         for other in linking_models(model):
             notices.warning(f"{other} links to {model.name}; if it breaks, pull it again")
+        if own := own_files(model):
+            cause = f"files in {model.name} that were saved there, and that no pull brings back"
+            notices.warning(f"{cause}: {len(own)}; the first is {own[0]}")
         if ask:
             ask(described)
         if model.repository is None:

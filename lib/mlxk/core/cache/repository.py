@@ -88,6 +88,12 @@ class Repository(NamedTuple):
         ranked = ((c not in unfinished, self.arrival(c), c) for c in self.commits())
         return max(ranked, default=(False, 0, None))[2]
 
+    def added_files(self, commit: str) -> list[str]:
+        """List the plain files among a snapshot's links. No pull would bring them back."""
+        found = list(walk(self.snapshot(commit)))
+        plain = [name for name, entry in found if not entry.is_symlink()]
+        return plain if len(plain) < len(found) else []
+
     def arrival(self, commit: str) -> float:
         """Return when a revision got its last file, even if litter was added later."""
         snapshot = self.snapshot(commit)
