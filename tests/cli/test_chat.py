@@ -116,6 +116,16 @@ def test_a_file_waits_until_a_question_is_answered(served, scripted, tmp_path):
     assert terminal.process.wait() == 0
 
 
+def test_files_that_were_not_sent_are_told_of(served, babbler, tmp_path):
+    (tmp_path / "a.txt").write_text("noted")
+    terminal = Terminal(served, babbler)
+    terminal.type(b"/file a.txt what is this?\n")
+    assert b"takes one path" in terminal.type(b"/file a.txt\n")
+    terminal.type(b"/exit\n")
+    terminal.until(b"were not sent")
+    assert terminal.process.wait() == 0
+
+
 def test_a_session_keeps_the_revision_that_was_named(real_served, real_home, tmp_path):
     (snapshot,) = caches.folder_of(real_home / "hub", VISION).glob("snapshots/*")
     terminal = Terminal(real_served, name := f"{VISION}@{snapshot.name}", "--session", "talk.json")

@@ -87,6 +87,9 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
 def _path(typed: str) -> str:
     """A file that is dragged onto a terminal arrives quoted as for a shell."""
     if not os.path.lexists(os.path.expanduser(typed)):
+        if os.path.isfile(os.path.expanduser(typed.split()[0])):
+            remedy = "/file takes one path, and the question goes on the next line"
+            raise Failure("invalid_input", f"nothing was attached; {remedy}")
         with suppress(ValueError):
             (typed,) = shlex.split(typed)
     return os.path.expanduser(typed)
@@ -167,6 +170,8 @@ def work(args: Namespace) -> Iterable[Outcome]:
         except EOFError:
             _say(args, "")
             break
+    if conversation.attachments != Attachments():
+        notices.warning("no question followed the last attached files, so they were not sent")
     if session:
         session.write(args.model, conversation)  # What is still not saved fails the run.
     return ()
