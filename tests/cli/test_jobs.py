@@ -188,3 +188,24 @@ def test_a_data_sets_field_with_the_name_of_a_setting_stays_data(gen):
     ran = gen(stdin=[{"prompt": "q"} | data, {"prompt": "q", "logprobs": True}, {"prompt": "q"}])
     assert (len(ran.ok), len(set(texts(ran))), ran.stderr.count("is taken as data")) == (3, 1, 4)
     assert ran.data[0]["input"] == {"prompt": "q"} | data
+
+
+def test_a_field_beside_a_records_data_is_warned_of_once(gen):
+    records = [record | {"max_tokens": 1} for record in gen(stdin=[{"prompt": "q"}] * 2).records]
+    assert gen("Again", stdin=records).stderr.count(".max_tokens is left out") == 1
+
+
+@pytest.mark.parametrize("flags", [["--system", "For {id}"], ["For {who}", "--template", "{text}"]])
+def test_braces_that_are_not_filled_in_are_warned_of(gen, flags):
+    assert "as it is" in gen(*flags, stdin=[{"id": "a", "who": "Bo", "text": "q"}]).stderr
+
+
+def test_a_blank_id_among_others_is_warned_of_once(gen):
+    ran = gen("--input", "csv", stdin="id,text\n,a\n1,b\n,c\n")
+    assert ran.stderr.count("a blank id") == 1
+    assert "a blank id" not in gen("--input", "csv", stdin="text\na\nb\n").stderr
+
+
+def test_a_text_that_a_repeated_flag_replaces_is_warned_of(gen):
+    ran = gen("-n", "-p", "one", "-p", "two", "--max-tokens", 1, "--system", "s", "--system", "s")
+    assert ran.stderr.count("more than once") == ran.stderr.count("-p is given") == 1

@@ -323,6 +323,10 @@ def test_answers_past_the_end_of_an_input_without_ids_are_warned_of(served, babb
     command = ["gen", babbler, "--input", "lines", "--choices", "x,y", "--resume", "out"]
     assert served(*command, stdin="a\nb\nc\n").stderr == ""
     assert "this input does not have: 1" in served(*command, stdin="a\nedited\n").stderr
+    assert "this input does not have: 3" in served(*command).stderr
+    chain = f"mlxk-gen {babbler} --input lines --choices x,y | mlxk-gen {babbler} --choices x"
+    assert served.pipeline(f"{chain} --resume second >/dev/null", "a\nb\n").stderr == ""
+    assert "does not have: 1" in served.pipeline(f"{chain} --resume second", "a\n").stderr
 
 
 def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):

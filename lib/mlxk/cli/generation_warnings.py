@@ -24,9 +24,7 @@ class GenerationWarnings(SettingWarnings):
         args, fields = self._args, job.fields
         if args.template and not args.join:
             self._check_template(job, request)
-        elif args.prompt and (names := template_fields(args.prompt, fields) & fields.keys()):
-            message = f"the model gets {{{min(names)}}} as it is; to fill it in, say --template"
-            self._warn(job, "braces", message)
+        self._check_braces(job)
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
         if not (args.template or request.images or request.audio or fields.get("messages")):
@@ -47,6 +45,13 @@ class GenerationWarnings(SettingWarnings):
                     self._warn(
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'
                     )
+
+    def _check_braces(self, job: Job) -> None:
+        known = {*job.fields, "id"} if job.named else job.fields.keys()
+        for text in filter(None, (self._args.prompt, self._args.system)):
+            if names := template_fields(text, known) & known:
+                message = f"the model gets {{{min(names)}}} as it is; only --template is filled in"
+                self._warn(job, "braces", message)
 
     def _check_template(self, job: Job, request: GenerationRequest) -> None:
         args, fields = self._args, job.fields

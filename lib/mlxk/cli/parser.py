@@ -17,6 +17,18 @@ _DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhdwy]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 
 
+class _Store(argparse.Action):
+    """The last value counts, as usual. For a text the user may have meant both, so it is noted."""
+
+    def __call__(
+        self, parser: object, args: argparse.Namespace, value: object, flag: str | None = None
+    ) -> None:
+        earlier = getattr(args, self.dest)
+        if flag and isinstance(earlier, str) and earlier not in (self.default, value):
+            args.repeated_flags = {*args.repeated_flags, flag}
+        setattr(args, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
     """Abbreviations are off, so that a new flag never breaks an old script."""
 
@@ -29,6 +41,8 @@ class Parser(argparse.ArgumentParser):
             formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH),
             allow_abbrev=False,
         )
+        self.register("action", None, _Store)
+        self.set_defaults(repeated_flags=())
         shared = self.add_argument_group("options of every tool")
         shared.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
         shared.add_argument("--debug", action="store_true", help="show tracebacks and library logs")

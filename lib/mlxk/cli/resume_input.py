@@ -24,7 +24,8 @@ class RunInput:
 
     def add(self, job: Job) -> None:
         """Take note of a job, whose older records are out of date unless one is reused."""
-        self._is_numbered |= not (job.named or self._carried == "file")
+        if self._carried != "file" and not (job.is_result and job.fields.get("file")):
+            self._is_numbered |= type(job.id) is int and fingerprint.has_positional_id(job)
         self.subjects.add(fingerprint.subject(job, self._carried))
         if origin := fingerprint.origin(job):
             self.subjects.add(origin)
@@ -60,7 +61,8 @@ class RunInput:
 
     def warn_of_strays(self, kept: list[Entry], path: str) -> None:
         """Name the results that stay in the file, though their jobs may be gone for good."""
-        if self._is_numbered and (count := sum(entry.is_numbered for entry in kept)):
+        is_empty = not self.subjects and self._carried != "file"
+        if (self._is_numbered or is_empty) and (count := sum(entry.is_numbered for entry in kept)):
             notices.warning(
                 f"results in {path} for positions that this input does not have: {count}; "
                 "they stay, so if their lines were deleted, remove them too"

@@ -77,6 +77,8 @@ def _run(tool: Tool, argv: list[str]) -> int:
     args.form = "raw" if tool.raw(args) else form
     args.stdout = claim_stdout(quiet=not args.debug)
     notices.listener = lambda message: complain(parser.prog, message)
+    for flag in sorted(args.repeated_flags):
+        notices.warning(f"{flag} is given more than once, and only its last value counts")
     sink = Sink(parser.prog, tool.command, args.stdout, args.form, debug=args.debug)
     outcomes = _outcomes(tool, args, sink)
     try:

@@ -1,6 +1,7 @@
 """Reads operands or stdin as items, and handles them so that each item fails alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from mlxk.cli.input.lines import Line, numbered_lines, open_stdin
@@ -9,6 +10,9 @@ from mlxk.core.errors import Failure, as_failure
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
 from mlxk.output.envelope import Relayed, is_envelope
+
+_ENVELOPE = frozenset({"status", "command", "data", "error", "api_version"})
+"""The last key is MLX-Knife's."""
 
 
 class Item(NamedTuple):
@@ -54,7 +58,14 @@ def _unwrap(value: object, line: int, command: str | None = None) -> Iterator[In
     elif value["status"] == "error":
         yield Relayed(value)
     else:
+        for name in value.keys() - _ENVELOPE:
+            _warn_of_outer_field(name)
         yield from _unwrap(value.get("data"), line, str(value["command"]))
+
+
+@lru_cache(maxsize=256)
+def _warn_of_outer_field(name: str) -> None:
+    notices.warning(f"a record's .{name} is left out, since only its .data is read; put it there")
 
 
 def warn_of_incomplete(items: Iterable[Input]) -> Iterator[Input]:
