@@ -51,6 +51,19 @@ def test_it_spares_every_revision_that_may_be_wanted(mlxk):
     assert state(mlxk.cache) == before
 
 
+def test_the_last_good_copy_outlives_a_current_revision_that_rotted(mlxk):
+    add(mlxk.cache, "t/old", model(1), refs=(), days_old=5)
+    caches.flip(add(mlxk.cache, "t/old", model(2)) / "model.safetensors")
+    weights = add(mlxk.cache, "t/orphan", model(), tree=model()) / "model.safetensors"
+    intact = weights.read_bytes()
+    weights.unlink()
+    write(weights, intact)
+    caches.flip(weights)
+    ran = mlxk("prune", "--force")
+    assert ran.ok == []
+    assert all(f"mlxk-pull --repair t/{name}" in ran.stderr for name in ("old", "orphan"))
+
+
 def test_keep_names_models_or_revisions(mlxk):
     for name in ("t/whole", "t/pinned"):
         first = add(mlxk.cache, name, model(1), days_old=9).name

@@ -6,19 +6,15 @@ from pathlib import Path
 from typing import Literal
 
 from mlxk.core.cache import locks
-from mlxk.core.cache.removal import Remover, blobs_used, outward_links
-from mlxk.core.cache.repository import Repository, by_identity, cache_root, repositories
+from mlxk.core.cache.removal import Remover, outward_links
+from mlxk.core.cache.repository import Repository, cache_root, repositories
 from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, tombstones
-from mlxk.core.fs.folders import entries
-from mlxk.core.health.integrity import check
-from mlxk.core.models.file_roles import is_weights
-from mlxk.core.models.folder import ModelFolder, workspace_home
-from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
-from mlxk.core.models.lookup import revisions_of, whole_model
-from mlxk.core.models.usage import last_read, last_used
+from mlxk.core.models.folder import workspace_home
+from mlxk.core.models.keep_list import KeepList
+from mlxk.operations.waste import has_rotted, has_waste, orphan_blobs, superseded_revisions
 
 Kind = Literal["revision", "partial_download", "partial_removal", "orphan_blob"]
 
@@ -83,11 +79,7 @@ def clear_repository(
             if (freed := remover.deleter.delete(path)) or not has_twin:
                 yield Leftover("partial_download", path, freed)
     yield from clear_staging(repository.path, remover)
-    if not (
-        repository.removals()
-        or _superseded(repository, keep)
-        or _orphans(repository, keep, remover)
-    ):
+    if not (repository.removals() or has_waste(repository, keep, remover)):
         return  # so that a tidy cache gets no lock files
     try:
         with remover.exclusive(repository):
@@ -104,58 +96,13 @@ def _clear_idle(repository: Repository, keep: KeepList, remover: Remover) -> Ite
             yield Leftover("revision", discarded, remover.deleter.delete(discarded), commit)
         elif remover.deleter.exists(discarded):
             yield Leftover("revision", discarded, remover.revision(repository, commit), commit)
-    for commit in _superseded(repository, keep):
+    if not has_waste(repository, keep, remover) or has_rotted(repository):
+        return
+    for commit in superseded_revisions(repository, keep):
         freed = remover.revision(repository, commit)
         yield Leftover("revision", repository.snapshot(commit), freed, commit)
-    for path in _orphans(repository, keep, remover):
+    for path in orphan_blobs(repository, keep, remover):
         yield Leftover("orphan_blob", path, remover.blob(path))
-
-
-def _superseded(repository: Repository, keep: KeepList) -> list[str]:
-    """List the revisions older than the current one, provided that it is healthy."""
-    revisions = revisions_of(repository)
-    current = next((revision for revision in revisions if "main" in revision.refs), None)
-    spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
-    spare = [old for old in spare if not repository.added_files(str(old.hash))]
-    if not (spare and current and current.hash):
-        return []
-    if _is_linked_to(current) or check(current).problems:
-        return []
-    since, abandoned = repository.arrival(current.hash), repository.noted("pulling")
-
-    def is_older(revision: ModelFolder) -> bool:
-        shared = by_identity(current.files.values())
-        weights = by_identity(s for name, s in revision.files.items() if is_weights(name))
-        # Only weights of its own can show that a read of shared files was not of this revision.
-        has_own_weights = any(identity not in shared for identity in weights)
-        uses = (last_used(revision), last_read(revision, but=shared if has_own_weights else ()))
-        return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
-
-    return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
-
-
-def _orphans(repository: Repository, keep: KeepList, remover: Remover) -> list[Path]:
-    used = blobs_used(repository, remover.snapshots(repository))
-    orphans = [
-        Path(blob.path)
-        for blob in entries(repository.path / "blobs")
-        if blob.name not in used and not blob.name.endswith(".incomplete") and not blob.is_dir()
-    ]
-    orphans = [path for path in orphans if remover.deleter.exists(path) and not keep.leads_to(path)]
-    if orphans and (_has_lost_links(repository) or _is_linked_to(whole_model(repository))):
-        return []
-    return orphans
-
-
-def _is_linked_to(model: ModelFolder) -> bool:
-    return bool(linking_workspace(model) or linking_models(model))
-
-
-def _has_lost_links(repository: Repository) -> bool:
-    """Tell whether files are missing, which an unlinked blob might restore with no download."""
-    model = whole_model(repository)
-    codes = [problem.code for problem in check(model).problems] if model.hash else []
-    return any(code.startswith(("missing_", "no_snapshot")) for code in codes)
 
 
 def clear_staging(folder: Path, remover: Remover) -> Iterator[Leftover]:

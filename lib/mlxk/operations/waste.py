@@ -1,0 +1,75 @@
+"""Chooses the revisions and blobs of a cached model that prune may delete."""
+
+from pathlib import Path
+
+from mlxk.core.cache.removal import Remover, blobs_used
+from mlxk.core.cache.repository import Repository, by_identity
+from mlxk.core.fs.folders import entries
+from mlxk.core.health.integrity import check, unhealthy
+from mlxk.core.models.file_roles import is_weights
+from mlxk.core.models.folder import ModelFolder
+from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
+from mlxk.core.models.lookup import revisions_of, whole_model
+from mlxk.core.models.usage import last_read, last_used
+from mlxk.core.progress import notices
+
+
+def has_waste(repository: Repository, keep: KeepList, remover: Remover) -> bool:
+    return bool(superseded_revisions(repository, keep) or orphan_blobs(repository, keep, remover))
+
+
+def has_rotted(repository: Repository) -> bool:
+    """Hash the current revision, since what looks spare may be the last good copy."""
+    model = whole_model(repository)
+    problems = check(model, deep=True).problems if model.hash else []
+    if rot := next((problem for problem in problems if problem.code == "hash_mismatch"), None):
+        remedy = f"its old files stay until you run: mlxk-pull --repair {model.name}"
+        notices.warning(unhealthy(model, [rot], remedy).message)
+    return bool(rot)
+
+
+def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
+    """List the revisions older than the current one, provided that it is healthy."""
+    revisions = revisions_of(repository)
+    current = next((revision for revision in revisions if "main" in revision.refs), None)
+    spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
+    spare = [old for old in spare if not repository.added_files(str(old.hash))]
+    if not (spare and current and current.hash):
+        return []
+    if _is_linked_to(current) or check(current).problems:
+        return []
+    since, abandoned = repository.arrival(current.hash), repository.noted("pulling")
+
+    def is_older(revision: ModelFolder) -> bool:
+        shared = by_identity(current.files.values())
+        weights = by_identity(s for name, s in revision.files.items() if is_weights(name))
+        # Only weights of its own can show that a read of shared files was not of this revision.
+        has_own_weights = any(identity not in shared for identity in weights)
+        uses = (last_used(revision), last_read(revision, but=shared if has_own_weights else ()))
+        return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
+
+    return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
+
+
+def orphan_blobs(repository: Repository, keep: KeepList, remover: Remover) -> list[Path]:
+    used = blobs_used(repository, remover.snapshots(repository))
+    orphans = [
+        Path(blob.path)
+        for blob in entries(repository.path / "blobs")
+        if blob.name not in used and not blob.name.endswith(".incomplete") and not blob.is_dir()
+    ]
+    orphans = [path for path in orphans if remover.deleter.exists(path) and not keep.leads_to(path)]
+    if orphans and (_has_lost_links(repository) or _is_linked_to(whole_model(repository))):
+        return []
+    return orphans
+
+
+def _is_linked_to(model: ModelFolder) -> bool:
+    return bool(linking_workspace(model) or linking_models(model))
+
+
+def _has_lost_links(repository: Repository) -> bool:
+    """Tell whether files are missing, which an unlinked blob might restore with no download."""
+    model = whole_model(repository)
+    codes = [problem.code for problem in check(model).problems] if model.hash else []
+    return any(code.startswith(("missing_", "no_snapshot")) for code in codes)
