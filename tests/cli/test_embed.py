@@ -44,6 +44,13 @@ def test_vectors_agree_with_sentence_transformers_here_and_on_a_server(real, ser
     assert [r | {"embedding": 0} for r in remote.ok] == [r | {"embedding": 0} for r in ran.ok]
 
 
+def test_pictures_that_are_not_embedded_are_warned_of_once(real_served):
+    jobs = [{"text": "a cat", "images": ["cat.jpg"]}] * 2
+    ran = real_served("embed", EMBEDDER, stdin=jobs)
+    assert (len(ran.ok), ran.stderr.count('not its "images"')) == (2, 1)
+    assert "images" not in real_served("embed", EMBEDDER, "--no-job-options", stdin=jobs).stderr
+
+
 def test_truncated_is_exact(real_served):
     texts = ["word " * 254, "word " * 255]  # 256 tokens fit, two markers among them
     assert [r["truncated"] for r in real_served("embed", EMBEDDER, *texts).ok] == [False, True]

@@ -124,12 +124,16 @@ def _own_settings(job: Job, args: Namespace) -> set[str]:
     return {name for name in names if job.fields[name] and not is_namesake(name, job.fields[name])}
 
 
+def own_media(job: Job, args: Namespace) -> set[str]:
+    return {"images", "audio"} & _own_settings(job, args)
+
+
 def _labelled(job: Job, args: Namespace) -> str | Failure:
     label, file = str(job.id), job.fields.get("file")
     if isinstance(file, str) and file not in label:
         label = f"{label}: {file}"
     try:
-        if media := {"images", "audio"} & _own_settings(job, args):
+        if media := own_media(job, args):
             raise Failure("invalid_input", f"--join would leave out the job's {min(media)}")
         return f"[{label}]\n{plain_text(job, args)}"
     except Exception as error:

@@ -8,7 +8,13 @@ from mlxk.cli import options
 from mlxk.cli.input.items import Input, Item
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.input.stdin import read_stdin
-from mlxk.cli.input.texts import check_template, plain_text, text_jobs, warn_of_file_names
+from mlxk.cli.input.texts import (
+    check_template,
+    own_media,
+    plain_text,
+    text_jobs,
+    warn_of_file_names,
+)
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser, whole_number
@@ -76,6 +82,7 @@ class Embedded:
 class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
     def __init__(self, args: Namespace) -> None:
         self._args, self._options = args, options.engine_options(args)
+        self._has_seen_media = False
 
     def load(self) -> EmbeddingModel:
         args = self._args
@@ -89,6 +96,9 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
         args, text = self._args, job.fields.get("text")
         if args.template or text is None or (job.is_row and "prompt" in job.fields):
             text = plain_text(job, args)
+        if not self._has_seen_media and (media := own_media(job, args)):
+            self._has_seen_media = True
+            notices.warning(f'job {job.id}: only its text is embedded, not its "{min(media)}"')
         own = {} if job.is_result or job.is_row or args.no_job_options else job.fields
         query = own["query"] if isinstance(own.get("query"), bool) else args.query
         instruct = own.get("instruct", args.instruct)
