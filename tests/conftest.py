@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,8 @@ os.environ.clear()
 os.environ.update(_environment)
 # Tests run side by side, and OpenBLAS's threads spin while they wait for a core.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# A script's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 importlib.import_module("mlxk.engine.device")  # binds OpenBLAS before a test imports MLX
 
