@@ -374,11 +374,3 @@ def test_a_workspace_stays_while_another_needs_it(mlxk, other):
     assert other.name in mlxk("rm", "-f", "--workspaces", base).error["message"]
     for flag in ("--dry-run", "--force"):
         assert len(mlxk("rm", flag, "--workspaces", other, base).ok) == 2
-
-
-def test_weights_saved_into_a_cached_model_are_never_selected_and_are_named(mlxk):
-    for name, file in (("t/tuned", "adapters/adapters.safetensors"), ("t/noted", "notes.txt")):
-        caches.write(add(mlxk.cache, name, model()) / file, caches.safetensors(7))
-    for selection in (["--unused", "0s"], ["--over-budget", "0"]):
-        assert [data["name"] for data in mlxk("ls", *selection).ok] == ["t/noted"]
-    assert "the first is notes.txt" in mlxk("rm", "--dry-run", "t/noted").stderr

@@ -10,13 +10,13 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
-from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import KeepList, linking_workspace, own_files
+from mlxk.core.models.keep_list import KeepList, linking_workspace
 from mlxk.core.models.lookup import all_models, revisions_of
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
 from mlxk.operations.describe import Model, describe_anyway, last_modified
+from mlxk.operations.own_files import has_own_weights
 
 Item = TypeVar("Item")
 
@@ -45,6 +45,8 @@ def list_models(query: Query) -> Iterable[Model]:
     )
     if query.budget is not None:
         models = _over_budget(models, query.budget, revisions=query.revisions)
+    elif query.unused is not None:
+        models = filter(_can_be_pulled_again, models)
     described = _in_runs(map(describe_anyway, _in_runs(models)))
     if query.order is None:
         return described
@@ -67,10 +69,13 @@ def _is_selected(model: ModelFolder, query: Query) -> bool:
         return True
     if not model.repository or linking_workspace(model):
         return False  # A selection feeds rm, and a workspace cannot be pulled again.
-    if query.unused is not None and time.time() - _last_wanted(model) < query.unused:
-        return False
+    return query.unused is None or time.time() - _last_wanted(model) >= query.unused
+
+
+def _can_be_pulled_again(model: ModelFolder) -> bool:
+    """This may hash weights, so it is asked last."""
     with suppress(OSError):
-        return not any(map(is_weights, own_files(model)))  # Nor can an adapter saved in it.
+        return not has_own_weights(model)
     return False
 
 
@@ -106,6 +111,8 @@ def _over_budget(
     for model in sorted(candidates, key=_last_wanted):
         if total <= budget:
             return
+        if not _can_be_pulled_again(model):
+            continue
         held = _held(model)
         users.subtract(held.keys())
         total -= sum(size for identity, size in held.items() if not users[identity])

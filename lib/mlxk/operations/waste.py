@@ -12,6 +12,7 @@ from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspa
 from mlxk.core.models.lookup import revisions_of, whole_model
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
+from mlxk.operations.own_files import added_files, has_overwritten_weights
 
 
 def has_waste(repository: Repository, keep: KeepList, remover: Remover) -> bool:
@@ -33,7 +34,7 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
     revisions = revisions_of(repository)
     current = next((revision for revision in revisions if "main" in revision.refs), None)
     spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
-    spare = [old for old in spare if not repository.added_files(str(old.hash))]
+    spare = [old for old in spare if not added_files(repository, str(old.hash))]
     if not (spare and current and current.hash):
         return []
     if _is_linked_to(current) or check(current).problems:
@@ -48,7 +49,8 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
         uses = (last_used(revision), last_read(revision, but=shared if has_own_weights else ()))
         return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
 
-    return [str(old.hash) for old in spare if old.hash in abandoned or is_older(old)]
+    commits = (str(old.hash) for old in spare if old.hash in abandoned or is_older(old))
+    return [commit for commit in commits if not has_overwritten_weights(repository, commit)]
 
 
 def orphan_blobs(repository: Repository, keep: KeepList, remover: Remover) -> list[Path]:

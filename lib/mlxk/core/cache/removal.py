@@ -10,13 +10,12 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from mlxk.core.cache import locks
-from mlxk.core.cache.repository import NOTES, Repository, cache_root, is_inside
+from mlxk.core.cache.repository import NOTES, PARTS, Repository, cache_root, is_inside
 from mlxk.core.cache.store import SharedBlobStore
 from mlxk.core.errors import Failure
 from mlxk.core.fs.deletion import FileDeleter, folder_lock, hide, tombstone
 from mlxk.core.fs.folders import entries, walk
 
-_PARTS = ("blobs", "snapshots", "refs", "trees", ".no_exist", NOTES)
 _STORE_WAIT = 10
 
 
@@ -24,7 +23,7 @@ def outward_links(repository: Repository) -> list[Path]:
     """List those of the model's folders that are links to somewhere else."""
     if repository.path.is_symlink():
         return [repository.path]
-    return [path for part in _PARTS if (path := repository.path / part).is_symlink()]
+    return [path for part in PARTS if (path := repository.path / part).is_symlink()]
 
 
 def _require_no_outward_links(repository: Repository) -> None:

@@ -14,6 +14,7 @@ from mlxk.core.fs.folders import content_status, entries, read_bytes, require_re
 COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 NOTES = ".mlxk"
 """Our folder in a repository's. huggingface_hub ignores it, and removes it with the model."""
+PARTS = ("blobs", "snapshots", "refs", "trees", ".no_exist", NOTES)
 
 Note = Literal["json", "used", "pulling", "repaired"]
 _PREFIX = "models--"
@@ -87,12 +88,6 @@ class Repository(NamedTuple):
         unfinished = self.noted("pulling")
         ranked = ((c not in unfinished, self.arrival(c), c) for c in self.commits())
         return max(ranked, default=(False, 0, None))[2]
-
-    def added_files(self, commit: str) -> list[str]:
-        """List the plain files among a snapshot's links. No pull would bring them back."""
-        found = list(walk(self.snapshot(commit)))
-        plain = [name for name, entry in found if not entry.is_symlink()]
-        return plain if len(plain) < len(found) else []
 
     def arrival(self, commit: str) -> float:
         """Return when a revision got its last file, even if litter was added later."""

@@ -79,14 +79,6 @@ def _workspace_links() -> dict[Path, KeepList]:
     }
 
 
-def own_files(model: ModelFolder) -> list[str]:
-    """List what the user saved into a cached model, in the revisions that `model` stands for."""
-    if not (repository := model.repository):
-        return []
-    commits = repository.commits() if model.scope == "model" else [str(model.hash)]
-    return [name for commit in commits for name in repository.added_files(commit)]
-
-
 def linking_models(model: ModelFolder) -> list[str]:
     """Name the other cached models that link into this one, as an alias does."""
     if not model.repository or model.repository.path.is_symlink():

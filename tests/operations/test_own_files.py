@@ -1,0 +1,48 @@
+"""What a user saved into the cache is never chosen for deletion."""
+
+import os
+
+import pytest
+
+from support import caches
+from support.caches import add, model
+
+ADAPTER = "adapters.safetensors"
+
+
+def selected(mlxk, *flags):
+    selections = (["--unused", "0s"], ["--over-budget", "0"])
+    unused, over = ([data["name"] for data in mlxk("ls", *s, *flags).ok] for s in selections)
+    assert unused == over
+    return unused
+
+
+def add_adapter(snapshot):
+    caches.write(snapshot / ADAPTER, caches.safetensors(7))
+
+
+def overwrite_weights(snapshot):
+    caches.flip(snapshot / "model.safetensors")
+
+
+@pytest.mark.parametrize("place", ["{}/adapters", "{}-tuned", "{}/../tuned", "{}/../../mine"])
+def test_weights_anywhere_in_a_models_folder_are_never_selected_and_are_named(mlxk, place):
+    folder = os.path.normpath(place.format(add(mlxk.cache, "t/tuned", model())))
+    add_adapter(mlxk.cache / folder)
+    caches.write(add(mlxk.cache, "t/noted", model()) / "notes.txt", b"mine")
+    assert selected(mlxk) == selected(mlxk, "--revisions") == ["t/noted"]
+    assert ADAPTER in mlxk("rm", "--dry-run", "t/tuned").stderr
+    assert "the first is notes.txt" in mlxk("rm", "--dry-run", "t/noted").stderr
+
+
+@pytest.mark.parametrize(("links", "save"), [(False, add_adapter), (True, overwrite_weights)])
+def test_a_revision_with_weights_unlike_the_hubs_stays(mlxk, links, save):
+    for name in ("t/plain", "t/tuned"):
+        old = add(mlxk.cache, name, model(1), refs=(), links=links, tree=model(1))
+        add(mlxk.cache, name, model(2))
+        if name == "t/tuned":
+            save(old)
+        caches.backdate(old, 9)
+        os.utime(old / "model.safetensors", (0, old.stat().st_mtime + 60))  # as a copy leaves it
+    assert selected(mlxk) == ["t/plain"]
+    assert {data["name"] for data in mlxk("prune", "--force").ok} == {"t/plain"}
