@@ -493,6 +493,17 @@ def test_speech_that_the_model_skips_or_guesses_at_is_named(times, logprob, warn
     assert re.match(warning, "".join(coverage.warnings()))
 
 
+@pytest.mark.parametrize(
+    ("text", "warnings"),
+    [("Maccum, " * 8, 1), ("Thank you. " * 5, 1), ("No, no, no, not now", 0), ("1 0 0 0 0 0", 0)],
+)
+def test_a_short_loop_is_doubted(text, warnings):
+    samples, coverage = speech(12) / np.float32(32768), Coverage()
+    window = Window(samples, 0, VoiceActivity(samples), complete=True)
+    coverage.add(window, len(samples), [Segment(0, 12, text, avg_logprob=-0.3)])
+    assert ["unsure" in warning for warning in coverage.warnings()] == [True] * warnings
+
+
 def test_the_last_moment_of_noise_is_not_given_to_the_model(tmp_path, model):
     engine, hiss = engine_for(model), np.random.default_rng(0).normal(0, 300, 31 * RATE)
 

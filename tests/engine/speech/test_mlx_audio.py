@@ -92,7 +92,8 @@ def test_a_long_recording_gives_the_usual_records_and_subtitles(mlxk):
     write_wav(mlxk.home / "a.wav", silence(5), speech(65))
     flags = ("--language", "en", "--word-timestamps", "--beside", "--format", "srt")
     data = mlxk("transcribe", "-m", model, *flags, "a.wav").one
-    assert (data["duration"], data["language"], "warnings" in data) == (70, "en", False)
+    assert (data["duration"], data["language"]) == (70, "en")
+    assert all("unsure" in warning for warning in data.get("warnings", ()))  # Random weights loop.
     words = [word for segment in data["segments"] for word in segment["words"]]
     assert " ".join(word["word"] for word in words) == data["text"]
     times = [time for word in words for time in (word["start"], word["end"])]

@@ -4,6 +4,7 @@ Sound without words is never a failure. Neither its spectrum nor Whisper's own n
 tells faint speech from music or typing, and for those an empty transcript is right.
 """
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +23,8 @@ _VERY_QUIET = 2 * 10 ** (-50 / 20)
 """Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
 _MIN_SPEECH_SECONDS = 0.8
 """A shorter sound without words is taken for a breath, unless it is as loud as a word."""
+_LOOP = re.compile(r"\b([^\W\d]\D{0,30}?)(?:\W+\1\b){4}", re.IGNORECASE)
+"""A short phrase five times over, which is too little text for Whisper's own test of a loop."""
 
 _Span = tuple[float, float]
 
@@ -50,11 +53,11 @@ class Coverage:
             self._add_lull(window, max(0, window.sample(segment.start)), window.sample(segment.end))
             start = window.sample(segment.end + SLACK_SECONDS)
         self._add_gap(window, start, covered)
-        if spoken:
+        if text := " ".join(segment.text for segment in spoken):
             self.has_words, self.spoken_swing = True, float(np.ptp(window.samples))
             if window.activity.is_faint or self.spoken_swing < _VERY_QUIET:
                 self.faint.append((spoken[0].start, spoken[-1].end))
-            elif spoken[0].avg_logprob < MIN_LOGPROB:
+            elif spoken[0].avg_logprob < MIN_LOGPROB or _LOOP.search(text):
                 self.unsure.append((spoken[0].start, spoken[-1].end))
         elif window.activity.is_short and 0 < self.spoken_swing / 4 < np.ptp(window.samples):
             # A last word may be too short to be judged alone, but it is as loud as the others.
