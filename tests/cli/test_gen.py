@@ -84,6 +84,19 @@ def test_a_setting_takes_effect_as_a_flag_and_in_a_job(served, babbler, text, ba
         assert plain["text"] != flagged == in_job["text"], name
 
 
+def test_triple_braces_put_a_value_in_braces(text):
+    assert text("--template", "{{{a}}} {{a}}", stdin=[{"a": "x"}]) == text("{x} {a}")
+
+
+def test_a_field_with_signs_in_its_name_is_never_missing_in_silence(served, babbler):
+    jobs = [{"dc:title": "Cats", "body": "b"}, {"body": "b"}]
+    run = ["gen", babbler, "--choices", "a,b", "--template"]
+    ran = served(*run, "{dc:title} {body}", stdin=jobs)
+    assert (len(ran.ok), ran.stderr.count("{dc:title} is not filled in")) == (2, 1)
+    alone = served(*run, "{dc:title}", stdin=jobs)
+    assert ([data["id"] for data in alone.data], alone.error["id"]) == ([1], 2)
+
+
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
     template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no}'
     jobs = [{"body": "x", "tags": ["p"]}] * 2

@@ -8,23 +8,41 @@ from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.output.envelope import encode
 
-_BRACES = re.compile(r"\{(\{\w[\w .-]*\})\}|\{([^{}\n]+)\}")
 _NAME = re.compile(r"\w[\w .-]*")
+_BRACES = re.compile(
+    r"\{(?P<escaped>\{\w[\w .-]*\})\}"
+    r"|(?P<wrapped>\{\{(?=\{\w[\w .-]*\}\}\}))?\{(?P<name>[^{}\n]+)\}(?(wrapped)\}\})"
+)
+_EXAMPLE = re.compile(r'["|]')
+"""Braces that hold JSON or alternatives show the model what to write."""
 
 
 def template_fields(template: str, known: Collection[str] = ()) -> set[str]:
     """Find the names in braces. One with signs, as in `{Why?}`, counts only if it is `known`."""
-    names = (name for _, name in _BRACES.findall(template))
+    names = _in_braces(template)
     return {name for name in names if name in known or _NAME.fullmatch(name)}
 
 
+def may_name_a_field(template: str) -> bool:
+    return not all(map(_EXAMPLE.search, _in_braces(template)))
+
+
+def _in_braces(template: str) -> list[str]:
+    return [match["name"] for match in _BRACES.finditer(template) if match["name"]]
+
+
+def _warn_of_unfilled(name: str, fields: Collection[str]) -> None:
+    """Braces that name no field are text, but they may be a slip, or a field of other jobs."""
+    word = _first_word(name)
+    if field := next((field for field in fields if word and _first_word(field) == word), None):
+        _warn_once(f"the template's {{{name}}} is not filled in; the field is {{{field}}}")
+    elif name.strip() and not _EXAMPLE.search(name):
+        _warn_once(f"the template's {{{name}}} is not filled in where a job has no such field")
+
+
 @lru_cache(maxsize=256)
-def _warn_of_slip(name: str, fields: tuple[str, ...]) -> None:
-    """Other braces, as in an example of JSON, are text. These begin as a field's name does."""
-    for field in fields if (word := _first_word(name)) else ():
-        if _first_word(field) == word:
-            notices.warning(f"the template's {{{name}}} is not filled in; the field is {{{field}}}")
-            return
+def _warn_once(message: str) -> None:
+    notices.warning(message)
 
 
 def _first_word(text: str) -> str:
@@ -33,22 +51,25 @@ def _first_word(text: str) -> str:
 
 def fill_template(template: str, fields: Mapping[str, object]) -> str:
     """Substitute in one pass, so that a value is never read as a template."""
+    names = template_fields(template, fields)
 
     def value(match: re.Match[str]) -> str:
-        escaped, name = match.groups()
+        escaped, wrapped, name = match.groups()
         if escaped:
             return escaped
-        if not (name in fields or _NAME.fullmatch(name)):
-            _warn_of_slip(name, tuple(fields))
+        # A template that got no field at all would give every job the same text.
+        if name not in names and (names or _EXAMPLE.search(name)):
+            _warn_of_unfilled(name, fields)
             return match[0]
         found: object = fields
         for step in [name] if name in fields else name.split("."):
             found = found.get(step) if isinstance(found, dict) else None
         if found is None:
             has = ", ".join(name for name in fields if fields[name] is not None) or "none"
-            message = f"the template's {match[0]} is missing or null in this job (it has: {has})"
+            message = f"the template's {{{name}}} is missing or null in this job (it has: {has})"
             raise Failure("invalid_input", message)
-        return found if isinstance(found, str) else encode(found).decode().rstrip()
+        text = found if isinstance(found, str) else encode(found).decode().rstrip()
+        return f"{{{text}}}" if wrapped else text
 
     if not (filled := _BRACES.sub(value, template)).strip():
         raise Failure("invalid_input", "the job's text is empty")
