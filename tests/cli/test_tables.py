@@ -71,6 +71,10 @@ def test_random_tables_come_back_cell_for_cell():
         (b"text\nhi, you\nno, thanks\n", [{"text": "hi, you"}, {"text": "no, thanks"}]),
         (b'body\n"a, b"\nc\n', [{"body": "a, b"}, {"body": "c"}]),
         (b",text\n0,a\n", [{"column_1": "0", "text": "a"}]),
+        (
+            b"text,,\na,b,c\nd,e,f\n",
+            [{"text": t, "column_2": u, "column_3": v} for t, u, v in ("abc", "def")],
+        ),
         (b"sep=;\na;b\n1;2\n", [{"a": "1", "b": "2"}]),
         (b'a, b\n1, "x, y"\n', [{"a": "1", "b": "x, y"}]),
         (b"```csv\na,b\n1,2\n```\n", [{"a": "1", "b": "2"}]),

@@ -109,7 +109,7 @@ def _try_delimiter(sample: list[str], delimiter: str) -> _Layout | None:
 
 def _is_title(row: list[str], below: list[str], used: list[int]) -> bool:
     """A title stops short of the last column, and is sparse or has an empty row under it."""
-    if not used or any(row[used[-1] :]):
+    if not used or any(row[used[-1] :]) or {"id", "prompt", "text"} & set(row):
         return False
     return sum(map(bool, row)) <= len(used) / 2 or not any(below)
 
