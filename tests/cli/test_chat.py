@@ -120,7 +120,7 @@ def test_files_that_were_not_sent_are_told_of(served, babbler, tmp_path):
     (tmp_path / "a.txt").write_text("noted")
     terminal = Terminal(served, babbler)
     terminal.type(b"/file a.txt what is this?\n")
-    assert b"takes one path" in terminal.type(b"/file a.txt\n")
+    assert b"one path by themselves" in terminal.type(b"/file a.txt\n")
     terminal.type(b"/exit\n")
     terminal.until(b"were not sent")
     assert terminal.process.wait() == 0

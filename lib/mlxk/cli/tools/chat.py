@@ -88,7 +88,7 @@ def _path(typed: str) -> str:
     """A file that is dragged onto a terminal arrives quoted as for a shell."""
     if not os.path.lexists(os.path.expanduser(typed)):
         if os.path.isfile(os.path.expanduser(typed.split()[0])):
-            remedy = "/file takes one path, and the question goes on the next line"
+            remedy = "send /file and one path by themselves, and then the question"
             raise Failure("invalid_input", f"nothing was attached; {remedy}")
         with suppress(ValueError):
             (typed,) = shlex.split(typed)
