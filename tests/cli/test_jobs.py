@@ -209,3 +209,15 @@ def test_a_blank_id_among_others_is_warned_of_once(gen):
 def test_a_text_that_a_repeated_flag_replaces_is_warned_of(gen):
     ran = gen("-n", "-p", "one", "-p", "two", "--max-tokens", 1, "--system", "s", "--system", "s")
     assert ran.stderr.count("more than once") == ran.stderr.count("-p is given") == 1
+
+
+@pytest.mark.parametrize("value", [["a.jpg"], {"photo": "a.jpg"}])
+def test_an_image_that_is_named_deep_in_a_field_is_told_to_be_unseen(gen, tmp_path, value):
+    (tmp_path / "a.jpg").touch()
+    assert 'the image in "meta"' in gen(stdin=[{"text": "Caption", "meta": value}]).stderr
+
+
+def test_join_tells_of_an_empty_text_and_of_tool_calls(gen):
+    ran = gen("--join", "Merge", stdin=[{"text": "", "tool_calls": [{"name": "w"}]}])
+    assert "job 1: its text is empty" in ran.stderr
+    assert "leaves out these fields of its jobs: tool_calls" in ran.stderr

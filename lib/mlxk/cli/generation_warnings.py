@@ -12,6 +12,12 @@ from mlxk.operations.template import template_fields
 _TEXTS = ("prompt", "text", "system")
 
 
+def _names_an_image(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_names_an_image, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and is_image(value) and os.path.isfile(value)
+
+
 class GenerationWarnings(SettingWarnings):
     """Adds the checks of what the model gets and gives to those of the settings."""
 
@@ -30,6 +36,7 @@ class GenerationWarnings(SettingWarnings):
         if not (args.template or request.images or request.audio or fields.get("messages")):
             self._check_halves(job)
         self.check_schema(job, request.settings.schema)
+        self.check_tools(job, request.settings.tools)
         if self._system_names_file:
             remedy = 'for its content, write --system "$(cat FILE)"'
             self._warn(job, "system file", f"the system prompt is a file's name only; {remedy}")
@@ -40,7 +47,7 @@ class GenerationWarnings(SettingWarnings):
             self._warn(job, "files", f"the model gets a file's name only; {remedy}")
         elif not (request.images or args.no_job_options or "image" in self._given):
             for name, value in fields.items():
-                if isinstance(value, str) and is_image(value) and os.path.isfile(value):
+                if _names_an_image(value):
                     remedy = 'for that, use --input files, or JSON jobs with "images"'
                     self._warn(
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from mlxk.cli.input.jobs import Job
 from mlxk.core.progress import notices
+from mlxk.engine.text.sampling_params import Tool
 from mlxk.operations.compose import SETTINGS, is_namesake
 from mlxk.operations.template import template_fields
 
@@ -38,6 +39,7 @@ class SettingWarnings:
         self._args = args
         self._given: set[str] = set()
         self._last_schema: object = None
+        self._last_tools: object = None
 
     def _warn(self, job: Job, kind: str, message: str) -> None:
         if kind not in self._given:
@@ -84,3 +86,19 @@ class SettingWarnings:
             if word := next(idle_keywords(schema), None):
                 cause = "it is unknown, or made for another type"
                 self._warn(job, "keyword", f'"{word}" in the schema is not enforced; {cause}')
+
+    def check_tools(self, job: Job, tools: list[Tool] | None) -> None:
+        if tools is self._last_tools:
+            return
+        self._last_tools = tools
+        for tool in tools or ():
+            function = tool["function"]
+            self.check_schema(job, function.get("parameters"))
+            for key, value in (
+                () if function.get("parameters") else (*tool.items(), *function.items())
+            ):
+                if isinstance(value, dict) and value.get("properties") and key != "return":
+                    cause = (
+                        f'the tool {function["name"]} takes no arguments, as "{key}" is not read'
+                    )
+                    self._warn(job, "tool", f'{cause}; put "parameters" inside "function"')

@@ -144,3 +144,20 @@ def test_a_system_message_survives_a_template_that_rejects_it(served, scripted):
     rejects = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
     answer = served("gen", scripted(template=rejects + tiny.ECHO_LAST), "q", "--system", "sys").one
     assert answer["usage"]["prompt_tokens"] == len("sys\n\nq")
+
+
+CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLenght": 9}}}
+
+
+@pytest.mark.parametrize(
+    ("tool", "warning"),
+    [
+        ({"function": {"name": "w", "input_schema": CITY}}, '"input_schema" is not read'),
+        ({"function": {"name": "w"}, "parameters": CITY}, '"parameters" is not read'),
+        ({"function": {"name": "w", "parameters": CITY}}, '"maxLenght" in the schema'),
+    ],
+)
+def test_arguments_of_a_tool_that_have_no_effect_are_told(served, scripted, tool, warning):
+    job = {"text": "q", "tools": [{"type": "function"} | tool]}
+    ran = served("gen", scripted(["q", "a"], template=CALLS_TOOLS), stdin=[job] * 2)
+    assert (len(ran.ok), ran.stderr.count(warning)) == (2, 1)

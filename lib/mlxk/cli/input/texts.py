@@ -10,12 +10,12 @@ from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.operations.attachments import file_fields
 from mlxk.operations.compose import SETTINGS, is_namesake, job_text
-from mlxk.operations.template import fill_template, template_fields
+from mlxk.operations.template import fill_template, may_name_a_field, template_fields
 
 
 def check_template(args: Namespace) -> None:
     """A table's columns can have any names, so its template is checked against its header."""
-    if args.template is not None and args.input != "csv" and not template_fields(args.template):
+    if args.template is not None and args.input != "csv" and not may_name_a_field(args.template):
         raise Failure("usage", "--template names no {field}; every job would get the same text")
 
 
@@ -101,6 +101,8 @@ def joined(jobs: Iterable[JobInput], args: Namespace) -> Iterator[JobInput]:
             yield part
         elif isinstance(job, Job):
             unused |= _own_settings(job, args)
+            if job.fields.get("tool_calls") and not args.template:
+                unused.add("tool_calls")
             ids.append(job.id)
             parts.append(part)
             if (size := size + len(part)) > MAX_BYTES:
@@ -135,6 +137,8 @@ def _labelled(job: Job, args: Namespace) -> str | Failure:
     try:
         if media := own_media(job, args):
             raise Failure("invalid_input", f"--join would leave out the job's {min(media)}")
-        return f"[{label}]\n{plain_text(job, args)}"
+        if not (text := plain_text(job, args)).strip():
+            notices.warning(f"job {job.id}: its text is empty, so --join gets only its id")
+        return f"[{label}]\n{text}"
     except Exception as error:
         return job.blame(error)
