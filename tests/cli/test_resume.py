@@ -336,3 +336,23 @@ def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):
     assert real_served.pipeline(f"mlxk-split before | {index}").stderr == ""
     ran = real_served.pipeline(f"mv before after && mlxk-split after | {index}")
     assert "before, which is gone" in ran.stderr
+
+
+def test_passages_of_piped_text_are_not_taken_for_those_of_deleted_files(real_served, tmp_path):
+    (tmp_path / "a.txt").write_text("A bird.")
+    piped = [[{"id": "monday", "text": "A cat."}], "A cow.", [{"id": "tuesday", "text": "A dog."}]]
+    runs = [real_served("split", stdin=text) for text in piped] + [real_served("split", "a.txt")]
+    for passages in runs:
+        assert (
+            real_served("embed", EMBEDDER, "--resume", "out", stdin=passages.records).stderr == ""
+        )
+    ids = {record["data"]["id"] for record in saved(tmp_path / "out")}
+    assert ids == {"monday#1", "stdin#1", "tuesday#1", "a.txt#1"}
+
+
+def test_a_field_added_to_a_result_is_current_after_a_resume(served, babbler, tmp_path):
+    command = ["gen", babbler, "--choices", "a,b"]
+    first = served(*command, stdin=[{"id": "x", "prompt": "q"}]).one
+    for gold in "ab":
+        served(*command, "--resume", "out", stdin=[first | {"gold": gold}])
+    assert [record["data"]["input"]["gold"] for record in saved(tmp_path / "out")] == ["b"]

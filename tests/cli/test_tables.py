@@ -155,6 +155,14 @@ def test_csv_has_the_inputs_columns_then_the_answers_and_keeps_a_failed_row(mlxk
     assert "too long" in ran.stderr
 
 
+def test_csv_keeps_the_fields_that_were_added_to_a_result(mlxk):
+    ran = mlxk("fmt", "--csv", stdin=[answer(1, "bug", {}, gold="task", answer="mine")])
+    assert table(ran) == [
+        ["id", "answer", "gold", "answer_2", "error"],
+        ["1", "bug", "task", "mine", ""],
+    ]
+
+
 def test_csv_of_a_chain_has_the_first_columns_and_every_answer(mlxk):
     result = answer(1, "bug", {"body": "It fails"}, probability=0.5)["data"]
     for text in ("urgent", "Sorry"):

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mlxk.cli.input.jobs import Job
-from mlxk.output.envelope import encode, is_result
+from mlxk.output.envelope import added_fields, encode, is_result
 
-_PLACE = ("line", "page", "root", "last")
+_PLACE = ("line", "page", "root", "last", "piped")
 
 
 class Passage(NamedTuple):
@@ -19,6 +19,7 @@ class Passage(NamedTuple):
     is_derived: bool
     number: int
     is_last: bool
+    is_piped: bool
 
     @property
     def folder(self) -> str:
@@ -42,7 +43,8 @@ def passage_of(job: Job) -> Passage | None:
         return None
     root = fields.get("root")
     root = os.path.abspath(root) if isinstance(root, str) else None
-    return Passage(os.path.abspath(file), root, job.is_result, int(number), "last" in fields)
+    marks = "last" in fields, "piped" in fields
+    return Passage(os.path.abspath(file), root, job.is_result, int(number), *marks)
 
 
 def has_positional_id(job: Job) -> bool:
@@ -91,5 +93,5 @@ def _stable(fields: Mapping[str, object], ignored: tuple[str, ...]) -> dict[str,
     """Of a result from upstream, keep what stays the same when that tool runs again."""
     if is_result(fields) and isinstance(inner := fields["input"], dict):
         kept = {name: fields.get(name) for name in ("text", "file", "start")}
-        return kept | {"input": _stable(inner, ignored)}
+        return kept | added_fields(fields) | {"input": _stable(inner, ignored)}
     return {name: value for name, value in fields.items() if name not in ignored}

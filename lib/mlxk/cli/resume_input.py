@@ -30,7 +30,8 @@ class RunInput:
         if origin := fingerprint.origin(job):
             self.subjects.add(origin)
         if passage := fingerprint.passage_of(job):
-            self._folders.add(passage.folder)
+            if not passage.is_piped:
+                self._folders.add(passage.folder)
             self._roots.add(passage.root)
             if passage.is_last:
                 self._lengths[passage.file] = passage.number
@@ -54,6 +55,8 @@ class RunInput:
             return True
         if passage.number > self._lengths.get(passage.file, passage.number):
             return True
+        if passage.is_piped:
+            return False
         if os.path.exists(passage.file):
             return _is_blank(passage.file)
         is_under_root = not self._roots.isdisjoint(map(str, PurePath(passage.file).parents))

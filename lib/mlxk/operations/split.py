@@ -18,7 +18,10 @@ _RECORD_START = b'{"status":"'
 
 @dataclass(frozen=True)
 class Passage:
-    """`root` is the folder in which the file was found, if one was named."""
+    """`root` is the folder in which the file was found, if one was named.
+
+    A passage is `piped` if its text came on stdin, so that `file` need not be on the disk.
+    """
 
     id: str
     file: str
@@ -27,6 +30,7 @@ class Passage:
     page: int | None = None
     root: str | None = None
     last: bool = False
+    piped: bool = False
 
 
 def split_document(
@@ -43,6 +47,13 @@ def split_document(
         yield as_failure(error).about(file=file)
     else:
         yield from (replace(passage, last=True) for passage in held)
+
+
+def split_piped(
+    splitter: Splitter, blocks: Iterable[Block], name: str
+) -> Iterator[Passage | Failure]:
+    for outcome in split_document(splitter, blocks, name):
+        yield replace(outcome, piped=True) if isinstance(outcome, Passage) else outcome
 
 
 def split_path(

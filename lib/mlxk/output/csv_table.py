@@ -8,7 +8,7 @@ from typing import IO
 
 import orjson
 
-from mlxk.output.envelope import Record, encode, is_result
+from mlxk.output.envelope import Record, added_fields, encode, is_result
 from mlxk.output.wording import printable
 
 # The parts of the table, in the order of their columns.
@@ -71,7 +71,9 @@ def _parts(record: Record) -> dict[str, Mapping[str, object]]:
 
 def _answer_columns(data: Mapping[str, object]) -> dict[str, object]:
     names = ("file", "start", "end", "text", "probability", "tool_calls")
-    return {"answer" if name == "text" else name: data[name] for name in names if name in data}
+    cells = {name: data[name] for name in names if name in data} | added_fields(data)
+    titles = _titles(["answer" if name == "text" else name for name in cells])
+    return dict(zip(titles, cells.values(), strict=True))
 
 
 def _json_columns(data: Mapping[str, object]) -> Mapping[str, object]:

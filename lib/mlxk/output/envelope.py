@@ -10,6 +10,12 @@ import orjson
 
 Record = dict[str, Any]
 """An envelope or its data as raw JSON, which jq may have reshaped."""
+_RESULT_FIELDS = {
+    *("id", "model", "hash", "text", "input", "fingerprint", "finish_reason", "usage", "timing"),
+    *("reasoning", "json", "tool_calls", "images", "probability", "probabilities", "logprobs"),
+    *("file", "language", "duration", "segments", "start", "end", "words", "output", "outputs"),
+    *("warnings", "embedding", "truncated", "score", "rank"),
+}
 
 
 class Relayed(NamedTuple):
@@ -47,6 +53,11 @@ def is_envelope(value: object) -> TypeGuard[Record]:
 def is_result(data: Mapping[str, object]) -> bool:
     """Whether this is what a tool that runs a model wrote for a job."""
     return data.keys() >= {"model", "hash", "text", "input"}
+
+
+def added_fields(result: Mapping[str, object]) -> dict[str, object]:
+    """The fields that no tool of ours writes, which the user has added to a result."""
+    return {name: value for name, value in result.items() if name not in _RESULT_FIELDS}
 
 
 def is_bad_news(record: Record) -> bool:

@@ -16,7 +16,7 @@ from mlxk.core.progress import notices
 from mlxk.engine.options import EngineOptions
 from mlxk.operations.documents import Block, read_blocks
 from mlxk.operations.passages import Splitter
-from mlxk.operations.split import Passage, split_document, split_path
+from mlxk.operations.split import Passage, split_path, split_piped
 from mlxk.output.progress import Bar
 
 _EXAMPLES = [
@@ -60,7 +60,7 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
         if names_files(stdin.head.decode(errors="replace").strip()):
             notices.warning("only the names of files are split; for the content say --input files")
         blocks = read_blocks(io.BufferedReader(_Replay(stdin)), "stdin")
-        return split_document(splitter, blocks, "stdin")
+        return split_piped(splitter, blocks, "stdin")
 
     def split_record(item: Item) -> Iterator[Passage | Failure]:
         fields = item.value if isinstance(item.value, dict) else {"text": item.value}
@@ -72,7 +72,7 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
         name = next((name for name in names[:2] if isinstance(name, str)), names[0] or names[2])
         if not text.strip():
             notices.warning(f"{name} has no text; an index keeps any older passages of it")
-        return split_document(splitter, [Block(text)], str(name))
+        return split_piped(splitter, [Block(text)], str(name))
 
     return each(warn_of_incomplete(stdin.items()), split_record)
 
