@@ -46,3 +46,8 @@ def test_a_revision_with_weights_unlike_the_hubs_stays(mlxk, links, save):
         os.utime(old / "model.safetensors", (0, old.stat().st_mtime + 60))  # as a copy leaves it
     assert selected(mlxk) == ["t/plain"]
     assert {data["name"] for data in mlxk("prune", "--force").ok} == {"t/plain"}
+
+
+def test_a_pickled_classifier_counts_as_weights(mlxk):
+    caches.write(add(mlxk.cache, "t/tuned", model()) / "model_head.pkl", b"mine")
+    assert selected(mlxk) == []

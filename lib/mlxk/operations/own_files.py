@@ -8,6 +8,9 @@ from mlxk.core.fs.folders import content_status, entries, walk
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 
+_SAVED_OBJECTS = (".npy", ".pkl", ".pickle", ".joblib")
+"""No model loads from these alone, but a classifier that was trained on top is saved so."""
+
 
 def own_files(model: ModelFolder) -> list[str]:
     """List the added files that the removal of `model` would take. It reads no weights."""
@@ -22,7 +25,8 @@ def has_own_weights(model: ModelFolder) -> bool:
     """Strays count for every revision, since the model's folder goes with the last of them."""
     if not (repository := model.repository):
         return False
-    return any(map(is_weights, own_files(model) + _stray_files(repository))) or any(
+    names = own_files(model) + _stray_files(repository)
+    return any(is_weights(name) or name.endswith(_SAVED_OBJECTS) for name in names) or any(
         has_overwritten_weights(repository, commit) for commit in _commits(repository, model)
     )
 
