@@ -108,3 +108,9 @@ def test_rows_files_templates_and_the_default_model(real_served, tmp_path):
         (1, {"a": "cat"}),
     ]
     assert np.allclose(np.concatenate(list(map(vectors, runs))), vectors(operands)[0], atol=1e-5)
+
+
+def test_settings_that_were_added_to_a_result_are_told_to_be_idle(real_served):
+    result = real_served("embed", EMBEDDER, "a cat").one | {"instruct": "Find", "query": True}
+    ran = real_served("embed", EMBEDDER, stdin=[result] * 2)
+    assert ran.stderr.count("jq '.data // . | {id,text,instruct,query}'") == 1

@@ -358,4 +358,4 @@ def test_a_setting_that_is_added_to_a_result_is_warned_of(served, babbler):
     command = ["gen", babbler, "--choices", "a,b"]
     assert served(*command, stdin=[result]).stderr == ""
     for added in ({"prompt": "Why?"}, {"choices": ["c"]}, {"images": ["a.jpg"]}):
-        assert f'"{min(added)}" has no effect' in served(*command, stdin=[result | added]).stderr
+        assert f"tool's result: {min(added)}" in served(*command, stdin=[result | added]).stderr

@@ -221,3 +221,33 @@ def test_join_tells_of_an_empty_text_and_of_tool_calls(gen):
     ran = gen("--join", "Merge", stdin=[{"text": "", "tool_calls": [{"name": "w"}]}])
     assert "job 1: its text is empty" in ran.stderr
     assert "leaves out these fields of its jobs: tool_calls" in ran.stderr
+
+
+def test_every_idle_keyword_of_a_schema_is_named(gen):
+    schemas = [{"enum": [1], "unit": "kg"}, {"enum": [1], "minumum": 5, "max": 9}]
+    ran = gen(stdin=[{"text": "q", "schema": schema} for schema in schemas])
+    assert [ran.stderr.count(f'"{word}" in') for word in ("unit", "minumum", "max")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("flag", ["--stop", "--template"])
+def test_a_backslash_and_an_n_are_told_from_a_line_break(gen, flag):
+    assert f"{flag} gets \\n as two" in gen(flag, "{text}\\n", stdin=[{"text": "q"}]).stderr
+    assert "as two" not in gen(flag, "{text}\n", stdin=[{"text": "q"}]).stderr
+
+
+def test_names_from_find_print0_are_pointed_to_their_flag(gen, tmp_path):
+    (tmp_path / "a.txt").touch()
+    assert "--input files" in gen(stdin="a.txt\0").error["message"]
+
+
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        ("text\na\ntext\nb\n", "line 3 repeats the only column's name"),
+        ('id,text\n1,"he said\n2,more\n3,it is 5"\n', "lines 2-4 look like separate rows"),
+        ('id,text\n1,"Hello, you\nthere"\n', ""),
+    ],
+)
+def test_rows_that_may_be_something_else_are_told(gen, table, warning):
+    ran = gen("--input", "csv", "--choices", "a,b", stdin=table)
+    assert warning in ran.stderr if warning else ran.stderr == ""

@@ -129,3 +129,10 @@ def test_pairs_are_found_across_the_blocks_of_a_large_matrix():
 @pytest.mark.parametrize("args", [[], ["q"], ["q", "--duplicates"], ["--duplicates", "95"]])
 def test_usage_errors(mlxk, args):
     assert mlxk("rank", *args, stdin="a line").error["type"] == "usage"
+
+
+def test_fields_of_the_user_that_a_ranking_replaces_are_named(real_served):
+    table = "text,score,rank,embedding\nA cat,5,captain,yes\nA dog,4,mate,no\n"
+    ran = real_served("rank", "-m", EMBEDDER, "cat", "--input", "csv", stdin=table)
+    assert [ran.stderr.count(f'own "{n}"') for n in ("score", "rank", "embedding")] == [1, 1, 1]
+    assert real_served("rank", "-m", EMBEDDER, "dog", stdin=ran.records).stderr == ""

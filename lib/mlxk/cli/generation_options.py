@@ -5,6 +5,7 @@ import re
 from argparse import Namespace, _ArgumentGroup
 
 from mlxk.cli import options
+from mlxk.cli.input.texts import warn_of_escape
 from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.core.errors import Failure
@@ -58,6 +59,8 @@ def settings_of(fields: dict[str, object]) -> SamplingParams:
         raise Failure("usage", message) from None
     if not settings.temperature and (settings.top_p < 1 or settings.top_k or settings.min_p):
         notices.warning("--top-p, --top-k and --min-p change nothing without a --temperature")
+    for stop in settings.stop or ():
+        warn_of_escape("--stop", stop)
     return settings
 
 

@@ -97,7 +97,7 @@ def _best(outcomes: Iterable[Outcome], top: int | None) -> Iterator[Outcome]:
     best, truncated = Best[Job](top), 0
     for outcome in outcomes:
         if isinstance(outcome, Scored):
-            outcome.job.fields.pop("embedding", None)
+            _drop_replaced_fields(outcome.job.fields)
             best.add(outcome.score, outcome.job)
             truncated += outcome.truncated
         else:
@@ -106,6 +106,18 @@ def _best(outcomes: Iterable[Outcome], top: int | None) -> Iterator[Outcome]:
     for place, (score, job) in enumerate(best.in_order(), 1):
         data = {"id": job.id, **job.fields, "score": score, "rank": place}
         yield Relayed(envelope.success("rank", data))
+
+
+def _drop_replaced_fields(fields: dict[str, object]) -> None:
+    """A vector and the marks of an earlier ranking are expected to go. The user's own are not."""
+    is_ranked = type(fields.get("rank")) is int and isinstance(fields.get("score"), int | float)
+    lost: list[str] = [] if is_ranked else [name for name in ("score", "rank") if name in fields]
+    if not isinstance(fields.pop("embedding", []), list):
+        lost.append("embedding")
+    for name in lost:
+        notices.warning_once(
+            f'the ranking leaves out the input\'s own "{name}"; to keep it, rename it'
+        )
 
 
 def _duplicates(outcomes: Iterable[Outcome], args: Namespace) -> Iterator[Outcome]:

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from mlxk.cli.input.jobs import Job
+from mlxk.cli.input.texts import warn_of_idle_settings
 from mlxk.core.progress import notices
 from mlxk.engine.text.sampling_params import Tool
 from mlxk.operations.compose import SETTINGS, is_namesake
@@ -69,23 +70,23 @@ class SettingWarnings:
 
     def check_result(self, job: Job) -> None:
         """Look for settings that were added to another tool's result, as with jq."""
-        for name in sorted({*SETTINGS, "prompt", "messages"} & job.fields.keys()):
+        names = {*SETTINGS, "prompt", "messages"} & job.fields.keys()
+        for name in {"images", "logprobs"} & names:  # mlxk-gen writes these itself.
             value = job.fields[name]
-            has_objects = isinstance(value, list) and all(isinstance(v, dict) for v in value)
-            if has_objects and name in ("images", "logprobs"):  # mlxk-gen writes these itself.
-                continue
-            if not self._args.template or name not in template_fields(self._args.template):
-                remedy = f"for a job of its own, keep only what it needs: jq '{{id,text,{name}}}'"
-                self._warn(job, "added", f'"{name}" has no effect in a tool\'s result; {remedy}')
+            if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+                names.remove(name)
+        warn_of_idle_settings(names - template_fields(self._args.template or ""))
 
     def check_schema(self, job: Job, schema: dict[str, object] | None) -> None:
         if schema and schema is not self._last_schema:
             from mlxk.engine.text.schema import idle_keywords  # Most runs have no schema.
 
             self._last_schema = schema
-            if word := next(idle_keywords(schema), None):
+            for word in idle_keywords(schema):
                 cause = "it is unknown, or made for another type"
-                self._warn(job, "keyword", f'"{word}" in the schema is not enforced; {cause}')
+                self._warn(
+                    job, f"keyword {word}", f'"{word}" in the schema is not enforced; {cause}'
+                )
 
     def check_tools(self, job: Job, tools: list[Tool] | None) -> None:
         if tools is self._last_tools:
@@ -101,4 +102,4 @@ class SettingWarnings:
                     cause = (
                         f'the tool {function["name"]} takes no arguments, as "{key}" is not read'
                     )
-                    self._warn(job, "tool", f'{cause}; put "parameters" inside "function"')
+                    self._warn(job, cause, f'{cause}; put "parameters" inside "function"')

@@ -9,10 +9,17 @@ class _Notices:
 
     def __init__(self) -> None:
         self.listener: Callable[[str], None] | None = None
+        self._given: set[str] = set()
 
     def warning(self, message: str) -> None:
         if self.listener:
             self.listener(message)
+
+    def warning_once(self, message: str) -> None:
+        """For a cause that every job of a batch may share."""
+        if message not in self._given:
+            self._given.add(message)
+            self.warning(message)
 
 
 notices = _Notices()

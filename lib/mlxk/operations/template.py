@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from functools import lru_cache
 
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
@@ -35,14 +34,11 @@ def _warn_of_unfilled(name: str, fields: Collection[str]) -> None:
     """Braces that name no field are text, but they may be a slip, or a field of other jobs."""
     word = _first_word(name)
     if field := next((field for field in fields if word and _first_word(field) == word), None):
-        _warn_once(f"the template's {{{name}}} is not filled in; the field is {{{field}}}")
+        notices.warning_once(
+            f"the template's {{{name}}} is not filled in; the field is {{{field}}}"
+        )
     elif name.strip() and not _EXAMPLE.search(name):
-        _warn_once(f"the template's {{{name}}} is not filled in where a job has no such field")
-
-
-@lru_cache(maxsize=256)
-def _warn_once(message: str) -> None:
-    notices.warning(message)
+        notices.warning_once(f"the template's {{{name}}} is not filled in where a job lacks it")
 
 
 def _first_word(text: str) -> str:

@@ -86,6 +86,9 @@ def decode(data: bytes, what: str, **details: object) -> str:
         text = data.decode("utf-8-sig")
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
+        if os.path.exists(text.partition("\0")[0]):
+            message = f"{what} is file names that NUL separates; read them with --input files"
+            raise Failure("invalid_input", message, **details)
         cause = "it holds NUL bytes, as UTF-16 and binary files do"
     except UnicodeDecodeError as error:
         cause = f"byte {error.start + 1} is 0x{error.object[error.start]:02x}"

@@ -149,18 +149,22 @@ def _rows(
         elif len(header) > 1 and sorted(cells) == sorted_header:
             names = _names(cells, line)  # Each of several concatenated files brings its header.
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
-            if layout.delimiter == "\t":
-                _warn_of_merged_rows(cells, len(names), line)
+            _warn_of_merged_rows(cells, layout.delimiter, len(names), line)
+            if cells == header:
+                notices.warning(
+                    f"line {line} repeats the only column's name, and is taken as a row"
+                )
             if any(names[len(cells) :]) and not has_warned:
                 has_warned = True
                 notices.warning(f"line {line} has too few cells, so its last columns are empty")
             yield _row(names, cells, line)
 
 
-def _warn_of_merged_rows(cells: list[str], width: int, line: int) -> None:
-    """Programs that write tabs seldom quote, so two stray quotes can enclose whole rows."""
-    text = "\t".join(cells)
-    if (breaks := text.count("\n")) and text.count("\t") == (breaks + 1) * (width - 1):
+def _warn_of_merged_rows(cells: list[str], delimiter: str, width: int, line: int) -> None:
+    """Two stray quotes can enclose whole rows. In prose, a space follows a comma."""
+    breaks = (text := "".join(cells)).count("\n")
+    inner = text.count(delimiter) - (delimiter != "\t") * text.count(f"{delimiter} ")
+    if breaks and width > 1 and inner + len(cells) - 1 == (breaks + 1) * (width - 1):
         notices.warning(
             f"lines {line}-{line + breaks} look like separate rows, but quotes make them one; "
             'if a " there is only text, put its cell in quotes and double it'

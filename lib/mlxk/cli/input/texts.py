@@ -17,6 +17,13 @@ def check_template(args: Namespace) -> None:
     """A table's columns can have any names, so its template is checked against its header."""
     if args.template is not None and args.input != "csv" and not may_name_a_field(args.template):
         raise Failure("usage", "--template names no {field}; every job would get the same text")
+    warn_of_escape("--template", args.template or "")
+
+
+def warn_of_escape(flag: str, text: str) -> None:
+    if "\\n" in text and "\n" not in text:
+        remedy = "for a line break, quote it as $'…\\n…'"
+        notices.warning(f"{flag} gets \\n as two characters; {remedy}")
 
 
 def text_jobs(items: Iterable[Input], template: str | None) -> Iterator[JobInput]:
@@ -44,6 +51,13 @@ def warn_of_file_names(jobs: Iterable[JobInput]) -> Iterator[JobInput]:
             break
         yield job
     yield from rest
+
+
+def warn_of_idle_settings(names: set[str]) -> None:
+    """`names` were added to another tool's result, as with jq."""
+    if listed := ",".join(sorted(names)):
+        remedy = f"make a job of it with jq '.data // . | {{id,text,{listed}}}'"
+        notices.warning_once(f"these have no effect in a tool's result: {listed}; {remedy}")
 
 
 def _check_columns(columns: list[str], template: str | None) -> None:

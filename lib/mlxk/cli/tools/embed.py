@@ -14,6 +14,7 @@ from mlxk.cli.input.texts import (
     plain_text,
     text_jobs,
     warn_of_file_names,
+    warn_of_idle_settings,
 )
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.options import operand_text
@@ -27,6 +28,7 @@ from mlxk.engine.base import LoadedModel, ModelIdentity
 from mlxk.engine.embedding.request import Embedding, EmbeddingRequest
 from mlxk.engine.tasks import EMBED
 from mlxk.operations.load import identify_model, open_model
+from mlxk.operations.template import template_fields
 from mlxk.output.envelope import Record
 from mlxk.output.progress import Bar
 
@@ -99,6 +101,10 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
         if not self._has_seen_media and (media := own_media(job, args)):
             self._has_seen_media = True
             notices.warning(f'job {job.id}: only its text is embedded, not its "{min(media)}"')
+        if job.is_result and not args.no_job_options:
+            warn_of_idle_settings(
+                {"instruct", "query"} & job.fields.keys() - template_fields(args.template or "")
+            )
         own = {} if job.is_result or job.is_row or args.no_job_options else job.fields
         query = own["query"] if isinstance(own.get("query"), bool) else args.query
         instruct = own.get("instruct", args.instruct)
