@@ -32,7 +32,15 @@ cache() { python -m support.scenes cache "$@"; }
 fields() { jq -r "[$1] | join(\" \")" | paste -sd, -; }
 listed() { mlxk-ls "$@" | fields .data.name; }
 weights_of() { echo "$(mlxk-ls "$1" | jq -r .data.path)/model.safetensors"; }
-flip() { printf 'wrong' | dd of="$(weights_of "$1")" bs=1 seek=999 conv=notrunc 2>/dev/null; }
+
+# Rot leaves the file's time alone.
+flip() {
+    local weights
+    weights=$(weights_of "$1")
+    touch -r "$weights" before
+    printf 'wrong' | dd of="$weights" bs=1 seek=999 conv=notrunc 2>/dev/null
+    touch -r before "$weights"
+}
 
 # As in cron, the status is the last command's: health gives 1 for what it found.
 repair() (

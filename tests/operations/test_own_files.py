@@ -51,3 +51,11 @@ def test_a_revision_with_weights_unlike_the_hubs_stays(mlxk, links, save):
 def test_a_pickled_classifier_counts_as_weights(mlxk):
     caches.write(add(mlxk.cache, "t/tuned", model()) / "model_head.pkl", b"mine")
     assert selected(mlxk) == []
+
+
+def test_older_weights_of_another_size_and_named_blobs_stay(mlxk):
+    snapshot = add(mlxk.cache, "t/tuned", model(), tree=model())
+    caches.overwrite(snapshot / "model.safetensors", caches.safetensors(7, 8192))
+    os.utime(snapshot / "model.safetensors", (0, 0))
+    add_adapter(add(mlxk.cache, "t/blob", model()).parents[1] / "blobs")
+    assert selected(mlxk) == mlxk("prune", "--force").ok == []

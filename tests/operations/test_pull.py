@@ -1,5 +1,7 @@
 """Pulling from a loopback hub with the real client: revisions, choice of files and repair."""
 
+from pathlib import Path
+
 import pytest
 from huggingface_hub import scan_cache_dir, snapshot_download
 
@@ -201,3 +203,27 @@ def test_a_dry_run_says_whether_the_model_would_run_and_fit(online, hub):
     pulled = online("pull", "t/good").one
     same = ("name", "size_bytes", "model_type", "capabilities", "architecture", "context_length")
     assert [good[key] for key in same] == [pulled[key] for key in same]
+
+
+@pytest.mark.parametrize("command", ["pull", "unpack"])
+@pytest.mark.parametrize(("size", "through_link"), [(4096, False), (4096, True), (8192, True)])
+def test_a_repair_first_copies_the_users_weights_aside(online, hub, command, size, through_link):
+    hub.publish("t/m", model())
+    weights, mine = Path(online("pull", "t/m").one["path"], WEIGHTS), caches.safetensors(7, size)
+    pack = online("pack", "t/m").stdout
+    if not through_link:
+        weights.unlink()
+        weights.touch()
+    overwrite(weights, mine)
+    ran = online("pull", "--repair", "t/m") if command == "pull" else online("unpack", stdin=pack)
+    (copy,) = online.cache.glob(f"*/replaced/*/{WEIGHTS}")
+    assert (ran.one["action"], str(copy) in ran.stderr) == ("repaired", True)
+    assert (copy.read_bytes(), weights.read_bytes()) == (mine, caches.safetensors())
+    assert online("ls", "--over-budget", "0").ok == []
+
+
+def test_a_repair_keeps_no_copy_of_cut_weights(online, hub):
+    hub.publish("t/m", model())
+    overwrite(Path(online("pull", "t/m").one["path"], WEIGHTS), caches.safetensors()[:999])
+    assert online("pull", "t/m").stderr == ""
+    assert list(online.cache.glob("*/replaced")) == []

@@ -11,6 +11,7 @@ from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file, require_space
 from mlxk.core.health.integrity import check, unhealthy
+from mlxk.core.health.own_files import rescue_edits
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.progress import Progress
 from mlxk.hub.download import into_cache
@@ -38,6 +39,7 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
         try:
             if not (plan.model.files or plan.model.refs):
                 replace_file(marker, b"")
+            rescue_edits(repository, commit, plan.damaged.intersection(plan.fetch))
             if plan.is_repair:
                 repository.note_repair(commit)
             if not plan.sound:

@@ -10,13 +10,13 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
+from mlxk.core.health.own_files import has_own_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, linking_workspace
 from mlxk.core.models.lookup import all_models, revisions_of
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
 from mlxk.operations.describe import Model, describe_anyway, last_modified
-from mlxk.operations.own_files import has_own_weights
 
 Item = TypeVar("Item")
 

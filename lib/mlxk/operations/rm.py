@@ -11,6 +11,7 @@ from mlxk.core.cache.repository import Repository, cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, hide, tombstone
+from mlxk.core.health.own_files import own_files
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
@@ -18,7 +19,6 @@ from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
 from mlxk.core.workspace.manifest import MANIFEST, has_manifest
 from mlxk.operations.describe import Model, describe_anyway
-from mlxk.operations.own_files import own_files
 
 Action = Literal["deleted", "skipped"]
 

@@ -6,13 +6,13 @@ from mlxk.core.cache.removal import Remover, blobs_used
 from mlxk.core.cache.repository import Repository, by_identity
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check, unhealthy
+from mlxk.core.health.own_files import added_files, has_overwritten_weights
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
 from mlxk.core.models.lookup import revisions_of, whole_model
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
-from mlxk.operations.own_files import added_files, has_overwritten_weights
 
 
 def has_waste(repository: Repository, keep: KeepList, remover: Remover) -> bool:
@@ -60,6 +60,7 @@ def orphan_blobs(repository: Repository, keep: KeepList, remover: Remover) -> li
         for blob in entries(repository.path / "blobs")
         if blob.name not in used and not blob.name.endswith(".incomplete") and not blob.is_dir()
     ]
+    orphans = [path for path in orphans if not is_weights(path.name)]  # The user named these.
     orphans = [path for path in orphans if remover.deleter.exists(path) and not keep.leads_to(path)]
     if orphans and (_has_lost_links(repository) or _is_linked_to(whole_model(repository))):
         return []

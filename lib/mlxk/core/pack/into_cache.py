@@ -9,6 +9,7 @@ from mlxk.core.cache.repository import Repository
 from mlxk.core.fs import staging
 from mlxk.core.fs.disk import require_space
 from mlxk.core.fs.hashing import sha256_file
+from mlxk.core.health.own_files import rescue_edits
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import open_revision
@@ -31,6 +32,7 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
         if lacking:
             action = "repaired" if snapshot.exists() else "unpacked"
             if action == "repaired":
+                rescue_edits(repository, commit, [file.path for file in lacking])
                 repository.note_repair(commit)
             _add(reader, model, repository, lacking, progress)
         else:

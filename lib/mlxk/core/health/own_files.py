@@ -1,12 +1,17 @@
 """Finds what a user saved into a cached model's folder, which no pull would bring back."""
 
 import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from mlxk.core.cache.listing import read_listing
 from mlxk.core.cache.repository import COMMIT, PARTS, Repository
-from mlxk.core.fs.folders import content_status, entries, walk
+from mlxk.core.errors import DamagedFile
+from mlxk.core.fs.folders import entries, walk
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import notices
 
 _SAVED_OBJECTS = (".npy", ".pkl", ".pickle", ".joblib")
 """No model loads from these alone, but a classifier that was trained on top is saved so."""
@@ -44,20 +49,54 @@ def added_files(repository: Repository, commit: str) -> list[str]:
 
 
 def has_overwritten_weights(repository: Repository, commit: str) -> bool:
-    """Weights are older than their link, unless they were saved through it, copied or repaired."""
-    from mlxk.core.health.checksums import verify  # A plain listing is spared it.
-
-    listing = read_listing(repository, commit)
-    return any(
-        verify(entry.path, listing.files.get(name) if listing else None) is False
-        for name, entry in walk(repository.snapshot(commit))
-        if is_weights(name) and _is_newer_than_its_link(entry)
-    )
+    names = (name for name, _ in walk(repository.snapshot(commit)) if is_weights(name))
+    return any(_edited(repository, commit, names))
 
 
-def _is_newer_than_its_link(entry: os.DirEntry[str]) -> bool:
-    content = content_status(entry)
-    return bool(content and content.st_mtime > entry.stat(follow_symlinks=False).st_mtime)
+def rescue_edits(repository: Repository, commit: str, names: Collection[str]) -> None:
+    """Copy the user's versions of these files to safety, before a repair replaces them."""
+    import shutil  # A plain listing is spared it.
+
+    for name in _edited(repository, commit, filter(_is_worth_keeping, names)):
+        path = repository.snapshot(commit) / name
+        copy = repository.path / f"replaced/{commit[:8]}-{path.stat().st_mtime_ns}/{name}"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+        notices.warning(f"{name} of {repository.name} looks edited, so it is kept as {copy}")
+
+
+def _is_worth_keeping(name: str) -> bool:
+    return is_weights(name) or name.endswith((".json", ".jinja", ".py"))
+
+
+def _edited(repository: Repository, commit: str, names: Iterable[str]) -> Iterator[str]:
+    """Yield the files that are whole, differ from the hub's, and show that they were saved over.
+
+    Rot changes neither size nor time. A file is older than its link unless it was saved through
+    the link, copied or repaired, so only then is it worth hashing.
+    """
+    from mlxk.core.health.checksums import verify
+
+    listing, added = read_listing(repository, commit), added_files(repository, commit)
+    for name in names:
+        path, published = repository.snapshot(commit) / name, listing and listing.files.get(name)
+        if not path.is_file():
+            continue
+        is_resized = published and published.size != path.stat().st_size
+        is_suspect = name in added or path.stat().st_mtime > path.lstat().st_mtime
+        if not ((is_resized or is_suspect) and _is_whole(path, name)):
+            continue
+        if is_resized or not verify(str(path), published or None):
+            yield name
+
+
+def _is_whole(path: Path, name: str) -> bool:
+    from mlxk.core.health.formats import check_content
+
+    with suppress(DamagedFile):
+        check_content(str(path), name, path.stat().st_size, length_confirmed=False)
+        return True
+    return False
 
 
 def _commits(repository: Repository, model: ModelFolder) -> list[str]:
@@ -68,6 +107,7 @@ def _stray_files(repository: Repository) -> list[str]:
     """List the files in places that neither we nor huggingface_hub make."""
     tops = [e for e in entries(repository.path) if e.name not in PARTS and e.name[0] != "."]
     tops += [e for e in entries(repository.path / "snapshots") if not COMMIT.fullmatch(e.name)]
+    tops += [e for e in entries(repository.path / "blobs") if is_weights(e.name)]
     found = [e for top in tops if top.is_dir(follow_symlinks=False) for _, e in walk(top.path)]
     files = (entry for entry in (*tops, *found) if entry.is_file(follow_symlinks=False))
     return [os.path.relpath(entry.path, repository.path) for entry in files]
