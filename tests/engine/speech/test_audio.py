@@ -334,6 +334,37 @@ def test_joined_files_that_are_read_only_to_the_first_end_are_told(tmp_path, nam
     assert "files were joined" in warning
 
 
+@pytest.mark.parametrize("spared", [0, 200, 1000, 8400])
+@pytest.mark.parametrize(
+    "name",
+    ["a.mp3", "a.aac", "a.ac3", "a.flac", "a.opus", "a.wv", "a.webm", "video.mkv", "video.ts"],
+)
+def test_zeros_near_the_start_are_told(tmp_path, name, spared):
+    path = encode(tmp_path / name, speech(12), *CONTAINERS[name], video="video" in name)
+    data = path.read_bytes()
+    path.write_bytes(data[:spared] + bytes(len(data) // 3) + data[spared + len(data) // 3 :])
+    try:
+        with path.open("rb") as file:
+            told = decoded(file)[1]
+    except Failure as failure:
+        told = [failure.message]
+    assert told
+
+
+def test_two_large_tags_are_no_lost_start(tmp_path):
+    path = encode(tmp_path / "a.mp3", speech(2), *CONTAINERS["a.mp3"])
+    tag = b"ID3\3\0\0\0\0\x40\0" + bytes(8192)
+    path.write_bytes(tag + tag + path.read_bytes())
+    assert both_ways(path)[1] == []
+
+
+def test_floats_beyond_full_scale_are_told(tmp_path):
+    path = encode(tmp_path / "a.wav", speech(2), "pcm_f32le", RATE)
+    head, mark, rest = path.read_bytes().partition(b"data")
+    path.write_bytes(head + mark + rest[:4] + (np.frombuffer(rest[4:], "<f4") + 2).tobytes())
+    assert "beyond full scale" in both_ways(path)[1][0]
+
+
 @pytest.mark.parametrize("name", ["a.mp3", "a.aac", "a.ac3", "a.flac", "a.m4a", "video.mp4"])
 def test_a_download_that_left_zeros_at_the_end_is_told(tmp_path, name):
     options = {"movflags": "faststart"} if name.endswith(("m4a", "mp4")) else {}

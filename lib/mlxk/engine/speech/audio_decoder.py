@@ -10,6 +10,7 @@ import numpy as np
 from av.container import InputContainer
 
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
 from mlxk.engine.speech.audio_source import AudioSource
 from mlxk.engine.speech.coverage import places
 from mlxk.engine.speech.framing import has_unknown_length, is_unfinished, stated_size
@@ -21,6 +22,7 @@ from mlxk.engine.speech.voice_activity import Samples
 _MAX_GAP = 3600
 _MAX_DROPOUT = 10
 """In a format whose clock may jump, FFmpeg too takes a longer gap than this for a jump."""
+_LATE_START = "it is damaged there, or was cut from a stream; times leave that part out"
 _NO_PROBING = {"probesize": "32", "analyzeduration": "1"}
 """Without these options, FFmpeg waits for seconds of a live stream before it decodes any."""
 
@@ -34,8 +36,10 @@ def decode_audio(data: bytes, rate: int = RATE, max_seconds: float = 1800) -> Sa
             if len(pcm) > 2 * rate * max_seconds:
                 message = f"it is longer than {max_seconds:g} s; cut it, or use mlxk-transcribe"
                 raise Failure("invalid_input", message)
-    if decoder.warnings:  # Some of the sound was lost.
-        raise Failure("invalid_input", decoder.warnings[0])
+    for warning in decoder.warnings:  # Some of the sound was lost.
+        if not warning.endswith(_LATE_START):
+            raise Failure("invalid_input", warning)
+        notices.warning(f"a recording: {warning}")
     return as_samples(pcm)
 
 
@@ -87,8 +91,13 @@ class AudioDecoder:
                 length += len(chunk)
                 yield chunk
             stated = 0 if is_unfinished(source.head) else (container.duration or 0) / av.time_base
+            lost_start = packets.lost_start(source.head)
         if not length:
             raise Failure("invalid_input", "it holds no sound that can be decoded")
+        if lost_start:
+            self.warnings.append(f"its first {lost_start} gave no sound; {_LATE_START}")
+        if packets.is_overdriven:
+            self.warnings.append("its samples lie far beyond full scale, so sound was clipped away")
         if packets.has_late_track:
             self.warnings.append("a track that begins in the middle of the file was not heard")
         if ending := _bad_ending(source, packets, length / rate, stated):

@@ -6,6 +6,8 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from mlxk.engine.speech.framing import tag_size
+
 SLACK = 0.3
 """The number of seconds by which the times that a file states may be off."""
 
@@ -14,6 +16,10 @@ _PADDING = 3000
 _ENDS_WITH_SOUND = dict.fromkeys(("mp3", "aac", "ac3", "eac3", "flac", "flv", "tta", "wv"), 8192)
 _ENDS_WITH_SOUND |= dict.fromkeys(("mpeg", "ogg"), 131_072)
 """The formats without an index at their end, and the bytes that may follow their last packet."""
+_STARTS_WITH_SOUND = dict.fromkeys(("mp3", "aac", "ac3", "eac3"), _PADDING)
+_STARTS_WITH_SOUND |= dict.fromkeys(("mpeg", "mpegts"), 8192)
+"""The formats without a header, and the bytes that may come before their first packet."""
+_FIRST_FRAME_SECONDS = 0.05
 
 
 class PacketReader:
@@ -22,9 +28,10 @@ class PacketReader:
     def __init__(self, container: InputContainer, audio: av.AudioStream) -> None:
         self.reached = self.video_seconds = 0.0
         self.lost = 0
-        self.has_late_track = False
+        self.has_late_track = self.is_overdriven = False
         self._container, self._audio = container, audio
         self._leeway = _ENDS_WITH_SOUND.get(container.format.name)
+        self._good_start: int | None = None
         self._good_end = 0
 
     def frames(self) -> Iterator[av.AudioFrame]:
@@ -44,7 +51,10 @@ class PacketReader:
                 if packet.size and (frames or not is_ours):
                     size = min(packet.size, _most_bytes(frames)) if frames else packet.size
                     self._good_end = max(self._good_end, (packet.pos or 0) + size)
+                    if self._good_start is None:
+                        self._good_start = packet.pos
                 if packet.size and frames:
+                    self.is_overdriven |= any(map(_is_overdriven, frames))
                     self.lost += len(failed) + any(map(_lacks_numbers, frames))
                     failed.clear()
                 yield from frames
@@ -55,6 +65,17 @@ class PacketReader:
         # In a bare stream, what fails at the end may be a tag; `unread_bytes` tells them apart.
         if not self._leeway and sum(failed) > SLACK:
             self.lost += len(failed)
+
+    def lost_start(self, head: bytes) -> str:
+        """Say how much FFmpeg passed over to find the first packet, if that is unusual."""
+        name, tag_bytes = self._container.format.name, tag_size(head)
+        seconds = (self._container.start_time or 0) / av.time_base
+        if name in ("flac", "ogg") and seconds > _FIRST_FRAME_SECONDS:
+            return f"{seconds:.1f} s"
+        if head.startswith((b"ID3", b"APETAGEX"), tag_bytes):  # Some taggers add a second tag.
+            return ""
+        skipped = (self._good_start or 0) - tag_bytes
+        return f"{skipped} bytes" if skipped > _STARTS_WITH_SOUND.get(name, skipped) else ""
 
     def stops_before(self, stated_size: int) -> bool:
         """Whether the good packets of a bare stream end before the size that it states."""
@@ -74,3 +95,8 @@ def _most_bytes(frames: list[av.AudioFrame]) -> int:
 def _lacks_numbers(frame: av.AudioFrame) -> bool:
     """Floating-point samples can be NaN, which conversion turns into silence."""
     return frame.format.name in ("flt", "dbl") and not np.isfinite(frame.to_ndarray()).all()
+
+
+def _is_overdriven(frame: av.AudioFrame) -> bool:
+    """Floating-point samples can lie beyond full scale, where conversion flattens them."""
+    return frame.format.name in ("flt", "dbl") and np.median(np.abs(frame.to_ndarray())) > 1
