@@ -98,7 +98,11 @@ def test_a_session_keeps_turns_files_and_the_model(served, scripted, tmp_path):
     assert b"first" in terminal.type(b"and?\n")
     assert b"second" in terminal.type(b"/exit\n")
     assert terminal.process.wait() == 0
+    terminal = Terminal(served, scripted(["q", "a"]), "--session", "talk.json")
+    terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
     saved = json.loads((tmp_path / "talk.json").read_text())
+    assert saved["model"].endswith(model.name)
     questions = [turn["question"] for turn in saved["turns"]]
     assert (saved["version"], questions) == (1, ["[my notes.txt]\nnoted\n\n/etc is what?", "and?"])
 

@@ -63,9 +63,9 @@ class SessionFile:
         return self._saved
 
     def write(self, model: str, conversation: Conversation) -> None:
-        """Save the conversation in one step, if it has changed."""
+        """Save the conversation in one step, if its turns have changed."""
         session = Session(model, conversation.system, conversation.turns)
-        if session == self._saved:
+        if self._saved and session.turns == self._saved.turns:
             return
         if self._on_disk() != self._content:
             raise Failure("io_error", f"another program has changed {self._name}", file=self._name)
