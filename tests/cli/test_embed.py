@@ -114,3 +114,8 @@ def test_settings_that_were_added_to_a_result_are_told_to_be_idle(real_served):
     result = real_served("embed", EMBEDDER, "a cat").one | {"instruct": "Find", "query": True}
     ran = real_served("embed", EMBEDDER, stdin=[result] * 2)
     assert ran.stderr.count("jq '.data // . | {id,text,instruct,query}'") == 1
+
+
+def test_a_prompt_beside_a_text_is_told_to_be_left_out(real_served):
+    ran = real_served("embed", EMBEDDER, stdin=[{"prompt": "Why?", "text": "Tea"}] * 2)
+    assert ran.stderr.count('"prompt" is not embedded') == 1

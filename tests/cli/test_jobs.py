@@ -251,3 +251,8 @@ def test_names_from_find_print0_are_pointed_to_their_flag(gen, tmp_path):
 def test_rows_that_may_be_something_else_are_told(gen, table, warning):
     ran = gen("--input", "csv", "--choices", "a,b", stdin=table)
     assert warning in ran.stderr if warning else ran.stderr == ""
+
+
+def test_a_file_that_a_job_only_names_is_told_to_be_unread(gen, tmp_path):
+    (tmp_path / "a.txt").touch()
+    assert 'does not get its "file"' in gen(stdin=[{"prompt": "Sum up", "file": "a.txt"}]).stderr

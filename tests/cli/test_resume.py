@@ -356,3 +356,10 @@ def test_a_field_added_to_a_result_is_current_after_a_resume(served, babbler, tm
     for gold in "ab":
         served(*command, "--resume", "out", stdin=[first | {"gold": gold}])
     assert [record["data"]["input"]["gold"] for record in saved(tmp_path / "out")] == ["b"]
+
+
+def test_passages_of_records_past_the_end_of_an_input_without_ids_are_warned_of(real_served):
+    for texts in (["One.", "Two."], ["One."]):
+        passages = real_served("split", stdin=[{"text": text} for text in texts]).records
+        ran = real_served("embed", EMBEDDER, "--resume", "out", stdin=passages)
+    assert "positions that this input does not have: 1" in ran.stderr

@@ -1,6 +1,7 @@
 """What makes two jobs the same, as digests: their content, their place and their subject."""
 
 import os
+import re
 from _blake2 import blake2b  # This is hashlib's own, without the time to load OpenSSL.
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -50,6 +51,11 @@ def passage_of(job: Job) -> Passage | None:
 def has_positional_id(job: Job) -> bool:
     """Whether the id may only count the jobs, here or in a tool upstream, and so may shift."""
     return not job.named or (job.is_result and type(job.id) is int) or bool(passage_of(job))
+
+
+def is_numbered(job: Job) -> bool:
+    """Whether the id is a number, or that of a passage of a record that had no id."""
+    return type(job.id) is int or bool(re.fullmatch(r"stdin:\d+#\d+", str(job.id)))
 
 
 def content(job: Job) -> object:

@@ -78,6 +78,9 @@ class GenerationWarnings(SettingWarnings):
         """Without its text, a job's prompt is a question about nothing."""
         if "text" in job.fields and not str(job.fields["text"] or "").strip():
             self._warn(job, "no text", 'its "text" is empty, so its "prompt" is answered alone')
+        elif "text" not in job.fields and os.path.isfile(str(job.fields.get("file", ""))):
+            remedy = 'put its content in "text", or use --input files'
+            self._warn(job, "unread", f'the model does not get its "file"; {remedy}')
 
     def _check_messages(self, job: Job, request: GenerationRequest) -> None:
         """Data sets often repeat a turn as `prompt`, so only a text that no turn has is lost."""

@@ -55,7 +55,7 @@ class ResumeIndex:
             fields.setdefault(self._carried, data[self._carried])
         job = Job(data["id"], fields)
         entry.subject = fingerprint.subject(job, self._carried)
-        entry.is_numbered = type(job.id) is int
+        entry.is_numbered = fingerprint.is_numbered(job)
         entry.origin, entry.passage = fingerprint.origin(job), fingerprint.passage_of(job)
         if not isinstance(key := data.get("fingerprint"), str):
             if "\ufffd" in str(data.get("file")):

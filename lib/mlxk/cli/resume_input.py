@@ -25,7 +25,7 @@ class RunInput:
     def add(self, job: Job) -> None:
         """Take note of a job, whose older records are out of date unless one is reused."""
         if self._carried != "file" and not (job.is_result and job.fields.get("file")):
-            self._is_numbered |= type(job.id) is int and fingerprint.has_positional_id(job)
+            self._is_numbered |= fingerprint.is_numbered(job) and fingerprint.has_positional_id(job)
         self.subjects.add(fingerprint.subject(job, self._carried))
         if origin := fingerprint.origin(job):
             self.subjects.add(origin)

@@ -134,3 +134,11 @@ def test_weights_that_end_in_zeros_are_unverified_and_give_no_vector(real, tmp_p
         os.truncate(weights, length)
     assert [w["code"] for w in real("health", "--deep", folder).one["warnings"]] == ["unverified"]
     assert real("embed", folder, "hello").error["type"] == "model_unhealthy"
+
+
+def test_length_settings_that_a_pull_left_out_are_told(real_home, mlxk):
+    folder = real_models.folder(real_models.EMBEDDER)
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+    caches.add(mlxk.cache, "t/m", caches.without(files, "sentence_bert_config.json"), tree=files)
+    assert "which may be too many" in mlxk("embed", "t/m", "hello").stderr

@@ -98,6 +98,8 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
         args, text = self._args, job.fields.get("text")
         if args.template or text is None or (job.is_row and "prompt" in job.fields):
             text = plain_text(job, args)
+        elif isinstance(prompt := job.fields.get("prompt"), str) and prompt not in str(text):
+            notices.warning_once('beside "text", "prompt" is not embedded; for both use --template')
         if not self._has_seen_media and (media := own_media(job, args)):
             self._has_seen_media = True
             notices.warning(f'job {job.id}: only its text is embedded, not its "{min(media)}"')

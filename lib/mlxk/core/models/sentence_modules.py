@@ -64,7 +64,9 @@ def assumed_pooling(model: ModelFolder) -> str:
 def assumed_length(model: ModelFolder) -> str | None:
     """Say what follows if the file with the model's length is absent, after naming that file."""
     is_expected = "modules.json" in model.files or _PROMPTS in model.files
-    if model.listing or not is_expected or LENGTH_CONFIG in model.files:
+    if model.listing:
+        is_expected = LENGTH_CONFIG in model.listing.files
+    if not is_expected or LENGTH_CONFIG in model.files:
         return None
     return f"is missing, so {max_tokens(model)} tokens of a text are read, which may be too many"
 

@@ -45,7 +45,7 @@ class ToolFormat:
         except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
             message = (
                 f"the model wrote a malformed tool call, {text!r:.200} ({error!s:.100}); "
-                "make the tool strict, or try a larger model"
+                "make the tool strict if it is not, or try another model"
             )
             raise Failure("unsupported_model", message) from error
 
