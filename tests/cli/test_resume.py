@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from support import tiny
+from support import caches, real_models, tiny
 from support.real_models import EMBEDDER
 from support.server import eventually
 
@@ -363,3 +363,16 @@ def test_passages_of_records_past_the_end_of_an_input_without_ids_are_warned_of(
         passages = real_served("split", stdin=[{"text": text} for text in texts]).records
         ran = real_served("embed", EMBEDDER, "--resume", "out", stdin=passages)
     assert "positions that this input does not have: 1" in ran.stderr
+
+
+def test_an_edit_of_a_cached_model_makes_its_results_out_of_date(real_home, mlxk):
+    folder = real_models.folder(EMBEDDER)
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+    pooling = caches.add(mlxk.cache, "t/m", files, days_old=1) / "1_Pooling/config.json"
+    command = ["embed", "t/m", "A cat", "--resume", "out"]
+    before = mlxk(*command).one["embedding"]
+    assert mlxk(*command).ok == []
+    modes = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+    pooling.write_text(json.dumps(json.loads(pooling.read_text()) | modes))
+    assert mlxk(*command).one["embedding"] != before

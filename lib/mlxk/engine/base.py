@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from mlxk.core.errors import Failure
+from mlxk.core.models.file_roles import is_incidental
 from mlxk.core.models.folder import ModelFolder
 
 Request = TypeVar("Request", contravariant=True)
@@ -39,26 +41,41 @@ def is_partial(event: object) -> bool:
     return getattr(event, "partial", False)
 
 
-def files_digest(model: ModelFolder) -> str:
-    """Digest the names, sizes and times of the files that can shape a model's answers."""
-    import hashlib  # A model in the cache has a commit, and is spared these imports.
-
-    from mlxk.core.models.file_roles import is_incidental
-
-    files = [
-        (name, *rest)
-        for name, *rest in model.stamps()
+def _shaping_files(model: ModelFolder) -> list[tuple[str, int, int]]:
+    """List the names, sizes and times of the files that can shape a model's answers."""
+    return [
+        (name, size, time)
+        for name, size, time in model.stamps()
         if not (is_incidental(name) or name.startswith(".") or name.endswith(_RESULTS))
     ]
+
+
+def _digest(files: list[tuple[str, int, int]]) -> str:
+    import hashlib  # A model that is as it was downloaded is spared this import.
+
     return hashlib.sha256(ascii(files).encode()).hexdigest()[:40]
 
 
+def files_digest(model: ModelFolder) -> str:
+    return _digest(_shaping_files(model))
+
+
 def stamp_of(model: ModelFolder) -> str:
-    """A repair changes it too, since the damaged model may have given wrong answers."""
-    if model.repository and model.hash:
-        with suppress(OSError):
-            return model.hash + model.repository.note(model.hash, "repaired").read_bytes().hex()
-    return model.hash or files_digest(model)
+    """An edit in the cache changes it, and so does a repair, since damage gives wrong answers."""
+    if not (model.repository and model.hash):
+        return model.hash or files_digest(model)
+    stamp = model.hash
+    with suppress(OSError):
+        stamp += model.repository.note(model.hash, "repaired").read_bytes().hex()
+    touched = [file for file in _shaping_files(model) if _may_be_edited(model.path / file[0])]
+    return stamp + _digest(touched) if touched else stamp
+
+
+def _may_be_edited(path: Path) -> bool:
+    """A downloaded file is a link, and is older than that link."""
+    with suppress(OSError):
+        return not path.is_symlink() or path.stat().st_mtime > path.lstat().st_mtime
+    return True
 
 
 class ModelIdentity(NamedTuple):
