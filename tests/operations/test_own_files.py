@@ -59,3 +59,18 @@ def test_older_weights_of_another_size_and_named_blobs_stay(mlxk):
     os.utime(snapshot / "model.safetensors", (0, 0))
     add_adapter(add(mlxk.cache, "t/blob", model()).parents[1] / "blobs")
     assert selected(mlxk) == mlxk("prune", "--force").ok == []
+
+
+def test_edited_settings_are_named_by_rm_and_outlive_prune(mlxk):
+    old = add(mlxk.cache, "t/m", model(1, hidden_size=16), refs=(), days_old=9)
+    add(mlxk.cache, "t/m", model(2))
+    caches.overwrite(old / "config.json", b"{}")
+    os.utime(old / "config.json", (0, old.stat().st_mtime + 60))
+    assert mlxk("prune", "--force").ok == []
+    assert "the first is config.json" in mlxk("rm", "--dry-run", "t/m").stderr
+
+
+def test_a_model_that_was_placed_by_hand_is_never_selected(mlxk):
+    add(mlxk.cache, "t/copied", model(), links=False)
+    (add(mlxk.cache, "me/tuned", model(), links=False).parents[1] / "blobs").rmdir()
+    assert selected(mlxk) == ["t/copied"]

@@ -227,3 +227,13 @@ def test_a_repair_keeps_no_copy_of_cut_weights(online, hub):
     overwrite(Path(online("pull", "t/m").one["path"], WEIGHTS), caches.safetensors()[:999])
     assert online("pull", "t/m").stderr == ""
     assert list(online.cache.glob("*/replaced")) == []
+
+
+@pytest.mark.parametrize("name", [WEIGHTS, "README.md"])
+def test_an_update_first_copies_aside_an_edit_in_a_blob_that_it_shares(online, hub, name):
+    hub.publish("t/m", model())
+    mine = caches.safetensors(7)
+    overwrite(Path(online("pull", "t/m").one["path"], name), mine)
+    hub.publish("t/m", model(hidden_size=16))
+    assert "looks edited" in online("pull", "t/m").stderr
+    assert [copy.read_bytes() for copy in online.cache.glob(f"*/replaced/*/{name}")] == [mine]

@@ -91,6 +91,7 @@ def add(cache, name, files, refs=("main",), *, shared=False, links=True, tree=No
     home, commit = folder_of(cache, name), commit_of(tree or files)
     snapshot = home / "snapshots" / commit
     snapshot.mkdir(parents=True, exist_ok=True)
+    (home / "blobs").mkdir(exist_ok=True)
     for file, content in files.items():
         blob = home / "blobs" / etag(file, content) if links else snapshot / file
         if not blob.exists():

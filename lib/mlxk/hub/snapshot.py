@@ -39,7 +39,7 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
         try:
             if not (plan.model.files or plan.model.refs):
                 replace_file(marker, b"")
-            rescue_edits(repository, commit, plan.damaged.intersection(plan.fetch))
+            rescue_edits(repository, commit, {n: revision.files[n].etag for n in plan.fetch})
             if plan.is_repair:
                 repository.note_repair(commit)
             if not plan.sound:

@@ -6,7 +6,7 @@ from mlxk.core.cache.removal import Remover, blobs_used
 from mlxk.core.cache.repository import Repository, by_identity
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check, unhealthy
-from mlxk.core.health.own_files import added_files, has_overwritten_weights
+from mlxk.core.health.own_files import saved_files
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
@@ -34,7 +34,6 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
     revisions = revisions_of(repository)
     current = next((revision for revision in revisions if "main" in revision.refs), None)
     spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
-    spare = [old for old in spare if not added_files(repository, str(old.hash))]
     if not (spare and current and current.hash):
         return []
     if _is_linked_to(current) or check(current).problems:
@@ -50,7 +49,7 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
         return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
 
     commits = (str(old.hash) for old in spare if old.hash in abandoned or is_older(old))
-    return [commit for commit in commits if not has_overwritten_weights(repository, commit)]
+    return [commit for commit in commits if not saved_files(repository, commit)]
 
 
 def orphan_blobs(repository: Repository, keep: KeepList, remover: Remover) -> list[Path]:

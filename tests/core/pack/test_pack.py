@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import scan_cache_dir
 
 from bench.timing import cost
-from support import tiny
+from support import caches, tiny
 from support.caches import commit_of, flip
 from support.commands import Shell
 from support.real_models import CHAT, folder
@@ -185,3 +185,15 @@ def test_a_name_that_promises_compression_and_an_empty_file_are_refused(mlxk):
     assert mlxk("pack", "m", "-o", "m.tar.gz").error["type"] == "usage"
     (mlxk.home / "empty.tar").touch()
     assert mlxk("unpack", "empty.tar").error["type"] == "invalid_input"
+
+
+def test_a_pack_of_unverified_weights_is_told_and_never_replaces_good_ones(tmp_path):
+    for home in "ab":
+        (tmp_path / home).mkdir()
+    source, target = Shell(tmp_path / "a"), Shell(tmp_path / "b")
+    caches.flip(caches.add(source.cache, "t/m", caches.model(), links=False) / "model.safetensors")
+    weights = caches.add(target.cache, "t/m", caches.model()) / "model.safetensors"
+    packed = source("pack", "t/m")
+    assert "weights without a known hash" in packed.stderr
+    assert target("unpack", stdin=packed.stdout).error["type"] == "target_exists"
+    assert weights.read_bytes() == caches.safetensors()

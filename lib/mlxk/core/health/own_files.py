@@ -1,7 +1,7 @@
 """Finds what a user saved into a cached model's folder, which no pull would bring back."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,55 +18,63 @@ _SAVED_OBJECTS = (".npy", ".pkl", ".pickle", ".joblib")
 
 
 def own_files(model: ModelFolder) -> list[str]:
-    """List the added files that the removal of `model` would take. It reads no weights."""
+    """List the added and edited files that the removal of `model` would take."""
     if not (repository := model.repository):
         return []
-    commits = _commits(repository, model)
-    added = [name for commit in commits for name in added_files(repository, commit)]
-    return added + (_stray_files(repository) if commits == repository.commits() else [])
+    commits = repository.commits() if model.scope == "model" else [str(model.hash)]
+    saved = [name for commit in commits for name in saved_files(repository, commit)]
+    return saved + (_stray_files(repository) if commits == repository.commits() else [])
 
 
 def has_own_weights(model: ModelFolder) -> bool:
     """Strays count for every revision, since the model's folder goes with the last of them."""
-    if not (repository := model.repository):
-        return False
-    names = own_files(model) + _stray_files(repository)
-    return any(is_weights(name) or name.endswith(_SAVED_OBJECTS) for name in names) or any(
-        has_overwritten_weights(repository, commit) for commit in _commits(repository, model)
-    )
+    names = own_files(model) + (_stray_files(model.repository) if model.repository else [])
+    return any(is_weights(name) or name.endswith(_SAVED_OBJECTS) for name in names)
 
 
-def added_files(repository: Repository, commit: str) -> list[str]:
+def saved_files(repository: Repository, commit: str) -> list[str]:
+    """List the files that were added to a snapshot, or edited in it."""
+    added = _added(repository, commit)
+    others = [name for name, _ in walk(repository.snapshot(commit)) if name not in added]
+    return [*added, *_edited(repository, commit, others)]
+
+
+def rescue_edits(repository: Repository, commit: str, blobs: Mapping[str, str | None]) -> None:
+    """Copy edited files to safety before a revision gets these files, in these blobs.
+
+    Revisions share blobs, so the edit may have been made in another one.
+    """
+    import shutil  # A plain listing is spared it.
+
+    rescued, written = set(), {blob for blob in blobs.values() if blob}
+    for holder in repository.commits():
+        snapshot = repository.snapshot(holder)
+        names = [
+            name
+            for name, entry in walk(snapshot)
+            if (holder == commit and name in blobs)
+            or (entry.is_symlink() and os.path.basename(os.readlink(entry)) in written)
+        ]
+        for name in _edited(repository, holder, names):
+            if (path := (snapshot / name).resolve()) not in rescued:
+                rescued.add(path)
+                copy = repository.path / f"replaced/{holder[:8]}-{path.stat().st_mtime_ns}/{name}"
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+                notices.warning(f"{name} of {repository.name} looks edited; it is kept as {copy}")
+
+
+def _added(repository: Repository, commit: str) -> list[str]:
     """List the plain files among a snapshot's links or, without links, those unlike the hub's."""
     found = dict(walk(repository.snapshot(commit)))
     plain = [name for name, entry in found.items() if not entry.is_symlink()]
     if len(plain) < len(found):
         return plain
     if not (listing := read_listing(repository, commit)):
-        return []
+        # Every download makes this folder, even where there can be no links into it.
+        return [] if (repository.path / "blobs").is_dir() else plain
     sizes = {name: file.size for name, file in listing.files.items()}
     return [name for name in plain if sizes.get(name) != found[name].stat().st_size]
-
-
-def has_overwritten_weights(repository: Repository, commit: str) -> bool:
-    names = (name for name, _ in walk(repository.snapshot(commit)) if is_weights(name))
-    return any(_edited(repository, commit, names))
-
-
-def rescue_edits(repository: Repository, commit: str, names: Collection[str]) -> None:
-    """Copy the user's versions of these files to safety, before a repair replaces them."""
-    import shutil  # A plain listing is spared it.
-
-    for name in _edited(repository, commit, filter(_is_worth_keeping, names)):
-        path = repository.snapshot(commit) / name
-        copy = repository.path / f"replaced/{commit[:8]}-{path.stat().st_mtime_ns}/{name}"
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)
-        notices.warning(f"{name} of {repository.name} looks edited, so it is kept as {copy}")
-
-
-def _is_worth_keeping(name: str) -> bool:
-    return is_weights(name) or name.endswith((".json", ".jinja", ".py"))
 
 
 def _edited(repository: Repository, commit: str, names: Iterable[str]) -> Iterator[str]:
@@ -77,7 +85,7 @@ def _edited(repository: Repository, commit: str, names: Iterable[str]) -> Iterat
     """
     from mlxk.core.health.checksums import verify
 
-    listing, added = read_listing(repository, commit), added_files(repository, commit)
+    listing, added = read_listing(repository, commit), _added(repository, commit)
     for name in names:
         path, published = repository.snapshot(commit) / name, listing and listing.files.get(name)
         if not path.is_file():
@@ -97,10 +105,6 @@ def _is_whole(path: Path, name: str) -> bool:
         check_content(str(path), name, path.stat().st_size, length_confirmed=False)
         return True
     return False
-
-
-def _commits(repository: Repository, model: ModelFolder) -> list[str]:
-    return repository.commits() if model.scope == "model" else [str(model.hash)]
 
 
 def _stray_files(repository: Repository) -> list[str]:

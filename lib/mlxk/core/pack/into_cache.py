@@ -6,9 +6,11 @@ from pathlib import Path
 from mlxk.core.cache import locks
 from mlxk.core.cache.listing import RemoteFile, read_listing, write_listing
 from mlxk.core.cache.repository import Repository
+from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.disk import require_space
 from mlxk.core.fs.hashing import sha256_file
+from mlxk.core.health.checksums import verify
 from mlxk.core.health.own_files import rescue_edits
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
@@ -30,9 +32,10 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
         snapshot, refs = repository.snapshot(commit), repository.refs()
         lacking = [f for f in model.files if not _holds(snapshot / f.path, f, progress)]
         if lacking:
+            _require_no_worse(repository, commit, lacking)
+            rescue_edits(repository, commit, {file.path: file.blob for file in lacking})
             action = "repaired" if snapshot.exists() else "unpacked"
             if action == "repaired":
-                rescue_edits(repository, commit, [file.path for file in lacking])
                 repository.note_repair(commit)
             _add(reader, model, repository, lacking, progress)
         else:
@@ -48,6 +51,19 @@ def _holds(path: Path, file: PackedFile, progress: Progress) -> bool:
         return False
     progress.expect(file.size)
     return sha256_file(path, progress) == file.sha256
+
+
+def _require_no_worse(repository: Repository, commit: str, lacking: list[PackedFile]) -> None:
+    """A pack may come from a cache that had no hashes, and so carry its damage or its edits."""
+    published = listing.files if (listing := read_listing(repository, commit)) else {}
+    for file in (file for file in lacking if not file_roles.is_incidental(file.path)):
+        path = repository.snapshot(commit) / file.path
+        if path.is_file() and verify(str(path), published.get(file.path)):
+            message = (
+                f"{file.path} of {repository.name} has the right hash here, and the pack's copy "
+                "differs; to take the pack's anyway, first delete the revision with mlxk-rm"
+            )
+            raise Failure("target_exists", message, name=repository.name, file=file.path)
 
 
 def _add(

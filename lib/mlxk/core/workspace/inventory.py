@@ -12,7 +12,7 @@ from unicodedata import normalize
 from mlxk.core.errors import Failure
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.progress import UNWATCHED, Progress, notices
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -61,6 +61,13 @@ def inventory(
 
 def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, str]:
     """Return the blob name of each cached file, and raise if one differs from the hub's."""
+    from mlxk.core.health.checksums import known_digests
+
+    published = model.listing.files if model.listing else {}
+    for name in filter(file_roles.is_weights, contents):
+        if not known_digests(f"{model.path}/{name}", published.get(name)):
+            cause = "has weights without a known hash, so any damage to them is passed on"
+            notices.warning_once(f"{model.name} {cause}; mlxk-pull --repair checks them")
     return {name: _blob_name(model, name, content.sha256) for name, content in contents.items()}
 
 
