@@ -246,6 +246,13 @@ def test_an_adapter_changes_the_answer(mlxk, tmp_path, babbler, text):
     config = {"num_layers": 1, "lora_parameters": lora}
     (tmp_path / "adapter_config.json").write_text(json.dumps(config))
     assert mlxk("gen", babbler, "q", "--max-tokens", 24, "--adapter", ".").one["text"] != text("q")
+    command = ["gen", babbler, "q", "--max-tokens", 1, "--adapter", "."]
+    (tmp_path / "adapter_config.json").write_text(json.dumps(config | {"num_layers": 2}))
+    assert "lacks model.layers.0.mlp.down_proj.lora_a" in mlxk(*command).stderr
+    for cause in ("it lacks", "it has no tensors"):
+        weights.popitem()
+        save_file(weights, tmp_path / "adapters.safetensors")
+        assert cause in mlxk(*command).error["message"]
 
 
 def test_a_models_code_runs_only_when_trusted(mlxk, tmp_path):

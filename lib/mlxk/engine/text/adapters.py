@@ -1,5 +1,6 @@
 """Applies a LoRA adapter, so that one which does not fit the model is an error."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,15 +9,18 @@ from mlx.nn import Module
 from mlx.utils import tree_flatten
 
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
 
 _WEIGHT_FILES = ("adapters.safetensors", "weights.safetensors")
+_HALVES = (".lora_a", ".lora_b")
+_LAYER = re.compile(r"\.\d+")
 
 
 def with_adapter(model: Module, folder: str, apply: Callable[[Module, str], Module]) -> Module:
     """`apply` is the function of the library that loaded the model."""
     try:
         model = apply(model, folder)
-        _require_all_used(model, Path(folder))
+        _check_tensors(model, Path(folder))
     except (OSError, ValueError, RuntimeError, AttributeError, LookupError) as error:
         message = f"the adapter in {folder} does not load onto this model: {error}"
         raise Failure("invalid_input", message, file=folder) from error
@@ -24,9 +28,19 @@ def with_adapter(model: Module, folder: str, apply: Callable[[Module, str], Modu
     return model
 
 
-def _require_all_used(model: Module, folder: Path) -> None:
-    """mlx-vlm passes over the tensors that it has no place for, and runs the plain model."""
+def _check_tensors(model: Module, folder: Path) -> None:
+    """Both libraries pass over tensors that are missing, and mlx-vlm those without a place."""
     file = next(folder / name for name in _WEIGHT_FILES if (folder / name).is_file())
-    places = dict(tree_flatten(model.parameters()))
-    if unused := [name for name in mx.load(str(file)) if name not in places]:
-        raise ValueError(f"the model has no place for {unused[0]}")
+    places, given = dict(tree_flatten(model.parameters())), set(map(str, mx.load(str(file))))
+    if not given:
+        raise ValueError("it has no tensors")
+    if unused := given - places.keys():
+        raise ValueError(f"the model has no place for {min(unused)}")
+    missing = sorted(name for name in places.keys() - given if name.endswith(_HALVES))
+    modules = {name.rpartition(".")[0] for name in given}
+    if half := next((name for name in missing if name.rpartition(".")[0] in modules), None):
+        raise ValueError(f"it lacks {half}")
+    # A config need not list its modules, so only a gap among the layers shows a loss.
+    kinds = {_LAYER.sub("", name) for name in given}
+    if gap := next((name for name in missing if _LAYER.sub("", name) in kinds), None):
+        notices.warning(f"the adapter in {folder} lacks {gap}, so it is applied only in part")
