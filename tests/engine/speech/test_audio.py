@@ -17,7 +17,7 @@ from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.coverage import Coverage
 from mlxk.engine.speech.recording import Recording
 from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest
-from mlxk.engine.speech.voice_activity import VoiceActivity
+from mlxk.engine.speech.voice_activity import VoiceActivity, leading_noise
 from support.sound import (
     RATE,
     encode,
@@ -533,6 +533,13 @@ def test_a_short_loop_is_doubted(text, warnings):
     window = Window(samples, 0, VoiceActivity(samples), complete=True)
     coverage.add(window, len(samples), [Segment(0, 12, text, avg_logprob=-0.3)])
     assert ["unsure" in warning for warning in coverage.warnings()] == [True] * warnings
+
+
+def test_a_segment_starts_after_the_noise_that_leads_up_to_it():
+    noise = np.random.default_rng(0).normal(0, 100, 10 * RATE)
+    samples = (np.concatenate([noise, speech(4)]) / 32768).astype(np.float32)
+    assert leading_noise(samples) / RATE == pytest.approx(10, abs=0.5)
+    assert leading_noise(samples[9 * RATE :]) == leading_noise(samples[: 10 * RATE]) == 0
 
 
 def test_the_last_moment_of_noise_is_not_given_to_the_model(tmp_path, model):

@@ -110,6 +110,16 @@ class VoiceActivity:
         return (int(before[-1]) + _PAUSE_BLOCKS) * _BLOCK if len(before) else None
 
 
+def leading_noise(samples: Samples) -> int:
+    """Count the samples of a long, steady noise before clear sound. Most speech has none."""
+    if len(bands := _band_powers(samples)) <= _MIN_BLOCKS:
+        return 0
+    rises = bands / np.median(bands[:_MIN_BLOCKS], axis=0)
+    first = int(np.argmax((rises > _CLEAR).any(axis=1)))
+    is_steady = (rises[:first] > _FAINT).any(axis=1).sum() <= _PAUSE_BLOCKS
+    return (first - 1) * _BLOCK if first > _MIN_BLOCKS and is_steady else 0
+
+
 def longest_lull(samples: Samples) -> tuple[int, int]:
     """Find the longest range that stays 15 dB under the loud part. It may be empty."""
     if (count := len(samples) // _BLOCK) < _MIN_BLOCKS:

@@ -14,7 +14,7 @@ from mlxk.engine import device
 from mlxk.engine.speech.base import Window, language_code
 from mlxk.engine.speech.checkpoint import fuse_attention, load_whisper
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
-from mlxk.engine.speech.voice_activity import Samples
+from mlxk.engine.speech.voice_activity import Samples, leading_noise
 from mlxk.engine.speech.whisper_decoding import Hypothesis, decode_with_fallback
 from mlxk.engine.speech.whisper_segments import TokenSpan, add_word_times, split
 
@@ -120,8 +120,10 @@ class WhisperDecoder:
 
     def _segment(self, window: Window, span: TokenSpan, best: Hypothesis) -> Segment:
         words = [replace(w, start=window.time(w.start), end=window.time(w.end)) for w in span.words]
+        # Whisper stretches a segment back over the noise before it.
+        samples = window.samples[round(span.start * RATE) : round(span.end * RATE)]
         return Segment(
-            window.time(span.start),
+            window.time(span.start + (0 if words else leading_noise(samples) / RATE)),
             window.time(span.end),
             self._utf8.decode(self._tokenizer().encoding.decode_bytes(span.tokens)).rstrip(),
             words if self._options.word_timestamps else None,
