@@ -148,7 +148,8 @@ def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcri
     assert "transcript of a.wav" in transcribe("new/a.wav", "a.wav", *flags).error["message"]
     assert (mlxk.home / "o/a.txt").read_text().strip() == TEXT
     (mlxk.home / "a.wav").unlink()
-    assert transcribe("new/a.wav", *flags).one["output"] == "o/a.txt"
+    ran = transcribe("new/a.wav", *flags)
+    assert (ran.one["output"], "may have belonged to a.wav" in ran.stderr) == ("o/a.txt", True)
 
 
 def test_a_field_with_another_name_for_a_setting_is_warned_of_once(transcribe):

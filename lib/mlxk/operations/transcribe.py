@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file
+from mlxk.core.progress import notices
 from mlxk.engine.speech.transcript import Segment
 from mlxk.output.envelope import encode
 from mlxk.output.subtitles import Subtitles, Timed
@@ -57,6 +58,8 @@ class TranscriptFiles:
         """The recording that each file of this run belongs to, by device and inode."""
         self._resume_file = ""
         self._earlier: dict[tuple[int, int], str] = {}
+        self._unplaced: dict[str, str] = {}
+        """By a transcript's name, its recording, if one of the two is not found from here."""
         self._kept: dict[str | None, list[Path]] = {}
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
@@ -67,6 +70,8 @@ class TranscriptFiles:
         for transcript, recording in earlier.items():
             if os.path.lexists(transcript) and os.path.exists(recording):
                 self._earlier[_inode(Path(transcript))] = recording
+            else:
+                self._unplaced[os.path.basename(transcript)] = recording
 
     def resume(self, file: str | None, written: Sequence[object], *, has_text: bool) -> bool:
         """Keep the files that an earlier run has `written`, and return whether none is missing."""
@@ -108,11 +113,17 @@ class TranscriptFiles:
         targets, kept = self._targets(file), self._kept.pop(file, [])
         for target, format in zip(targets, self._formats, strict=True):
             if target not in kept:
-                if os.path.lexists(target):  # A later file may be given its inode.
-                    self._earlier.pop(_inode(target), None)
+                # A later file may be given its inode.
+                if os.path.lexists(target) and not self._earlier.pop(_inode(target), None):
+                    self._warn_of_unplaced(target)
                 replace_file(target, document(format, segments).encode())
                 self._owners[_inode(target)] = file or "stdin"
         return [str(target) for target in targets]
+
+    def _warn_of_unplaced(self, target: Path) -> None:
+        if recording := self._unplaced.get(target.name):
+            cause = "which is gone or was named from another folder"
+            notices.warning(f"{target} is replaced; it may have belonged to {recording}, {cause}")
 
     def _targets(self, file: str | None) -> list[Path]:
         recording = Path(file or "stdin")
