@@ -48,8 +48,10 @@ def test_a_revision_with_weights_unlike_the_hubs_stays(mlxk, links, save):
     assert {data["name"] for data in mlxk("prune", "--force").ok} == {"t/plain"}
 
 
-def test_a_pickled_classifier_counts_as_weights(mlxk):
-    caches.write(add(mlxk.cache, "t/tuned", model()) / "model_head.pkl", b"mine")
+@pytest.mark.parametrize("name", ["head.pkl", "best.pth.tar", "model.safetensors.bak", "lora.zip"])
+def test_weights_count_however_they_were_saved(mlxk, name):
+    caches.write(add(mlxk.cache, "t/tuned", model()) / name, b"mine")
+    add(mlxk.cache, "t/linked", model() | {ADAPTER: caches.safetensors(7)}, tree=model())
     assert selected(mlxk) == []
 
 

@@ -9,12 +9,12 @@ from mlxk.core.cache.listing import read_listing
 from mlxk.core.cache.repository import COMMIT, PARTS, Repository
 from mlxk.core.errors import DamagedFile
 from mlxk.core.fs.folders import entries, walk
-from mlxk.core.models.file_roles import is_weights
+from mlxk.core.models.file_roles import WEIGHT_FORMATS, is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import notices
 
-_SAVED_OBJECTS = (".npy", ".pkl", ".pickle", ".joblib")
-"""No model loads from these alone, but a classifier that was trained on top is saved so."""
+_MAY_HOLD_WEIGHTS = {*WEIGHT_FORMATS, ".npy", ".pkl", ".pickle", ".joblib", ".zip", ".tar", ".tgz"}
+"""These count anywhere in a name, as in model.safetensors.bak."""
 
 
 def own_files(model: ModelFolder) -> list[str]:
@@ -29,7 +29,7 @@ def own_files(model: ModelFolder) -> list[str]:
 def has_own_weights(model: ModelFolder) -> bool:
     """Strays count for every revision, since the model's folder goes with the last of them."""
     names = own_files(model) + (_stray_files(model.repository) if model.repository else [])
-    return any(is_weights(name) or name.endswith(_SAVED_OBJECTS) for name in names)
+    return any(_MAY_HOLD_WEIGHTS.intersection(Path(name).suffixes) for name in names)
 
 
 def saved_files(repository: Repository, commit: str) -> list[str]:
@@ -65,12 +65,14 @@ def rescue_edits(repository: Repository, commit: str, blobs: Mapping[str, str | 
 
 
 def _added(repository: Repository, commit: str) -> list[str]:
-    """List the plain files among a snapshot's links or, without links, those unlike the hub's."""
+    """List the plain files among a snapshot's links, and those that the hub does not list."""
     found = dict(walk(repository.snapshot(commit)))
     plain = [name for name, entry in found.items() if not entry.is_symlink()]
+    listing = read_listing(repository, commit)
     if len(plain) < len(found):
-        return plain
-    if not (listing := read_listing(repository, commit)):
+        unlisted = filter(is_weights, found.keys() - listing.files.keys()) if listing else ()
+        return sorted({*plain, *unlisted})
+    if not listing:
         # Every download makes this folder, even where there can be no links into it.
         return [] if (repository.path / "blobs").is_dir() else plain
     sizes = {name: file.size for name, file in listing.files.items()}
