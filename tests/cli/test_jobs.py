@@ -224,9 +224,13 @@ def test_join_tells_of_an_empty_text_and_of_tool_calls(gen):
 
 
 def test_every_idle_keyword_of_a_schema_is_named(gen):
-    schemas = [{"enum": [1], "unit": "kg"}, {"enum": [1], "minumum": 5, "max": 9}]
+    schemas = [{"enum": [1], "contentEncoding": "base64"}, {"enum": [1], "minumum": 5, "max": 9}]
     ran = gen(stdin=[{"text": "q", "schema": schema} for schema in schemas])
-    assert [ran.stderr.count(f'"{word}" in') for word in ("unit", "minumum", "max")] == [1, 1, 1]
+    assert [ran.stderr.count(f'"{word}" in') for word in ("contentEncoding", "minumum", "max")] == [
+        1,
+        1,
+        1,
+    ]
 
 
 @pytest.mark.parametrize("flag", ["--stop", "--template"])

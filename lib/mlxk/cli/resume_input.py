@@ -73,8 +73,8 @@ class RunInput:
         for root in sorted({e.passage.root for e in kept if e.passage and e.passage.root}):
             if not os.path.exists(root):
                 notices.warning(
-                    f"{path} has passages of {root}, which is gone; they stay, so if it was "
-                    "renamed or deleted, remove them too"
+                    f"{path} has passages of {root}, which is gone or was named from another "
+                    "folder; they stay, so if it was renamed or deleted, remove them too"
                 )
 
 

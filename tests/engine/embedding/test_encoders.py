@@ -142,3 +142,4 @@ def test_length_settings_that_a_pull_left_out_are_told(real_home, mlxk):
     files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
     caches.add(mlxk.cache, "t/m", caches.without(files, "sentence_bert_config.json"), tree=files)
     assert "which may be too many" in mlxk("embed", "t/m", "hello").stderr
+    assert [found["code"] for found in mlxk("health", "t/m").one["warnings"]] == ["maybe_missing"]

@@ -50,6 +50,12 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
             _lacks(model, findings, [module.weights, f"{module.path}/pytorch_model.bin"])
     if kind == "embedding" and (absent := sentence_modules.absent_pooling(model)):
         findings.add("no_pooling", absent, sentence_modules.assumed_pooling(model), harmless=True)
+    if (
+        kind == "embedding"
+        and model.repository
+        and (assumed := sentence_modules.assumed_length(model))
+    ):
+        findings.add("maybe_missing", sentence_modules.LENGTH_CONFIG, assumed, harmless=True)
     code_file = model.config.get("model_file")
     if isinstance(code_file, str) and is_inside(code_file) and code_file not in model.files:
         _lacks(model, findings, [code_file])
@@ -59,8 +65,6 @@ def _check_usual_files(model: ModelFolder, kind: traits.Kind, findings: Findings
     """Without the hub's listing, we can only doubt a model that lacks what its kind usually has."""
     if kind in ("text", "vision") and (lost := traits.lost_chat_template(model)):
         findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
-    if kind == "embedding" and (assumed := sentence_modules.assumed_length(model)):
-        findings.add("maybe_missing", sentence_modules.LENGTH_CONFIG, assumed, harmless=True)
     image, both = file_roles.PROCESSORS
     has_one = image not in model.files and both in model.files
     if kind == "vision" and has_one and "image_processor" not in model.settings(both):

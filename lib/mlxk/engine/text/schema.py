@@ -24,7 +24,7 @@ _BY_TYPE = {
         "uniqueItems",
         "contains",
     ),
-    "string": ("pattern", "minLength", "maxLength", "contentMediaType", "contentEncoding"),
+    "string": ("pattern", "minLength", "maxLength"),
     "integer": _BOUNDS,
     "number": _BOUNDS,
 }
