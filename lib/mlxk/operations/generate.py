@@ -1,6 +1,7 @@
 """The result of one job of mlxk-gen."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -78,10 +79,18 @@ def generated(
 
 def _parsed(text: str) -> object:
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_finite)
     except ValueError:  # llguidance ends the answer where it finds no way to go on.
         message = f"the schema left no way to finish the answer {text!r:.80}; loosen its bounds"
         raise Failure("invalid_input", message) from None
+
+
+def _finite(text: str) -> float:
+    """A record would hold null in place of infinity."""
+    if math.isinf(number := float(text)):
+        remedy = "give the schema a minimum and a maximum, or ask for a string"
+        raise Failure("invalid_input", f"the model's number {text:.80} is too large; {remedy}")
+    return number
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

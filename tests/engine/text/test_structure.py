@@ -82,6 +82,12 @@ def test_json_that_repeats_a_key_is_an_error(served, scripted):
     assert "key 'a' twice" in served("gen", twice, stdin=[job]).error["message"]
 
 
+def test_a_number_beyond_a_double_is_an_error(served, scripted):
+    huge = scripted(["?", '{"a": 4', "e512", "}"])
+    job = {"prompt": "?", "schema": {"type": "object"}}
+    assert "4e512 is too large" in served("gen", huge, stdin=[job]).error["message"]
+
+
 def test_a_schema_that_cannot_be_enforced_is_refused(served, babbler):
     error = served("gen", babbler, stdin=[{"prompt": "q", "schema": {"type": "colour"}}]).error
     assert error["type"] == "invalid_input"
