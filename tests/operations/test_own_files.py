@@ -60,6 +60,7 @@ def test_older_weights_of_another_size_and_named_blobs_stay(mlxk):
     caches.overwrite(snapshot / "model.safetensors", caches.safetensors(7, 8192))
     os.utime(snapshot / "model.safetensors", (0, 0))
     add_adapter(add(mlxk.cache, "t/blob", model()).parents[1] / "blobs")
+    caches.write(snapshot.parents[1] / f"blobs/{'0' * 64}.bak", b"mine")
     assert selected(mlxk) == mlxk("prune", "--force").ok == []
 
 
@@ -76,3 +77,11 @@ def test_a_model_that_was_placed_by_hand_is_never_selected(mlxk):
     add(mlxk.cache, "t/copied", model(), links=False)
     (add(mlxk.cache, "me/tuned", model(), links=False).parents[1] / "blobs").rmdir()
     assert selected(mlxk) == ["t/copied"]
+
+
+def test_rm_names_what_was_saved_into_a_workspace(mlxk):
+    add(mlxk.cache, "t/m", model())
+    command = ["rm", "--dry-run", "--workspaces", folder := mlxk("clone", "t/m").one["path"]]
+    assert mlxk(*command).stderr == ""
+    add_adapter(mlxk.home / folder)
+    assert f"the first is {ADAPTER}" in mlxk(*command).stderr

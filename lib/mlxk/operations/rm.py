@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -17,6 +18,7 @@ from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspa
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
+from mlxk.core.workspace.changes import changes
 from mlxk.core.workspace.manifest import MANIFEST, has_manifest
 from mlxk.operations.describe import Model, describe_anyway
 
@@ -52,7 +54,7 @@ class Removal:
             raise Failure("confirmation_required", f"{cause}; pass --workspaces", name=model.name)
         for other in linking_models(model):
             notices.warning(f"{other} links to {model.name}; if it breaks, pull it again")
-        if own := own_files(model):
+        if own := own_files(model) if model.repository else _changed_files(model):
             cause = f"files in {model.name} that were saved there, and that no pull brings back"
             notices.warning(f"{cause}: {len(own)}; the first is {own[0]}")
         if ask:
@@ -150,3 +152,10 @@ def _delete_cached(remover: Remover, wanted: ModelName, model: ModelFolder) -> i
             notices.warning(f"{model.name} loses its current revision, and its others stay")
         return remover.revision(model.repository, model.hash)
     return remover.model(model.repository)
+
+
+def _changed_files(workspace: ModelFolder) -> list[str]:
+    """List what was added or edited since it was made, as far as a quick check shows."""
+    with suppress(OSError):
+        return [found.file for found in changes(workspace) if found.file in workspace.files]
+    return []

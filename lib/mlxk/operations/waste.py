@@ -6,7 +6,7 @@ from mlxk.core.cache.removal import Remover, blobs_used
 from mlxk.core.cache.repository import Repository, by_identity
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check, unhealthy
-from mlxk.core.health.own_files import saved_files
+from mlxk.core.health.own_files import is_own_blob, saved_files
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
@@ -59,7 +59,7 @@ def orphan_blobs(repository: Repository, keep: KeepList, remover: Remover) -> li
         for blob in entries(repository.path / "blobs")
         if blob.name not in used and not blob.name.endswith(".incomplete") and not blob.is_dir()
     ]
-    orphans = [path for path in orphans if not is_weights(path.name)]  # The user named these.
+    orphans = [path for path in orphans if not is_own_blob(path.name)]
     orphans = [path for path in orphans if remover.deleter.exists(path) and not keep.leads_to(path)]
     if orphans and (_has_lost_links(repository) or _is_linked_to(whole_model(repository))):
         return []

@@ -64,6 +64,11 @@ def rescue_edits(repository: Repository, commit: str, blobs: Mapping[str, str | 
                 notices.warning(f"{name} of {repository.name} looks edited; it is kept as {copy}")
 
 
+def is_own_blob(name: str) -> bool:
+    """A download names a blob by its hash, and gives it a suffix only while it is unfinished."""
+    return "." in name and not name.endswith((".incomplete", ".tmp", ".lock"))
+
+
 def _added(repository: Repository, commit: str) -> list[str]:
     """List the plain files among a snapshot's links, and those that the hub does not list."""
     found = dict(walk(repository.snapshot(commit)))
@@ -113,7 +118,7 @@ def _stray_files(repository: Repository) -> list[str]:
     """List the files in places that neither we nor huggingface_hub make."""
     tops = [e for e in entries(repository.path) if e.name not in PARTS and e.name[0] != "."]
     tops += [e for e in entries(repository.path / "snapshots") if not COMMIT.fullmatch(e.name)]
-    tops += [e for e in entries(repository.path / "blobs") if is_weights(e.name)]
+    tops += [e for e in entries(repository.path / "blobs") if is_own_blob(e.name)]
     found = [e for top in tops if top.is_dir(follow_symlinks=False) for _, e in walk(top.path)]
     files = (entry for entry in (*tops, *found) if entry.is_file(follow_symlinks=False))
     return [os.path.relpath(entry.path, repository.path) for entry in files]
