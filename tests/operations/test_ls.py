@@ -321,3 +321,13 @@ def test_a_reranker_is_listed_as_one_and_needs_its_tokenizer(mlxk):
     bare, whole = mlxk("health", "--all").data
     assert (whole["model_type"], whole["capabilities"]) == ("reranker", ["rerank"])
     assert (bare["health"], whole["health"]) == ("unhealthy", "healthy")
+
+
+@pytest.mark.parametrize("used", [0, 1])
+def test_a_shared_vocabulary_does_not_hide_which_revision_was_used(mlxk, used):
+    revisions = [add(mlxk.cache, "t/m", model(seed), days_old=200) for seed in (1, 2)]
+    for name, age in (("model.safetensors", 60), ("tokenizer.json", 30)):
+        path = revisions[used] / name
+        os.utime(path, (time.time() - age, path.stat().st_mtime))
+    listed = mlxk("ls", "--revisions", "--over-budget", "6000").one
+    assert listed["hash"] == revisions[1 - used].name

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
 from mlxk.core.health.own_files import has_own_weights
+from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, linking_workspace
 from mlxk.core.models.lookup import all_models, revisions_of
@@ -98,6 +99,15 @@ def _last_wanted(model: ModelFolder) -> float:
     return max(filter(None, times), default=0)
 
 
+def _recency(model: ModelFolder) -> tuple[float, float, float]:
+    """Revisions tie on a read of the vocabulary that they share, so then their weights decide."""
+    with suppress(OSError):
+        files = replace(model).files
+        others = by_identity(status for name, status in files.items() if not is_weights(name))
+        return _last_wanted(model), last_read(replace(model), others) or 0, last_used(model) or 0
+    return time.time(), 0, 0
+
+
 def _over_budget(
     candidates: Iterable[ModelFolder], budget: int, *, revisions: bool
 ) -> Iterator[ModelFolder]:
@@ -108,7 +118,7 @@ def _over_budget(
         users.update(_held(model).keys())
         sizes |= _held(replace(model, scope="model"))
     total = sum(sizes.values())
-    for model in sorted(candidates, key=_last_wanted):
+    for model in sorted(candidates, key=_recency):
         if total <= budget:
             return
         if not _can_be_pulled_again(model):
