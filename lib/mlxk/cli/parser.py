@@ -83,7 +83,8 @@ def size(text: str) -> int:
 def duration(text: str) -> float:
     """Parse 90, 90s, 15m, 12h, 30d, 2w or 1y into seconds."""
     if not (match := _DURATION.fullmatch(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is no duration; write 90s, 15m, 12h, 30d or 2w")
+        forms = "90s, 15m (minutes), 12h, 30d, 2w or 1y"
+        raise argparse.ArgumentTypeError(f"{text!r} is no duration; write {forms}")
     return float(match[1]) * _SECONDS[match[2]]
 
 
