@@ -94,10 +94,10 @@ class SettingWarnings:
         self._last_tools = tools
         for tool in tools or ():
             function = tool["function"]
-            self.check_schema(job, function.get("parameters"))
-            for key, value in (
-                () if function.get("parameters") else (*tool.items(), *function.items())
-            ):
+            if parameters := function.get("parameters"):
+                self.check_schema(job, parameters)
+                continue
+            for key, value in (*tool.items(), *function.items()):
                 if isinstance(value, dict) and value.get("properties") and key != "return":
                     cause = (
                         f'the tool {function["name"]} takes no arguments, as "{key}" is not read'

@@ -6,7 +6,7 @@ import wave
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from mlxk.cli import options
 from mlxk.cli.input.jobs import Job
@@ -147,16 +147,12 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
 def _options_for(job: Job, flags: SpeechOptions) -> SpeechOptions:
     if not job.is_result:
         for name in sorted(_OTHER_NAMES.keys() & job.fields.keys()):
-            _warn_of_field(name)
+            setting = _OTHER_NAMES[name]
+            notices.warning_once(f'a job\'s "{name}" is taken as data; the setting is {setting}')
         return SpeechOptions.of(job.fields, flags)
     for name in (job.fields.keys() - {"language"}) & vars(flags).keys():
         notices.warning(f'job {job.id}: "{name}" has no effect in a tool\'s result; use a flag')
     return flags
-
-
-@cache
-def _warn_of_field(name: str) -> None:
-    notices.warning(f'a job\'s "{name}" is taken as data; the setting is {_OTHER_NAMES[name]}')
 
 
 def _may_be_model(args: Namespace, file: object) -> bool:

@@ -102,9 +102,9 @@ def _last_wanted(model: ModelFolder) -> float:
 def _recency(model: ModelFolder) -> tuple[float, float, float]:
     """Revisions tie on a read of the vocabulary that they share, so then their weights decide."""
     with suppress(OSError):
-        files = replace(model).files
-        others = by_identity(status for name, status in files.items() if not is_weights(name))
-        return _last_wanted(model), last_read(replace(model), others) or 0, last_used(model) or 0
+        copy = replace(model)
+        others = by_identity(status for name, status in copy.files.items() if not is_weights(name))
+        return _last_wanted(model), last_read(copy, others) or 0, last_used(model) or 0
     return time.time(), 0, 0
 
 

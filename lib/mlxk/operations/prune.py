@@ -96,9 +96,10 @@ def _clear_idle(repository: Repository, keep: KeepList, remover: Remover) -> Ite
             yield Leftover("revision", discarded, remover.deleter.delete(discarded), commit)
         elif remover.deleter.exists(discarded):
             yield Leftover("revision", discarded, remover.revision(repository, commit), commit)
-    if not has_waste(repository, keep, remover) or has_rotted(repository):
+    superseded = superseded_revisions(repository, keep)
+    if not (superseded or orphan_blobs(repository, keep, remover)) or has_rotted(repository):
         return
-    for commit in superseded_revisions(repository, keep):
+    for commit in superseded:
         freed = remover.revision(repository, commit)
         yield Leftover("revision", repository.snapshot(commit), freed, commit)
     for path in orphan_blobs(repository, keep, remover):

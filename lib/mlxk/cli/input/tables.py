@@ -162,9 +162,10 @@ def _rows(
 
 def _warn_of_merged_rows(cells: list[str], delimiter: str, width: int, line: int) -> None:
     """Two stray quotes can enclose whole rows. In prose, a space follows a comma."""
-    breaks = (text := "".join(cells)).count("\n")
+    if not (breaks := (text := "".join(cells)).count("\n")):
+        return
     inner = text.count(delimiter) - (delimiter != "\t") * text.count(f"{delimiter} ")
-    if breaks and width > 1 and inner + len(cells) - 1 == (breaks + 1) * (width - 1):
+    if width > 1 and inner + len(cells) - 1 == (breaks + 1) * (width - 1):
         notices.warning(
             f"lines {line}-{line + breaks} look like separate rows, but quotes make them one; "
             'if a " there is only text, put its cell in quotes and double it'

@@ -36,7 +36,7 @@ def saved_files(repository: Repository, commit: str) -> list[str]:
     """List the files that were added to a snapshot, or edited in it."""
     added = _added(repository, commit)
     others = [name for name, _ in walk(repository.snapshot(commit)) if name not in added]
-    return [*added, *_edited(repository, commit, others)]
+    return [*added, *_edited(repository, commit, others, added)]
 
 
 def rescue_edits(repository: Repository, commit: str, blobs: Mapping[str, str | None]) -> None:
@@ -55,7 +55,7 @@ def rescue_edits(repository: Repository, commit: str, blobs: Mapping[str, str | 
             if (holder == commit and name in blobs)
             or (entry.is_symlink() and os.path.basename(os.readlink(entry)) in written)
         ]
-        for name in _edited(repository, holder, names):
+        for name in _edited(repository, holder, names, _added(repository, holder)):
             if (path := (snapshot / name).resolve()) not in rescued:
                 rescued.add(path)
                 copy = repository.path / f"replaced/{holder[:8]}-{path.stat().st_mtime_ns}/{name}"
@@ -84,7 +84,9 @@ def _added(repository: Repository, commit: str) -> list[str]:
     return [name for name in plain if sizes.get(name) != found[name].stat().st_size]
 
 
-def _edited(repository: Repository, commit: str, names: Iterable[str]) -> Iterator[str]:
+def _edited(
+    repository: Repository, commit: str, names: Iterable[str], added: list[str]
+) -> Iterator[str]:
     """Yield the files that are whole, differ from the hub's, and show that they were saved over.
 
     Rot changes neither size nor time. A file is older than its link unless it was saved through
@@ -92,7 +94,7 @@ def _edited(repository: Repository, commit: str, names: Iterable[str]) -> Iterat
     """
     from mlxk.core.health.checksums import verify
 
-    listing, added = read_listing(repository, commit), _added(repository, commit)
+    listing = read_listing(repository, commit)
     for name in names:
         path, published = repository.snapshot(commit) / name, listing and listing.files.get(name)
         if not path.is_file():
