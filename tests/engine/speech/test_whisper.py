@@ -14,6 +14,7 @@ import pytest
 from mlxk.core.errors import Failure
 from mlxk.engine import device
 from mlxk.engine.speech import whisper_decoding
+from mlxk.engine.speech.audio_decoder import decode_audio
 from mlxk.engine.speech.checkpoint import load_whisper
 from mlxk.engine.speech.transcript import SpeechOptions
 from support import real_models
@@ -108,6 +109,17 @@ def test_every_layout_gives_the_same_tensors(tmp_path, converted):
     bare = as_published(converted / "plain", tmp_path / "bare", "model.safetensors")
     for found in (tensors(converted / "plain"), tensors(bare)):
         assert all(np.array_equal(tensor, found[name]) for name, tensor in wanted.items())
+
+
+def test_later_speech_in_another_language_is_told_once(real):
+    spanish = decode_audio(SPANISH.read_bytes()) * 32767
+    write_wav(real.home / "two.wav", spanish, *(silence(6), speech()) * 2)
+    write_wav(real.home / "one.wav", speech(), silence(6), speech())
+    two, one = real("transcribe", "-m", WHISPER, "two.wav", "one.wav").ok
+    (told,) = (warning for warning in two["warnings"] if "--language" in warning)
+    assert told.startswith("it sounds English from ")
+    assert (two["language"], "taken for Spanish" in told) == ("es", True)
+    assert "warnings" not in one
 
 
 def test_language_translation_prompt_and_word_times(real):
