@@ -68,6 +68,15 @@ def test_through_a_server_with_a_system_prompt(served, scripted):
     assert terminal.process.wait() == 0
 
 
+def test_a_comment_of_code_is_sent_as_typed(served, scripted, tmp_path):
+    terminal = Terminal(served, scripted(["q", "a"], template="q"), "--session", "talk.json")
+    for line in (b"// one", b"/// two", b"//-three", b"/exit"):
+        terminal.type(line + b"\n")
+    assert terminal.process.wait() == 0
+    turns = json.loads((tmp_path / "talk.json").read_text())["turns"]
+    assert [turn["question"] for turn in turns] == ["// one", "/// two", "/-three"]
+
+
 def test_a_pipe_is_sent_to_gen(mlxk):
     assert "mlxk-gen" in mlxk("chat", "m").error["message"]
 

@@ -23,7 +23,7 @@ from mlxk.output.streams import complain
 from mlxk.output.wording import printable
 
 _LEAVE = ("/exit", "/quit", "exit", "quit")
-_COMMAND = re.compile(r"(/(?:file|image)/\S+|/\w*(?:[^\w\s/]\S*|/)?)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"(/(?:file|image)/\S+|/\w+/|/\w*(?:[^\w\s/]\S*)?)(?:\s+(.*))?", re.DOTALL)
 """This also takes a slip such as /file=PATH for a command, but not a path such as /etc/hosts."""
 _OTHER_PREFIX = re.compile(r"[\\:.!](clear|exit|quit|help|(?:file|image) \S.*)")
 _KEYS = "Ctrl-C stops an answer, /file PATH attaches, /clear forgets, Ctrl-D leaves."
@@ -99,7 +99,7 @@ def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
     if slip := _OTHER_PREFIX.fullmatch(line):
         _say(args, f"Nothing was sent; the command is /{slip[1]}. {_KEYS}")
     elif not (command := _COMMAND.fullmatch(line)):
-        _answer(args, conversation, re.sub(r"^/(?=/\w)", "", line))
+        _answer(args, conversation, re.sub(r"^/(?=/[^\s/])", "", line))
     elif line == "/clear":
         conversation.clear()
         _say(args, "The conversation and its files are forgotten.")
