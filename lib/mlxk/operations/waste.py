@@ -25,7 +25,7 @@ def has_rotted(repository: Repository) -> bool:
     problems = check(model, deep=True).problems if model.hash else []
     if rot := next((problem for problem in problems if problem.code == "hash_mismatch"), None):
         remedy = f"its old files stay until you run: mlxk-pull --repair {model.name}"
-        notices.warning(unhealthy(model, [rot], remedy).message)
+        notices.warning_once(unhealthy(model, [rot], remedy).message)
     return bool(rot)
 
 

@@ -17,18 +17,19 @@ _MAY_HOLD_WEIGHTS = {*WEIGHT_FORMATS, ".npy", ".pkl", ".pickle", ".joblib", ".zi
 """These count anywhere in a name, as in model.safetensors.bak."""
 
 
-def own_files(model: ModelFolder) -> list[str]:
+def own_files(model: ModelFolder, *, with_strays: bool = False) -> list[str]:
     """List the added and edited files that the removal of `model` would take."""
     if not (repository := model.repository):
         return []
     commits = repository.commits() if model.scope == "model" else [str(model.hash)]
     saved = [name for commit in commits for name in saved_files(repository, commit)]
-    return saved + (_stray_files(repository) if commits == repository.commits() else [])
+    has_strays = with_strays or commits == repository.commits()
+    return saved + (_stray_files(repository) if has_strays else [])
 
 
 def has_own_weights(model: ModelFolder) -> bool:
     """Strays count for every revision, since the model's folder goes with the last of them."""
-    names = own_files(model) + (_stray_files(model.repository) if model.repository else [])
+    names = own_files(model, with_strays=True)
     return any(_MAY_HOLD_WEIGHTS.intersection(Path(name).suffixes) for name in names)
 
 
