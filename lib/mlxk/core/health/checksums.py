@@ -33,8 +33,14 @@ def known_digests(path: str, published: RemoteFile | None) -> list[str]:
     if published and published.lfs_sha256 and COMMIT.fullmatch(published.lfs_sha256):
         return [published.lfs_sha256]
     known = [published.blob_id] if published and not published.lfs_sha256 else []
-    if os.path.islink(path):
-        # Only the first link counts. Beyond it may lie the shared store, named by Xet hashes.
-        folder, blob = os.path.split(os.readlink(path))
-        known += [blob] if os.path.basename(folder) == "blobs" else []
+    known += [blob] if (blob := _linked_blob(path)) else []
     return [d for d in dict.fromkeys(known) if isinstance(d, str) and COMMIT.fullmatch(d)]
+
+
+def _linked_blob(path: str) -> str | None:
+    """Only the first blob counts. Beyond it may lie the shared store, named by Xet hashes."""
+    while os.path.islink(path) and os.path.exists(path):  # A loop of links does not exist.
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+        if os.path.basename(os.path.dirname(path)) == "blobs":
+            return os.path.basename(path)
+    return None
