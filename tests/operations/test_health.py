@@ -425,3 +425,14 @@ def test_a_snapshot_named_by_its_path_is_hashed(mlxk):
     caches.flip(snapshot / "model.safetensors")
     (checked,) = mlxk("health", "--deep", snapshot).data
     assert [problem["code"] for problem in checked["problems"]] == ["hash_mismatch"]
+
+
+def test_rot_is_found_through_links_to_a_snapshots_links(mlxk):
+    snapshot, mine = add(mlxk.cache, "t/m", model()), mlxk.home / "mine"
+    caches.flip(snapshot / WEIGHTS)
+    mine.mkdir()
+    for file in snapshot.iterdir():
+        (mine / file.name).symlink_to(file)
+    (problem,) = mlxk("health", "--deep", mine).data[0]["problems"]
+    assert problem["code"] == "hash_mismatch"
+    assert mlxk("clone", mine, "./copy").error["type"] == "model_unhealthy"

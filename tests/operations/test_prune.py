@@ -64,6 +64,20 @@ def test_the_last_good_copy_outlives_a_current_revision_that_rotted(mlxk):
     assert all(f"mlxk-pull --repair t/{name}" in ran.stderr for name in ("old", "orphan"))
 
 
+def test_orphans_outlive_a_current_revision_that_cannot_be_checked(mlxk):
+    weights = add(mlxk.cache, "t/unlisted", model()) / "model.safetensors"
+    intact = weights.read_bytes()
+    weights.unlink()
+    write(weights, intact)
+    snapshot = add(mlxk.cache, "t/torn", model() | {"generation_config.json": b"{}"})
+    (snapshot / "generation_config.json").unlink()
+    write(snapshot.parents[1] / f".mlxk/{snapshot.name}.json", b'{"format_ver')
+    assert [found["code"] for found in mlxk("health", "t/torn").one["warnings"]] == ["bad_listing"]
+    ran = mlxk("prune", "--force")
+    assert ran.ok == []
+    assert all(f"t/{name} cannot be checked" in ran.stderr for name in ("unlisted", "torn"))
+
+
 def test_keep_names_models_or_revisions(mlxk):
     for name in ("t/whole", "t/pinned"):
         first = add(mlxk.cache, name, model(1), days_old=9).name

@@ -14,7 +14,7 @@ from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, tombstones
 from mlxk.core.models.folder import workspace_home
 from mlxk.core.models.keep_list import KeepList
-from mlxk.operations.waste import has_rotted, has_waste, orphan_blobs, superseded_revisions
+from mlxk.operations.waste import has_waste, may_have_rotted, orphan_blobs, superseded_revisions
 
 Kind = Literal["revision", "partial_download", "partial_removal", "orphan_blob"]
 
@@ -97,7 +97,7 @@ def _clear_idle(repository: Repository, keep: KeepList, remover: Remover) -> Ite
         elif remover.deleter.exists(discarded):
             yield Leftover("revision", discarded, remover.revision(repository, commit), commit)
     superseded = superseded_revisions(repository, keep)
-    if not (superseded or orphan_blobs(repository, keep, remover)) or has_rotted(repository):
+    if not (superseded or orphan_blobs(repository, keep, remover)) or may_have_rotted(repository):
         return
     for commit in superseded:
         freed = remover.revision(repository, commit)

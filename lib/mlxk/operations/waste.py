@@ -19,14 +19,23 @@ def has_waste(repository: Repository, keep: KeepList, remover: Remover) -> bool:
     return bool(superseded_revisions(repository, keep) or orphan_blobs(repository, keep, remover))
 
 
-def has_rotted(repository: Repository) -> bool:
+def may_have_rotted(repository: Repository) -> bool:
     """Hash the current revision, since what looks spare may be the last good copy."""
     model = whole_model(repository)
-    problems = check(model, deep=True).problems if model.hash else []
-    if rot := next((problem for problem in problems if problem.code == "hash_mismatch"), None):
-        remedy = f"its old files stay until you run: mlxk-pull --repair {model.name}"
-        notices.warning_once(unhealthy(model, [rot], remedy).message)
-    return bool(rot)
+    if not model.hash:
+        return False
+    found = check(model, deep=True)
+    remedy = f"its old files stay until you run: mlxk-pull --repair {model.name}"
+    if rot := [problem for problem in found.problems if problem.code == "hash_mismatch"]:
+        notices.warning_once(unhealthy(model, rot[:1], remedy).message)
+        return True
+    for doubt in found.warnings:
+        # Beside a listing, weights without a hash are the user's own.
+        is_unknown = doubt.code == "unverified" and not model.listing
+        if doubt.code == "bad_listing" or (is_unknown and is_weights(str(doubt.file))):
+            notices.warning_once(f"{model.name} cannot be checked for damage; {remedy}")
+            return True
+    return False
 
 
 def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:

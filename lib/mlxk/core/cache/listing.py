@@ -5,6 +5,7 @@ offline, the library refuses a snapshot that lacks any file in its listing, and 
 duplicate weights.
 """
 
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -42,6 +43,11 @@ class Listing(NamedTuple):
 def read_listing(repository: Repository, commit: str) -> Listing | None:
     ours, libraries = f"{NOTES}/{commit}.json", f"trees/{commit}.json"
     return _read(repository, ours) or _read(repository, libraries)
+
+
+def has_broken_listing(repository: Repository, commit: str) -> bool:
+    file = f"{NOTES}/{commit}.json"
+    return os.access(repository.path / file, os.R_OK) and not _read(repository, file)
 
 
 def write_listing(

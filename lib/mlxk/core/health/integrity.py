@@ -7,6 +7,7 @@ import os
 import shlex
 import stat
 
+from mlxk.core.cache.listing import has_broken_listing
 from mlxk.core.errors import DamagedFile, Failure
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.findings import Finding, Findings
@@ -28,6 +29,11 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
     if "main" not in model.refs and os.path.lexists(main) and "main" not in model.repository.refs():
         what = "names no commit, so other programs cannot load by name; mlxk-pull writes it anew"
         findings.add("bad_ref", "refs/main", what, harmless=True)
+    if model.hash and has_broken_listing(model.repository, model.hash):
+        what = (
+            "the hub's listing is damaged, so a lost file may be missed; mlxk-pull writes it anew"
+        )
+        findings.add("bad_listing", None, what, harmless=True)
     blobs = entries(f"{model.repository.path}/blobs")
     for partial in {e.inode(): e.name for e in blobs if e.name.endswith(".incomplete")}.values():
         what = "is a partial download; if it is abandoned, mlxk-prune removes it"
