@@ -374,3 +374,10 @@ def test_a_workspace_stays_while_another_needs_it(mlxk, other):
     assert other.name in mlxk("rm", "-f", "--workspaces", base).error["message"]
     for flag in ("--dry-run", "--force"):
         assert len(mlxk("rm", flag, "--workspaces", other, base).ok) == 2
+
+
+def test_a_workspaces_git_history_counts_as_added(mlxk):
+    add(mlxk.cache, "t/m", model())
+    assert mlxk("clone", "t/m", "./mine").ok
+    (mlxk.home / "mine/.git").mkdir()
+    assert "the first is .git" in mlxk("rm", "--dry-run", "--workspaces", "./mine").stderr

@@ -156,6 +156,7 @@ def _delete_cached(remover: Remover, wanted: ModelName, model: ModelFolder) -> i
 
 def _changed_files(workspace: ModelFolder) -> list[str]:
     """List what was added or edited since it was made, as far as a quick check shows."""
+    history = [".git"] if (workspace.path / ".git").is_dir() else []
     with suppress(OSError):
-        return [found.file for found in changes(workspace) if found.file in workspace.files]
-    return []
+        return history + [c.file for c in changes(workspace) if c.file in workspace.files]
+    return history
