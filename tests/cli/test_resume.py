@@ -350,6 +350,22 @@ def test_passages_of_piped_text_are_not_taken_for_those_of_deleted_files(real_se
     assert ids == {"monday#1", "stdin#1", "tuesday#1", "a.txt#1"}
 
 
+def test_passages_that_are_split_again_still_follow_their_files(real_served, tmp_path):
+    def index():
+        passages = real_served("split", "--tokens", 5, "doc").records
+        again = real_served("split", stdin=passages).records
+        assert real_served("embed", EMBEDDER, "--resume", "out", stdin=again).status == 0
+        return [record["data"]["id"] for record in saved(tmp_path / "out")]
+
+    (tmp_path / "doc").mkdir()
+    (tmp_path / "doc/a.txt").write_text("One one one.\n\nTwo two two.\n")
+    (tmp_path / "doc/b.txt").write_text("A cat.")
+    assert index() == ["doc/a.txt#1#1", "doc/a.txt#2#1", "doc/b.txt#1#1"]
+    (tmp_path / "doc/a.txt").write_text("One one one.\n")
+    (tmp_path / "doc/b.txt").unlink()
+    assert index() == ["doc/a.txt#1#1"]
+
+
 def test_a_field_added_to_a_result_is_current_after_a_resume(served, babbler, tmp_path):
     command = ["gen", babbler, "--choices", "a,b"]
     first = served(*command, stdin=[{"id": "x", "prompt": "q"}]).one

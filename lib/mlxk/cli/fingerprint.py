@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mlxk.cli.input.jobs import Job
 from mlxk.output.envelope import added_fields, encode, is_result
 
-_PLACE = ("line", "page", "root", "last", "piped")
+_PLACE = ("line", "page", "root", "last", "piped", "within")
 
 
 class Passage(NamedTuple):
@@ -21,6 +21,8 @@ class Passage(NamedTuple):
     number: int
     is_last: bool
     is_piped: bool
+    within: "Passage | None"
+    """The passage that this one was split from in turn."""
 
     @property
     def folder(self) -> str:
@@ -36,16 +38,27 @@ def passage_of(job: Job) -> Passage | None:
     """Recognise a passage by its id, which is its file's name, # and a number."""
     if not isinstance(job.id, str) or "#" not in job.id:
         return None
-    fields = job.fields
-    while is_result(fields) and isinstance(inner := fields["input"], dict):
-        fields = inner
+    fields = _first_input(job.fields)
     file, _, number = job.id.rpartition("#")
     if fields.get("file") != file or not (number.isdecimal() and len(number) < 20):
         return None
-    root = fields.get("root")
+    root, within = fields.get("root"), fields.get("within")
     root = os.path.abspath(root) if isinstance(root, str) else None
-    marks = "last" in fields, "piped" in fields
+    outer = passage_of(Job(file, within)) if isinstance(within, dict) else None
+    marks = "last" in fields, "piped" in fields, outer and outer._replace(is_derived=True)
     return Passage(os.path.abspath(file), root, job.is_result, int(number), *marks)
+
+
+def passage_place(job: Job) -> dict[str, object] | None:
+    """If the job is a passage or a result for one, return the fields that say where that lies."""
+    fields = _first_input(job.fields) if passage_of(job) else {}
+    return {name: fields[name] for name in ("file", *_PLACE) if name in fields} or None
+
+
+def _first_input(fields: dict[str, object]) -> dict[str, object]:
+    while is_result(fields) and isinstance(inner := fields["input"], dict):
+        fields = inner
+    return fields
 
 
 def has_positional_id(job: Job) -> bool:

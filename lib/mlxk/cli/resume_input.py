@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from pathlib import PurePath
 
 from mlxk.cli import fingerprint
+from mlxk.cli.fingerprint import Passage
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.resume_index import Entry
 from mlxk.core.progress import notices
@@ -29,7 +30,8 @@ class RunInput:
         self.subjects.add(fingerprint.subject(job, self._carried))
         if origin := fingerprint.origin(job):
             self.subjects.add(origin)
-        if passage := fingerprint.passage_of(job):
+        passage = fingerprint.passage_of(job)
+        while passage:
             if not passage.is_piped:
                 self._folders.add(passage.folder)
             self._roots.add(passage.root)
@@ -37,6 +39,7 @@ class RunInput:
                 self._lengths[passage.file] = passage.number
             if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
                 self._split.update(filter(None, [passage.file, passage.root]))
+            passage = passage.within
 
     def add_failed(self, record: Record) -> None:
         """A job that has now failed upstream no longer has the answer that it had here."""
@@ -49,14 +52,17 @@ class RunInput:
             return entry.is_error
         if entry.subject in self.subjects or entry.origin in self.subjects:
             return True
-        if not (passage := entry.passage):
+        return self._lacks(entry.passage)
+
+    def _lacks(self, passage: Passage | None) -> bool:
+        if not passage:
             return False
         if passage.file in self._split or passage.root in self._split:
             return True
         if passage.number > self._lengths.get(passage.file, passage.number):
             return True
         if passage.is_piped:
-            return False
+            return self._lacks(passage.within)
         if os.path.exists(passage.file):
             return _is_blank(passage.file)
         is_under_root = not self._roots.isdisjoint(map(str, PurePath(passage.file).parents))

@@ -20,7 +20,8 @@ _RECORD_START = b'{"status":"'
 class Passage:
     """`root` is the folder in which the file was found, if one was named.
 
-    A passage is `piped` if its text came on stdin, so that `file` need not be on the disk.
+    A passage is `piped` if its text came on stdin, so that `file` need not be on the disk. If that
+    text was itself a passage, `within` says where it lay.
     """
 
     id: str
@@ -31,6 +32,7 @@ class Passage:
     root: str | None = None
     last: bool = False
     piped: bool = False
+    within: dict[str, object] | None = None
 
 
 def split_document(
@@ -50,10 +52,12 @@ def split_document(
 
 
 def split_piped(
-    splitter: Splitter, blocks: Iterable[Block], name: str
+    splitter: Splitter, blocks: Iterable[Block], name: str, within: dict[str, object] | None = None
 ) -> Iterator[Passage | Failure]:
     for outcome in split_document(splitter, blocks, name):
-        yield replace(outcome, piped=True) if isinstance(outcome, Passage) else outcome
+        if isinstance(outcome, Passage):
+            outcome = replace(outcome, piped=True, within=within)
+        yield outcome
 
 
 def split_path(

@@ -4,8 +4,9 @@ import io
 from argparse import Namespace
 from collections.abc import Iterator
 
+from mlxk.cli.fingerprint import passage_place
 from mlxk.cli.input.items import Item, each, warn_of_incomplete
-from mlxk.cli.input.jobs import names_files
+from mlxk.cli.input.jobs import Job, names_files
 from mlxk.cli.input.stdin import Stdin, read_stdin
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.cli.runner import Tool, run
@@ -72,7 +73,7 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
         name = next((name for name in names[:2] if isinstance(name, str)), names[0] or names[2])
         if not text.strip():
             notices.warning(f"{name} has no text; an index keeps any older passages of it")
-        return split_piped(splitter, [Block(text)], str(name))
+        return split_piped(splitter, [Block(text)], str(name), passage_place(Job(name, fields)))
 
     return each(warn_of_incomplete(stdin.items()), split_record)
 
