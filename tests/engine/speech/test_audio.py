@@ -273,12 +273,25 @@ def test_a_skipped_word_at_the_very_end_is_told(gain, warned):
     assert ["from 10.0 to 11.1 s" in text for text in coverage.warnings()] == [True] * warned
 
 
+SENTENCE = " The weather is nice today. We are going to walk in the park."
+
+
 def test_a_pause_inside_a_segment_is_no_quiet_speaker():
     pause = np.random.default_rng(0).normal(0, 30, 6 * RATE)
     samples = (np.concatenate([speech(5), pause, speech(5)]) / 32768).astype(np.float32)
     coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
-    coverage.add(window, len(samples), [Segment(0, 16, " Loud")])
+    coverage.add(window, len(samples), [Segment(0, 16, SENTENCE * 2)])
     assert coverage.warnings() == []
+
+
+@pytest.mark.parametrize(
+    ("text", "is_told"), [(SENTENCE, True), (SENTENCE * 2, False), (" 162342, 481516.", False)]
+)
+def test_a_segment_stretched_over_a_skipped_sentence_is_told(text, is_told):
+    samples = (np.concatenate([speech(), silence(1.5), speech()]) / 32768).astype(np.float32)
+    coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
+    coverage.add(window, len(samples), [Segment(0, len(samples) / RATE, text)])
+    assert ["few words" in warning for warning in coverage.warnings()] == [True] * is_told
 
 
 SIZED = {

@@ -23,6 +23,8 @@ _VERY_QUIET = 2 * 10 ** (-50 / 20)
 """Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
 _MIN_SPEECH_SECONDS = 0.8
 """A shorter sound without words is taken for a breath, unless it is as loud as a word."""
+_MIN_PACE = 9
+"""Speech has about 15 letters a second, and a digit takes as long as 8 of them."""
 _LOOP = re.compile(r"\b([^\W\d]\D{0,30}?)(?:\W+\1\b){4}", re.IGNORECASE)
 """A short phrase five times over, which is too little text for Whisper's own test of a loop."""
 
@@ -39,6 +41,7 @@ class Coverage:
     missed: list[_Span] = field(default_factory=list)
     faint: list[_Span] = field(default_factory=list)
     unsure: list[_Span] = field(default_factory=list)
+    sparse: list[_Span] = field(default_factory=list)
 
     def listen(self, samples: Samples) -> None:
         """Take note of audio, whether or not the model is given it."""
@@ -51,6 +54,8 @@ class Coverage:
         for segment in spoken:
             self._add_gap(window, start, window.sample(segment.start - SLACK_SECONDS))
             self._add_lull(window, max(0, window.sample(segment.start)), window.sample(segment.end))
+            if _is_sparse(window, segment):
+                self.sparse.append((segment.start, segment.end))
             start = window.sample(segment.end + SLACK_SECONDS)
         self._add_gap(window, start, covered)
         if text := " ".join(segment.text for segment in spoken):
@@ -88,6 +93,7 @@ class Coverage:
                 self.faint
             ),
             "the model is unsure of what it heard {}; words may be wrong": self.unsure,
+            "there are few words for so much sound {}; some may be missing": self.sparse,
         }
         warnings = [text.format(places(spans)) for text, spans in found.items() if spans]
         if self.has_sound and not self.has_words and not warnings:
@@ -100,6 +106,16 @@ def _has_word(window: Window, start: int, end: int) -> bool:
     if window.activity.is_faint or not window.activity.seconds(start, end):
         return False
     return any(start <= first and last <= end for first, last in loud_sounds(window.samples))
+
+
+def _is_sparse(window: Window, segment: Segment) -> bool:
+    """Whisper may skip a sentence, and stretch the segment of its neighbour over it."""
+    samples = window.samples[max(0, window.sample(segment.start)) : window.sample(segment.end)]
+    if len(samples) < 3 * RATE or len(sounds := loud_sounds(samples)) < 2:
+        return False
+    seconds = sum(end - start for start, end in sounds) / RATE
+    letters = len(segment.text.encode()) + 7 * sum(map(str.isdigit, segment.text))
+    return seconds >= 3 and letters < _MIN_PACE * seconds
 
 
 def _activity_alone(window: Window, start: int, end: int) -> float:
