@@ -119,3 +119,9 @@ def test_settings_that_were_added_to_a_result_are_told_to_be_idle(real_served):
 def test_a_prompt_beside_a_text_is_told_to_be_left_out(real_served):
     ran = real_served("embed", EMBEDDER, stdin=[{"prompt": "Why?", "text": "Tea"}] * 2)
     assert ran.stderr.count('"prompt" is not embedded') == 1
+
+
+def test_fields_that_are_settings_elsewhere_are_warned_of(real_served):
+    jobs = [{"text": "hi", "model": "other/model", "dimensions": 64, "instruct": "Find"}] * 2
+    model, dimensions = real_served("embed", EMBEDDER, stdin=jobs).stderr.splitlines()
+    assert (model.endswith("the flag -m"), dimensions.endswith("no such setting")) == (True, True)

@@ -105,8 +105,17 @@ def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
         assert unseen.stderr.count(warning) == 1
     flags = ["--input", "csv", "--template", "Say {text}", "--choices", "a", "--no-job-options"]
     blank = gen(*flags, stdin=table + ",12\n,13\n")
-    (warning,) = blank.stderr.splitlines()
-    assert (len(blank.ok), "job 3: the template's fields are all blank" in warning) == (4, True)
+    assert len(blank.ok) == 4
+    for id, warning in zip((3, 4), blank.stderr.splitlines(), strict=True):
+        assert f"job {id}: the template's fields are all blank" in warning
+
+
+def test_a_job_without_text_or_with_a_flag_of_the_run_is_warned_of(gen):
+    jobs = [{"id": 1, "text": "Buy", "adapter": "./mine"}, {"id": 2}, {}]
+    ran = gen("Is it spam?", "--choices", "a", stdin=jobs)
+    adapter, bare = ran.stderr.splitlines()
+    assert (len(ran.ok), '"adapter" is taken as data' in adapter) == (3, True)
+    assert "job 2: PROMPT is answered alone" in bare
 
 
 @pytest.mark.parametrize("text", ["", " ", None, "Fine"])

@@ -29,7 +29,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def thorough(tmp_path_factory):
-    """Its words last to the end of each window, so that no speech seems to be skipped."""
+    """Its words last to the end of each window, so that no sound is left without words."""
     return scripted_whisper(tmp_path_factory.mktemp("models") / "whisper", [*GREETING[:-1], 30.0])
 
 
@@ -65,7 +65,9 @@ def test_text_is_one_line_for_each_recording(transcribe, mlxk, thorough):
     write_wav(mlxk.home / "long.wav", speech(40))
     short = (mlxk.home / "b.wav").read_bytes()
     ran = transcribe("-m", thorough, "--text", "long.wav", "-", stdin=short)
-    assert (ran.text, ran.stderr) == (f"{TEXT} {TEXT}\nHello there.\n", "")
+    assert ran.text == f"{TEXT} {TEXT}\nHello there.\n"
+    (warning,) = ran.stderr.splitlines()
+    assert "long.wav: there are few words for so much sound from 1.5 to 30.0 s" in warning
 
 
 def test_jobs_carry_their_own_settings_and_fail_alone(transcribe):
@@ -155,6 +157,9 @@ def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcri
 def test_a_field_with_another_name_for_a_setting_is_warned_of_once(transcribe):
     ran = transcribe(stdin=[{"file": "b.wav", "track": 2}] * 2)
     assert (len(ran.ok), ran.stderr.count('the setting is "audio_track"')) == (2, 1)
+    ran = transcribe(stdin=[{"file": "b.wav", "format": "srt", "Language": "de", "prompt": "x"}])
+    remedies = [line.partition("the setting is ")[2] for line in ran.stderr.splitlines()]
+    assert remedies == ["the flag --format", '"language"']
 
 
 def test_a_transcript_never_replaces_the_resume_file(transcribe):
@@ -246,7 +251,8 @@ def test_segments_follow_a_pipe_that_is_still_open(transcribe, mlxk, thorough, i
         ]
         if interrupt:
             process.send_signal(signal.SIGINT)
-            assert (process.wait(60), process.stderr.read()) == (130, b"")
+            status, (warning,) = process.wait(60), process.stderr.read().splitlines()
+            assert (status, b"few words" in warning) == (130, True)
             late = process.stdout.read().splitlines()
         else:
             late = process.communicate(data[32 * 32_000 :])[0].splitlines()

@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from mlxk.cli.input.jobs import Job, names_files
 from mlxk.cli.setting_warnings import SettingWarnings
+from mlxk.core.progress import notices
 from mlxk.engine.text.request import Completion, GenerationRequest
 from mlxk.operations.attachments import is_image
 from mlxk.operations.template import template_fields
@@ -16,6 +17,11 @@ def _names_an_image(value: object) -> bool:
     if isinstance(value, dict | list):
         return any(map(_names_an_image, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and is_image(value) and os.path.isfile(value)
+
+
+def _warn_each(job: Job, message: str) -> None:
+    """This is for a gap in one job's data, which says nothing about the other jobs."""
+    notices.warning(f"job {job.id}: {message}")
 
 
 class GenerationWarnings(SettingWarnings):
@@ -65,7 +71,7 @@ class GenerationWarnings(SettingWarnings):
         names = template_fields(args.template, fields)
         values = [fields.get(name) for name in names]
         if all(isinstance(value, str) and not value.strip() for value in values):
-            self._warn(job, "blank", "the template's fields are all blank, yet it is answered")
+            _warn_each(job, "the template's fields are all blank, yet it is answered")
         if args.input == "files" and not ("text" in names or request.images or request.audio):
             self._warn(
                 job, "content", "the template has no {text}, so the file's content is unread"
@@ -76,8 +82,10 @@ class GenerationWarnings(SettingWarnings):
 
     def _check_halves(self, job: Job) -> None:
         """Without its text, a job's prompt is a question about nothing."""
-        if "text" in job.fields and not str(job.fields["text"] or "").strip():
-            self._warn(job, "no text", 'its "text" is empty, so its "prompt" is answered alone')
+        if job.line and not job.fields:
+            self._warn(job, "bare", "PROMPT is answered alone for each job that has no text")
+        elif "text" in job.fields and not str(job.fields["text"] or "").strip():
+            _warn_each(job, 'its "text" is empty, so its "prompt" is answered alone')
         elif "text" not in job.fields and os.path.isfile(str(job.fields.get("file", ""))):
             remedy = 'put its content in "text", or use --input files'
             self._warn(job, "unread", f'the model does not get its "file"; {remedy}')
@@ -101,7 +109,7 @@ class GenerationWarnings(SettingWarnings):
             )
             self._warn(job, "forgotten", f"{cause}, so the model answered without the earlier ones")
         if answer.finish_reason == "stop" and not (answer.text.strip() or answer.tool_calls):
-            self._warn(job, "empty", "the model's answer is empty")
+            _warn_each(job, "the model's answer is empty")
         effort = request.settings.reasoning_effort
         if effort not in (None, "none", "minimal") and not answer.reasoning:
             self._warn(job, "effort", f"the model did not reason, though the effort is {effort}")

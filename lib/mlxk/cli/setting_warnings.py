@@ -29,8 +29,11 @@ _MEANT = {
     for name in SETTINGS
     for spelling in (name, *_SYNONYMS.get(name, ()))
 }
-_UNSUPPORTED = frozenset({"model", "n", "logit_bias", "options"})
-"""These are settings of a request to other programs, which we have no job field for."""
+_UNSUPPORTED = {
+    *("model", "adapter", "adapters", "adapter_path", "kv_bits", "max_kv_size", "template"),
+    *("n", "best_of", "logit_bias", "options", "min_tokens", "grammar", "regex", "guided_regex"),
+}
+"""These are flags for a whole run, or settings of other programs, that have no job field."""
 
 
 class SettingWarnings:
@@ -52,8 +55,8 @@ class SettingWarnings:
         for name in sorted(fields.keys() - SETTINGS):
             if meant := _MEANT.get(name.lower().replace("_", "").replace("-", "")):
                 self._warn(job, name, f'"{name}" is no setting; that is "{meant}"')
-        for name in () if self._args.template else _UNSUPPORTED & fields.keys():
-            if fields[name] not in (None, 1, self._args.model):
+        for name in () if self._args.template else sorted(_UNSUPPORTED & fields.keys()):
+            if fields[name] not in (None, 1, getattr(self._args, name, None)):
                 self._warn(job, name, f'"{name}" is taken as data, and does not shape the answer')
         taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
         for name in sorted(taken):

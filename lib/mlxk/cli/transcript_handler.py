@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from mlxk.cli import options
-from mlxk.cli.input.jobs import Job
+from mlxk.cli.input.jobs import Job, warn_of_other_names
 from mlxk.cli.input.recordings import Recordings
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.sink import Outcome
@@ -40,10 +40,14 @@ _OTHER_NAMES = {
     "lang": '"language"',
     "task": '"translate"',
     "initial_prompt": '"prompt"',
-    "word-timestamps": '"word_timestamps"',
-    "no-context": '"no_context"',
-    "raw-rate": '"raw_rate"',
+    "timestamp_granularities": '"word_timestamps"',
+    "response_format": "the flag --format",
     "model": "the flag -m",
+    **{name: f'"{name}"' for name in vars(SpeechOptions())},
+    **{
+        name: f"the flag --{name.replace('_', '-')}"
+        for name in ("format", "output_dir", "beside", "segments", "overwrite")
+    },
 }
 
 
@@ -146,9 +150,7 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
 
 def _options_for(job: Job, flags: SpeechOptions) -> SpeechOptions:
     if not job.is_result:
-        for name in sorted(_OTHER_NAMES.keys() & job.fields.keys()):
-            setting = _OTHER_NAMES[name]
-            notices.warning_once(f'a job\'s "{name}" is taken as data; the setting is {setting}')
+        warn_of_other_names(job.fields, _OTHER_NAMES)
         return SpeechOptions.of(job.fields, flags)
     for name in (job.fields.keys() - {"language"}) & vars(flags).keys():
         notices.warning(f'job {job.id}: "{name}" has no effect in a tool\'s result; use a flag')

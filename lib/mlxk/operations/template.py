@@ -55,13 +55,13 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
             return escaped
         # A template that got no field at all would give every job the same text.
         if name not in names and (names or _EXAMPLE.search(name)):
-            _warn_of_unfilled(name, fields)
+            _warn_of_unfilled(name, [field for field in fields if field not in names])
             return match[0]
         found: object = fields
         for step in [name] if name in fields else name.split("."):
             found = found.get(step) if isinstance(found, dict) else None
         if found is None:
-            has = ", ".join(name for name in fields if fields[name] is not None) or "none"
+            has = ", ".join(name + " as null" * (fields[name] is None) for name in fields) or "none"
             message = f"the template's {{{name}}} is missing or null in this job (it has: {has})"
             raise Failure("invalid_input", message)
         text = found if isinstance(found, str) else encode(found).decode().rstrip()

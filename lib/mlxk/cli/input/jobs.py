@@ -1,11 +1,12 @@
 """Turns items into jobs with ids, for the tools that run a model."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from mlxk.cli.input.items import Input, Item
 from mlxk.core.errors import Failure, as_failure
+from mlxk.core.progress import notices
 from mlxk.output.envelope import Relayed, is_result
 
 
@@ -59,6 +60,15 @@ def _job(item: Item, field: str, position: int) -> Job | Failure:
     id = fields.pop("id", None)
     named = id is not None and not (item.is_row and not id.strip())
     return Job(id if named else position, fields, item.line, named, item.is_row)
+
+
+def warn_of_other_names(fields: Iterable[str], settings: Mapping[str, str]) -> None:
+    """Warn of the fields that look like settings. `settings` says what to write for each."""
+    for name in fields:
+        setting = settings.get(name.lower().replace("-", "_"))
+        if setting is not None and setting != f'"{name}"':
+            remedy = f"the setting is {setting}" if setting else "there is no such setting"
+            notices.warning_once(f'a job\'s "{name}" is taken as data; {remedy}')
 
 
 _DOCUMENTS = (

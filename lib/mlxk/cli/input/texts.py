@@ -74,7 +74,7 @@ def _check_columns(columns: list[str], template: str | None) -> None:
         cause = f"the table has no column {missing[0]}" if missing else "--template names no column"
     alike = [name for name in columns if name.casefold() in map(str.casefold, missing)]
     example = f"--template '{{{(alike or columns or ['id'])[-1]}}}'"
-    message = f"{cause}; its columns are: {', '.join(columns)}; name some as in {example}"
+    message = f"{cause}; its columns are: {', '.join(columns) or 'id'}; name some as in {example}"
     raise Failure("invalid_input", message)
 
 

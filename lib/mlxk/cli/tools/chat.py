@@ -163,7 +163,10 @@ def work(args: Namespace) -> Iterable[Outcome]:
                 _obey(args, conversation, line)
         except (Failure, OSError) as error:
             failure = as_failure(error)
-            hint = "; /clear starts over" if failure.type == "context_overflow" else ""
+            is_full = failure.type == "context_overflow" and conversation.turns
+            hint = (
+                "; if the earlier turns are what fills it, /clear forgets them" if is_full else ""
+            )
             complain("mlxk-chat", failure.message + hint)
         except KeyboardInterrupt:
             _say(args, "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mlxk.cli import options
 from mlxk.cli.input.items import Input, Item
-from mlxk.cli.input.jobs import Job
+from mlxk.cli.input.jobs import Job, warn_of_other_names
 from mlxk.cli.input.stdin import read_stdin
 from mlxk.cli.input.texts import (
     check_template,
@@ -39,6 +39,14 @@ _EXAMPLES = [
     "mlxk-split ~/papers | mlxk-embed all-MiniLM --resume index.jsonl > /dev/null",
     "mlxk-embed all-MiniLM --query 'how do I reset it?' | jq -c .data.embedding",
 ]
+# These are the names that OpenAI, Cohere and sentence-transformers have for settings.
+_OTHER_NAMES = {
+    "model": "the flag -m",
+    "template": "the flag --template",
+    **dict.fromkeys(("instruct", "instruction"), '"instruct"'),
+    **dict.fromkeys(("input_type", "prompt_name", "is_query"), '"query"'),
+    **dict.fromkeys(("dimensions", "truncate_dim", "normalize", "encoding_format"), ""),
+}
 
 
 def parser() -> Parser:
@@ -108,6 +116,7 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
                 {"instruct", "query"} & job.fields.keys() - template_fields(args.template or "")
             )
         own = {} if job.is_result or job.is_row or args.no_job_options else job.fields
+        warn_of_other_names(() if args.template else own, _OTHER_NAMES)
         query = own["query"] if isinstance(own.get("query"), bool) else args.query
         instruct = own.get("instruct", args.instruct)
         return EmbeddingRequest.of({"text": text, "query": query, "instruct": instruct})

@@ -160,7 +160,7 @@ _RULES: dict[str, Rule] = {
     "frequency_penalty": _number(-2, 2),
     "seed": (_whole(-(2**63), 2**64 - 1), "a whole number of at most 64 bits"),
     "stop": (_texts, "a string or a list of strings, none empty"),
-    "schema": (_schema, 'a JSON Schema, such as {"type": "object", "properties": …}'),
+    "schema": (_schema, 'a JSON Schema with a type, such as {"type": "object", "properties": …}'),
     "choices": (_choices, "a list of strings, none empty or beginning with a blank"),
     "tools": (_tools, 'a list of {"type": "function", "function": {"name": …}}'),
     "raw": _SWITCH,
