@@ -136,3 +136,12 @@ def test_fields_of_the_user_that_a_ranking_replaces_are_named(real_served):
     ran = real_served("rank", "-m", EMBEDDER, "cat", "--input", "csv", stdin=table)
     assert [ran.stderr.count(f'own "{n}"') for n in ("score", "rank", "embedding")] == [1, 1, 1]
     assert real_served("rank", "-m", EMBEDDER, "dog", stdin=ran.records).stderr == ""
+
+
+@pytest.mark.parametrize("model", [EMBEDDER, RERANKER])
+def test_a_prompt_beside_a_text_is_not_scored(real_served, model):
+    jobs = [{"prompt": "Write about a cat.", "text": "The invoice is overdue."}]
+    ran = real_served("rank", "-m", model, "cat", stdin=[*jobs, {"text": jobs[0]["text"]}])
+    first, second = ran.ok
+    assert first["score"] == pytest.approx(second["score"], abs=1e-4)
+    assert '"prompt" is not embedded' in ran.stderr

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlxk.cli import options
 from mlxk.cli.input.jobs import Job, JobInput
-from mlxk.cli.input.texts import plain_text
+from mlxk.cli.input.texts import document_text
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.pipeline import run_jobs
 from mlxk.cli.sink import Outcome
@@ -135,7 +135,7 @@ def embedded(jobs: Iterable[JobInput], model: Embedder, args: Namespace) -> Iter
     """Yield a `Located` for each job's text, or its error."""
     handler = _Scoring(
         model,
-        lambda job: EmbeddingRequest.of({"text": plain_text(job, args)}),
+        lambda job: EmbeddingRequest.of({"text": document_text(job, args)}),
         lambda job, found: Located(job, np.asarray(found.values, np.float32), found.truncated),
     )
     return run_jobs(jobs, handler, resume_file=None, show_progress=True)
@@ -147,7 +147,7 @@ def reranked(jobs: Iterable[JobInput], name: str, args: Namespace) -> Iterator[O
         raise Failure("usage", f"--instruct is for embedding models, and {name} is a cross-encoder")
     handler = _Scoring(
         load(RERANK, name, args),
-        lambda job: RerankRequest.of({"query": args.query, "text": plain_text(job, args)}),
+        lambda job: RerankRequest.of({"query": args.query, "text": document_text(job, args)}),
         lambda job, found: Scored(job, found.score, found.truncated),
     )
     return run_jobs(jobs, handler, resume_file=None, show_progress=True)

@@ -102,6 +102,16 @@ def plain_text(job: Job, args: Namespace) -> str:
     return text
 
 
+def document_text(job: Job, args: Namespace) -> object:
+    """The text that is embedded or ranked. A `prompt` beside it is only what asked for it."""
+    text, prompt = job.fields.get("text"), job.fields.get("prompt")
+    if args.template or text is None:
+        return plain_text(job, args)
+    if isinstance(prompt, str) and prompt not in str(text):
+        notices.warning_once('beside "text", "prompt" is not embedded; for both use --template')
+    return text
+
+
 def joined(jobs: Iterable[JobInput], args: Namespace) -> Iterator[JobInput]:
     """Make one job of all the texts. If any is missing, an answer would be a false success."""
     ids: list[object] = []

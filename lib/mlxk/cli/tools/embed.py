@@ -10,8 +10,8 @@ from mlxk.cli.input.jobs import Job, warn_of_other_names
 from mlxk.cli.input.stdin import read_stdin
 from mlxk.cli.input.texts import (
     check_template,
+    document_text,
     own_media,
-    plain_text,
     text_jobs,
     warn_of_file_names,
     warn_of_idle_settings,
@@ -103,11 +103,7 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
         return identify_model(EMBED, self._args.model, self._options, server=self._args.server)
 
     def request(self, job: Job) -> EmbeddingRequest:
-        args, text = self._args, job.fields.get("text")
-        if args.template or text is None or (job.is_row and "prompt" in job.fields):
-            text = plain_text(job, args)
-        elif isinstance(prompt := job.fields.get("prompt"), str) and prompt not in str(text):
-            notices.warning_once('beside "text", "prompt" is not embedded; for both use --template')
+        args, text = self._args, document_text(job, self._args)
         if not self._has_seen_media and (media := own_media(job, args)):
             self._has_seen_media = True
             notices.warning(f'job {job.id}: only its text is embedded, not its "{min(media)}"')
