@@ -48,6 +48,22 @@ def test_the_same_words_again_change_nothing(mlxk, words):
     assert mlxk("clone", words).one == first | {"action": "unchanged"}
 
 
+@pytest.mark.parametrize("command", ["clone t/m ./copy", "convert --repair-index t/m -o ./copy"])
+def test_a_result_is_not_unchanged_once_the_cached_files_differ(mlxk, command):
+    snapshot = caches.add(mlxk.cache, "t/m", caches.sharded(), tree=caches.sharded())
+    (template := snapshot / "chat_template.jinja").write_text("first")
+    assert mlxk(*command.split()).ok
+    (snapshot / "NOTICE.md").write_text("It runs the same without this.")
+    assert mlxk(*command.split()).one["action"] == "unchanged"
+    added = snapshot / "generation_config.json"
+    for change in (lambda: template.write_text("other"), template.unlink):
+        change()
+        assert "chat_template.jinja has since changed" in mlxk(*command.split()).error["message"]
+    template.write_text("first")
+    added.write_text("{}")
+    assert mlxk(*command.split()).error["type"] == "target_exists"
+
+
 def test_a_model_from_the_hub_does_not_fill_the_cache(mlxk, remote):
     commit = remote.publish("org/tiny", FILES | {"pytorch_model.bin": b"the same weights"}, ["v2"])
     made = mlxk("clone", "org/tiny", "--branch", "v2").one

@@ -76,6 +76,7 @@ def _copy(source: ModelFolder, options: CloneOptions, progress: Progress) -> Tra
     if builder.is_up_to_date(target, step, progress):
         if options.checked and source.repository:
             _require_sound_copy(source, target)
+        builder.require_same_files(source, target, lambda _: True)
         return transferred(open_folder(target), "unchanged", label)
     names, has_hashes = builder.tracked_files(source), options.checked and source.repository
     built = builder.build(

@@ -58,6 +58,7 @@ def _make(
     step = builder.step_from(source, "convert", progress)
     step["settings"] = recipe.settings()
     if builder.is_up_to_date(target, step, progress):
+        builder.require_same_files(source, target, lambda name: _is_carried(source, name))
         return False
     provenance = manifest.provenance(source).then(step)
     if recipe.repair_index:

@@ -11,6 +11,8 @@ from mlxk.core.cache.repository import cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.health import integrity
+from mlxk.core.health.checksums import known_digests
+from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import Progress
 from mlxk.core.workspace import manifest
@@ -66,6 +68,24 @@ def is_up_to_date(target: Path, step: Step, progress: Progress) -> bool:
     if edited := changes(ModelFolder(str(target), target), deep=True, progress=progress):
         raise staging.occupied(target, f"exists, and {edited[0].message}")
     return True
+
+
+def require_same_files(source: ModelFolder, target: Path, is_copied: Callable[[str], bool]) -> None:
+    """Refuse an earlier result of a cached revision that has since gained or lost a file."""
+    if not (source.repository and (made := manifest.read_manifest(target))):
+        return
+    published = source.listing.files if source.listing else {}
+    for name in filter(is_copied, sorted({*tracked_files(source), *made.files})):
+        if file_roles.is_incidental(name):
+            continue
+        if name not in source.files:  # Other programs take fewer of the hub's files than we do.
+            is_same = name in published or not published
+        elif name in made.files and known_digests(f"{source.path}/{name}", published.get(name)):
+            is_same = True
+        else:
+            is_same = made.files.get(name) == inventory(source, [name])[name]
+        if not is_same:
+            raise staging.occupied(target, f"exists, but {name} has since changed in {source.name}")
 
 
 def build(
