@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
 from mlxk.core.errors import Failure
@@ -57,6 +58,7 @@ def generated(
 ) -> Generated:
     """Make the record of an answer. One that is of no use when cut off raises `Failure`."""
     require_whole(request.settings, answer)
+    schema = request.settings.schema
     return Generated(
         id,
         model.name,
@@ -68,7 +70,7 @@ def generated(
         answer.timing,
         fingerprint,
         reasoning=answer.reasoning or None,
-        json=None if request.settings.schema is None or answer.tool_calls else _parsed(answer.text),
+        json=None if schema is None or answer.tool_calls else _parsed(answer.text, schema),
         tool_calls=answer.tool_calls or None,
         images=answer.images or None,
         probability=(answer.probabilities or {}).get(answer.text),
@@ -77,19 +79,27 @@ def generated(
     )
 
 
-def _parsed(text: str) -> object:
+def _parsed(text: str, schema: dict[str, object]) -> object:
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats, parse_float=_finite)
+        return json.loads(
+            text, object_pairs_hook=_without_repeats, parse_float=partial(_double, schema)
+        )
     except ValueError:  # llguidance ends the answer where it finds no way to go on.
         message = f"the schema left no way to finish the answer {text!r:.80}; loosen its bounds"
         raise Failure("invalid_input", message) from None
 
 
-def _finite(text: str) -> float:
-    """A record would hold null in place of infinity."""
-    if math.isinf(number := float(text)):
+def _double(schema: dict[str, object], text: str) -> float:
+    """Round a decimal, but never onto a bound that the schema excludes."""
+    from decimal import Decimal  # Most runs have no schema.
+
+    from mlxk.engine.text.schema import excluded_bounds
+
+    if math.isinf(number := float(text)):  # A record would hold null in its place.
         remedy = "give the schema a minimum and a maximum, or ask for a string"
         raise Failure("invalid_input", f"the model's number {text:.80} is too large; {remedy}")
+    if (side := Decimal(text).compare(Decimal(repr(number)))) and number in excluded_bounds(schema):
+        return math.nextafter(number, math.inf * float(side))
     return number
 
 

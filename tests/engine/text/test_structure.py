@@ -76,6 +76,16 @@ def test_the_excluded_end_of_a_narrow_range_is_never_the_answer(served, scripted
     assert served("gen", model, stdin=[{"prompt": "?", "schema": schema}]).one["json"] == 1.2
 
 
+def test_a_number_beside_an_excluded_end_stays_as_the_model_meant_it(served, scripted):
+    model = scripted(["?", "0.10000000000000001"], ["!", "0.9"])
+    jobs = [
+        {"prompt": "?", "schema": {"type": "number", "exclusiveMinimum": 0.1, "maximum": 0.2}},
+        {"prompt": "!", "schema": {"type": "number", "minimum": 0.5, "exclusiveMaximum": 1}},
+    ]
+    long, short = served("gen", model, stdin=jobs).ok
+    assert (long["text"], long["json"] > 0.1, short["json"]) == ("0.10000000000000001", True, 0.9)
+
+
 def test_json_that_repeats_a_key_is_an_error(served, scripted):
     twice = scripted(["?", '{"a": 1', ', "a": 2', "}"])
     job = {"prompt": "?", "schema": {"type": "object"}}

@@ -81,14 +81,19 @@ def narrowed(schema: Schema) -> Schema:
 
 
 def _close_range(part: Schema) -> None:
-    """llguidance allows an exclusive whole bound if the other bound is less than 1 away."""
+    """llguidance allows an exclusive whole bound if the other is less than 1 further from zero."""
     low = part.get("exclusiveMinimum", part.get("minimum"))
     high = part.get("exclusiveMaximum", part.get("maximum"))
     if isinstance(low, int | float) and isinstance(high, int | float) and 0 < high - low < 1:
         digits = 6 - math.floor(math.log10(high - low))
         for keyword, bound, sign in (("exclusiveMinimum", low, 1), ("exclusiveMaximum", high, -1)):
-            if keyword in part and bound % 1 == 0:
+            if keyword in part and bound % 1 == 0 and sign * bound >= 0:
                 part[keyword] = round(bound + sign * 10**-digits, digits)
+
+
+def excluded_bounds(schema: Schema) -> list[object]:
+    keywords = ("exclusiveMinimum", "exclusiveMaximum")
+    return [part[word] for _, part in _subschemas(schema) for word in keywords if word in part]
 
 
 def inexact_integers(schema: Schema) -> Iterator[int]:
