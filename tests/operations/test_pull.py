@@ -237,3 +237,11 @@ def test_an_update_first_copies_aside_an_edit_in_a_blob_that_it_shares(online, h
     hub.publish("t/m", model(hidden_size=16))
     assert "looks edited" in online("pull", "t/m").stderr
     assert [copy.read_bytes() for copy in online.cache.glob(f"*/replaced/*/{name}")] == [mine]
+
+
+def test_a_plain_pull_fetches_the_settings_that_an_earlier_one_excluded(online, hub):
+    hub.publish("t/m", model() | {"generation_config.json": b"{}"})
+    assert online("pull", "t/m", "--exclude", "generation_config.json").ok
+    pulled = online("pull", "t/m").one
+    assert (pulled["action"] != "unchanged", pulled["download_bytes"]) == (True, 2)
+    assert online("pull", "t/m").one["action"] == "unchanged"

@@ -91,7 +91,7 @@ def plan_pull(
     damaged = _damaged(model, findings, revision)
     if sound and not unfinished:
         # Other tools take fewer files than we do; such a revision is not out of date.
-        required = promised or needed
+        required = {*promised, *needed}
         chosen = [file for file in chosen if file in required or selection.asks_for(file)]
         needed = essential(revision.name, {*chosen, *promised})
     # Where there are no weights, the check names a likely file; the choice is ours.
