@@ -77,6 +77,16 @@ def test_a_comment_of_code_is_sent_as_typed(served, scripted, tmp_path):
     assert [turn["question"] for turn in turns] == ["// one", "/// two", "/-three"]
 
 
+@pytest.mark.skipif("libedit" in readline.__doc__, reason="needs GNU readline")
+def test_pasted_code_keeps_its_indent(served, scripted, tmp_path):
+    terminal = Terminal(served, scripted(["q", "a"], template="q"), "--session", "talk.json")
+    terminal.type(b"\x1b[200~  a()\r  b()\r\x1b[201~\n")
+    terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
+    (turn,) = json.loads((tmp_path / "talk.json").read_text())["turns"]
+    assert turn["question"] == "  a()\n  b()"
+
+
 def test_a_pipe_is_sent_to_gen(mlxk):
     assert "mlxk-gen" in mlxk("chat", "m").error["message"]
 

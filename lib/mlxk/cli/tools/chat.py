@@ -53,7 +53,9 @@ def _read_line(args: Namespace) -> str:
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     os.dup2(args.stdout.descriptor, 1)
     try:
-        return input("> ").encode(errors="replace").decode().strip()
+        line = input("> ").encode(errors="replace").decode()
+        is_pasted = "\n" in line.strip()  # Then the first line's indent belongs to the others'.
+        return line.rstrip().lstrip("\n") if is_pasted else line.strip()
     finally:
         os.dup2(2, 1)
         sys.stdout, sys.stderr = quiet
@@ -164,9 +166,7 @@ def work(args: Namespace) -> Iterable[Outcome]:
         except (Failure, OSError) as error:
             failure = as_failure(error)
             is_full = failure.type == "context_overflow" and conversation.turns
-            hint = (
-                "; if the earlier turns are what fills it, /clear forgets them" if is_full else ""
-            )
+            hint = "; if earlier turns fill it, /clear forgets them" if is_full else ""
             complain("mlxk-chat", failure.message + hint)
         except KeyboardInterrupt:
             _say(args, "")
