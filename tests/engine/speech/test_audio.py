@@ -584,10 +584,11 @@ def test_a_window_ends_at_a_long_silence_but_not_at_a_quiet_speaker(tmp_path, mo
     assert sum(bool(delta.segments) for delta in deltas) == windows
 
 
-def test_joined_files_may_change_their_rate(tmp_path):
+@pytest.mark.parametrize("order", [1, -1])
+def test_joined_files_may_change_their_rate(tmp_path, order):
     first = encode(tmp_path / "1.aac", speech(), "aac", 44_100, "stereo").read_bytes()
     path = encode(tmp_path / "2.aac", speech(), "aac")
-    path.write_bytes(first + path.read_bytes())
+    path.write_bytes(b"".join([first, path.read_bytes()][::order]))
     samples, _ = both_ways(path)
     assert len(samples) == pytest.approx(2 * len(speech()), abs=RATE / 4)
 

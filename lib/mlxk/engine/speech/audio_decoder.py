@@ -111,9 +111,12 @@ class AudioDecoder:
         """Yield the frames, and the seconds of each dropout, so that times keep to the picture."""
         origin, elapsed = (container.start_time or 0) / av.time_base, 0.0
         may_jump = av.format.Flags.ts_discont.value & container.format.flags
-        jumps, gaps = [], []
+        jumps, gaps, rates = [], [], set()
         for number, frame in enumerate(packets.frames()):
-            gap = 0.0 if frame.time is None else frame.time - origin - elapsed
+            rates.add(frame.sample_rate)
+            # A bare stream states no times, and FFmpeg counts them at its first sample rate.
+            is_miscounted = len(rates) > 1 and container.format.name == "aac"
+            gap = 0.0 if frame.time is None or is_miscounted else frame.time - origin - elapsed
             limit: float = _MAX_GAP
             if may_jump and number:  # If the picture ran on meanwhile, it was a dropout.
                 limit = _MAX_DROPOUT + max(0, packets.video_seconds - elapsed)
