@@ -146,7 +146,7 @@ def test_csv_has_the_inputs_columns_then_the_answers_and_keeps_a_failed_row(mlxk
     ]
     ran = mlxk("fmt", "--csv", stdin=records)
     assert table(ran) == [
-        ["id", "b", "a", "answer", "answer_2", "probability", "a_2", "error", "error_2"],
+        ["id", "b", "a", "answer", "answer_2", "probability", "a_2", "error_2", "error"],
         ["1", "x", "y", "", "", "", "", "", "too long"],
         ["007", 'one,\n"two"', "ü", "", "bug", "0.5", "", "", ""],
         ["3", "", "", "mine", "{}", "", "[1]", "true", ""],

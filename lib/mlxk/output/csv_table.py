@@ -42,7 +42,10 @@ class CsvTable:
         keys = sorted(self._keys | {_ERROR + "error": None}, key=lambda key: key[0])
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(map(_cell, _titles([key[1:] for key in keys])))
+        # A key of the model's JSON must not take the name under which scripts look for failures.
+        ranked = sorted(keys, key=lambda key: key[0] == _JSON)
+        titles = dict(zip(ranked, _titles([key[1:] for key in ranked]), strict=True))
+        writer.writerow(_cell(titles[key]) for key in keys)
         self._spool.seek(0)
         for cells in map(orjson.loads, self._spool):
             writer.writerow([cells.get(key, "") for key in keys])
