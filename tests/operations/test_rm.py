@@ -381,3 +381,10 @@ def test_a_workspaces_git_history_counts_as_added(mlxk):
     assert mlxk("clone", "t/m", "./mine").ok
     (mlxk.home / "mine/.git").mkdir()
     assert "the first is .git" in mlxk("rm", "--dry-run", "--workspaces", "./mine").stderr
+
+
+def test_a_label_beside_a_path_in_a_keep_file_is_warned_of(mlxk):
+    folder = add(mlxk.cache, "t/m", model()).parents[1]
+    (mlxk.home / "keep").write_text(f'{{"name": "my speech model", "path": "{folder}"}}')
+    ran = mlxk("rm", "--dry-run", "--keep", "keep", "t/m")
+    assert "my speech model is not on this machine" in ran.stderr

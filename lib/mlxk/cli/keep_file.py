@@ -21,9 +21,7 @@ _NOT_IN_A_NAME = re.compile(r"[^\w./@+#-]")
 def read_keep_files(paths: list[str]) -> KeepList:
     entries = [(path, item, name) for path in paths for item, name in _entries(path)]
     keep = KeepList(name for _, _, name in entries)
-    typed = [
-        entry for entry in entries if isinstance(entry[1].value, str) or _is_relative(entry[2])
-    ]
+    typed = [(path, item, name) for path, item, name in entries if _is_typed(item, name)]
     revisions = list(all_models(revisions=True)) if typed else []
     for path, item, name in typed:
         if any(map(KeepList([name]).protects, revisions)):
@@ -39,6 +37,14 @@ def read_keep_files(paths: list[str]) -> KeepList:
             raise _untrusted(path, f"{cause}; {remedy}", item.line)
         notices.warning(f"--keep {path}: {name} is not on this machine")
     return keep
+
+
+def _is_typed(item: Item, name: ModelName) -> bool:
+    """A record's `path` is not read, so a label beside one would protect nothing."""
+    is_label = (
+        isinstance(item.value, dict) and "path" in item.value and "location" not in item.value
+    )
+    return isinstance(item.value, str) or _is_relative(name) or (is_label and not name.is_full)
 
 
 def _is_relative(name: ModelName) -> bool:
