@@ -81,6 +81,8 @@ def sigmoid(logit: float) -> float:
 
 def _text(fields: Mapping[str, object], name: str) -> str:
     text = fields.get(name)
-    if not isinstance(text, str) or not text.strip():
-        raise Failure("invalid_input", f'a job needs a "{name}" that is a string and not empty')
+    if not isinstance(text, str):
+        raise Failure("invalid_input", f'a job needs a "{name}" that is a string')
+    if not text.strip():
+        raise Failure("invalid_input", f"the job's {name} is empty")
     return text
