@@ -242,13 +242,16 @@ def test_a_shared_hum_does_not_hide_that_channels_cancel(tmp_path):
     assert likeness(samples * 32768 - hum, speech()) > 0.99
 
 
+SENTENCE = " The weather is nice today. We are going to walk in the park."
+
+
 def test_a_quiet_speaker_without_words_between_loud_ones_is_told():
     samples = (np.concatenate([speech(8), speech(5) / 100, speech(8)]) / 32768).astype(np.float32)
     coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
-    coverage.add(window, len(samples), [Segment(0, 8, " Loud"), Segment(13, 21, " Loud")])
+    coverage.add(window, len(samples), [Segment(0, 8, SENTENCE * 2), Segment(13, 21, SENTENCE * 2)])
     (warning,) = coverage.warnings()
     assert "no words were made out" in warning
-    (stretched := Coverage()).add(window, len(samples), [Segment(0, 21, " Loud")])
+    (stretched := Coverage()).add(window, len(samples), [Segment(0, 21, SENTENCE)])
     assert "is very quiet" in stretched.warnings()[0]
 
 
@@ -258,7 +261,7 @@ def test_one_skipped_word_is_told_but_not_a_breath(gain, warned):
     parts = [speech(5), silence(5), word, silence(5)]
     samples = (np.concatenate(parts) / 32768).astype(np.float32)
     coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
-    coverage.add(window, len(samples), [Segment(0, 5, " Loud")])
+    coverage.add(window, len(samples), [Segment(0, 5, SENTENCE)])
     assert ["from 10.0 to 10.4 s" in text for text in coverage.warnings()] == [True] * warned
 
 
@@ -266,14 +269,11 @@ def test_one_skipped_word_is_told_but_not_a_breath(gain, warned):
 def test_a_skipped_word_at_the_very_end_is_told(gain, warned):
     coverage = Coverage()
     word = np.concatenate([silence(0.6), gain * speech()[RATE : RATE + RATE // 2]])
-    for sound, offset, segments in ((speech(4), 0, [Segment(0, 4, " Loud")]), (word, 10, [])):
+    for sound, offset, segments in ((speech(4), 0, [Segment(0, 4, SENTENCE)]), (word, 10, [])):
         samples = (sound / 32768).astype(np.float32)
         window = Window(samples, offset * RATE, VoiceActivity(samples), complete=True)
         coverage.add(window, len(samples), segments)
     assert ["from 10.0 to 11.1 s" in text for text in coverage.warnings()] == [True] * warned
-
-
-SENTENCE = " The weather is nice today. We are going to walk in the park."
 
 
 def test_a_pause_inside_a_segment_is_no_quiet_speaker():
@@ -287,8 +287,9 @@ def test_a_pause_inside_a_segment_is_no_quiet_speaker():
 @pytest.mark.parametrize(
     ("text", "is_told"), [(SENTENCE, True), (SENTENCE * 2, False), (" 162342, 481516.", False)]
 )
-def test_a_segment_stretched_over_a_skipped_sentence_is_told(text, is_told):
-    samples = (np.concatenate([speech(), silence(1.5), speech()]) / 32768).astype(np.float32)
+@pytest.mark.parametrize("pause", [0, 1.5])
+def test_a_segment_stretched_over_a_skipped_sentence_is_told(text, is_told, pause):
+    samples = (np.concatenate([speech(), silence(pause), speech()]) / 32768).astype(np.float32)
     coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
     coverage.add(window, len(samples), [Segment(0, len(samples) / RATE, text)])
     assert ["few words" in warning for warning in coverage.warnings()] == [True] * is_told
@@ -531,7 +532,7 @@ def test_music_and_typing_succeed_without_words_and_with_a_warning(tmp_path, scr
 def test_speech_that_the_model_skips_or_guesses_at_is_named(times, logprob, warning):
     samples, coverage = speech(12) / np.float32(32768), Coverage()
     window = Window(samples, 60 * RATE, VoiceActivity(samples), complete=True)
-    segments = [Segment(start, end, " Word", avg_logprob=logprob) for start, end in times]
+    segments = [Segment(start, end, SENTENCE * 2, avg_logprob=logprob) for start, end in times]
     coverage.add(window, len(samples), segments)
     assert len(coverage.warnings()) == bool(warning)
     assert re.match(warning, "".join(coverage.warnings()))
@@ -544,7 +545,7 @@ def test_speech_that_the_model_skips_or_guesses_at_is_named(times, logprob, warn
 def test_a_short_loop_is_doubted(text, warnings):
     samples, coverage = speech(12) / np.float32(32768), Coverage()
     window = Window(samples, 0, VoiceActivity(samples), complete=True)
-    coverage.add(window, len(samples), [Segment(0, 12, text, avg_logprob=-0.3)])
+    coverage.add(window, len(samples), [Segment(0, 12, text + SENTENCE * 2, avg_logprob=-0.3)])
     assert ["unsure" in warning for warning in coverage.warnings()] == [True] * warnings
 
 
@@ -574,7 +575,8 @@ def test_a_sentence_that_begins_at_the_end_of_a_window_is_heard_whole(tmp_path):
     model = scripted_whisper(tmp_path / "model", [0.0, " Word", 27.0])
     path = write_wav(tmp_path / "a.wav", speech(27), silence(2), speech(3.6))
     _, second, end = events(engine_for(model), path)
-    assert (second.segments[0].start, end.warnings) == (pytest.approx(28.6, abs=0.3), [])
+    assert second.segments[0].start == pytest.approx(28.6, abs=0.3)
+    assert ["few words" in warning for warning in end.warnings] == [True]
 
 
 @pytest.mark.parametrize(("gain", "windows"), [(0, 2), (0.01, 1)])

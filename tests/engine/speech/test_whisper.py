@@ -17,6 +17,7 @@ from mlxk.engine.speech import whisper_decoding
 from mlxk.engine.speech.audio_decoder import decode_audio
 from mlxk.engine.speech.checkpoint import load_whisper
 from mlxk.engine.speech.transcript import SpeechOptions
+from mlxk.engine.speech.whisper_faults import skips_opening
 from support import real_models
 from support.commands import SPEECH
 from support.real_models import WHISPER, WHISPER_BASE
@@ -111,6 +112,29 @@ def test_every_layout_gives_the_same_tensors(tmp_path, converted):
         assert all(np.array_equal(tensor, found[name]) for name, tensor in wanted.items())
 
 
+def test_an_opening_that_the_prompt_or_the_earlier_text_has_is_not_skipped(real):
+    prompted = real(
+        "transcribe", "-m", WHISPER_BASE, "--prompt", "The weather is nice today.", SPEECH
+    )
+    assert "is nice today" in prompted.one["text"]
+    meeting = decode_audio(SPEECH.with_name("meeting.wav").read_bytes()) * 32767
+    write_wav(real.home / "again.wav", speech(), silence(6), speech(), meeting)
+    assert real("transcribe", "-m", WHISPER, "again.wav").one["text"].count("walk in the park") == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "heard", "skips"),
+    [
+        ("Please call me", "Maria, please call me", True),
+        ("Okonkwo is here", "Oh, con quo is here", False),
+        ("请给我打电话", "今天天气很好请给我打电话", True),
+        ("Please call me", "Welcome to the show", None),
+    ],
+)
+def test_another_spelling_of_a_name_is_no_skipped_opening(text, heard, skips):
+    assert skips_opening(text, heard) is skips
+
+
 def test_later_speech_in_another_language_is_told_once(real):
     spanish = decode_audio(SPANISH.read_bytes()) * 32767
     write_wav(real.home / "two.wav", spanish, *(silence(6), speech()) * 2)
@@ -124,10 +148,11 @@ def test_later_speech_in_another_language_is_told_once(real):
 
 def test_language_translation_prompt_and_word_times(real):
     write_wav(real.home / "late.wav", silence(40), speech())
+    plain = "no capitals and no punctuation at all in this text okay"
     jobs = [
         {"file": str(SPANISH), "language": "auto"},
         {"file": str(SPANISH), "language": "Spanish", "translate": True},
-        {"file": "late.wav", "prompt": "THE WEATHER IS NICE TODAY.", "word_timestamps": True},
+        {"file": "late.wav", "prompt": plain, "word_timestamps": True},
     ]
     spanish, english, prompted = real(
         "transcribe", "-m", WHISPER, "--language", "en", stdin=jobs
@@ -135,7 +160,7 @@ def test_language_translation_prompt_and_word_times(real):
     assert (spanish["language"], english["language"]) == ("es", "es")
     assert "casa es muy grande" in spanish["text"]
     assert "house" in english["text"]
-    assert "PARK" in prompted["text"]
+    assert prompted["text"].islower()
     assert "words" not in spanish["segments"][0]
     words = [word for segment in prompted["segments"] for word in segment["words"]]
     assert " ".join(word["word"] for word in words) == prompted["text"]
@@ -151,7 +176,8 @@ def shown(monkeypatch):
     shown, run = [], whisper_decoding.DecodingTask.run
 
     def watched(task, features):
-        shown.append((task.tokenizer.decode(task.options.prompt), task.options.temperature))
+        if not task.options.sample_len:  # Such a one only listens to the opening.
+            shown.append((task.tokenizer.decode(task.options.prompt), task.options.temperature))
         return run(task, features)
 
     monkeypatch.setattr(whisper_decoding.DecodingTask, "run", watched)

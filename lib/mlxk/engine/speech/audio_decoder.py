@@ -103,7 +103,10 @@ class AudioDecoder:
         if ending := _bad_ending(source, packets, length / rate, stated):
             self.warnings.append(ending)
         if packets.lost:
-            self.warnings.append(f"it is damaged; unreadable parts were skipped ({packets.lost})")
+            cause = "it is damaged" + ", or was joined from unlike files" * (
+                source.head[:4] == b"OggS"
+            )
+            self.warnings.append(f"{cause}; unreadable parts were skipped ({packets.lost})")
 
     def _with_gaps(
         self, container: InputContainer, packets: PacketReader

@@ -25,6 +25,8 @@ _MIN_SPEECH_SECONDS = 0.8
 """A shorter sound without words is taken for a breath, unless it is as loud as a word."""
 _MIN_PACE = 9
 """Speech has about 15 letters a second, and a digit takes as long as 8 of them."""
+_MIN_UNBROKEN_PACE = 8
+"""Without a pause at which to skip, a low pace is more likely a slow speaker."""
 _LOOP = re.compile(r"\b([^\W\d]\D{0,30}?)(?:\W+\1\b){4}", re.IGNORECASE)
 """A short phrase five times over, which is too little text for Whisper's own test of a loop."""
 
@@ -111,11 +113,12 @@ def _has_word(window: Window, start: int, end: int) -> bool:
 def _is_sparse(window: Window, segment: Segment) -> bool:
     """Whisper may skip a sentence, and stretch the segment of its neighbour over it."""
     samples = window.samples[max(0, window.sample(segment.start)) : window.sample(segment.end)]
-    if len(samples) < 3 * RATE or len(sounds := loud_sounds(samples)) < 2:
+    if len(samples) < 3 * RATE:
         return False
+    sounds = loud_sounds(samples)
     seconds = sum(end - start for start, end in sounds) / RATE
     letters = len(segment.text.encode()) + 7 * sum(map(str.isdigit, segment.text))
-    return seconds >= 3 and letters < _MIN_PACE * seconds
+    return seconds >= 3 and letters < (_MIN_PACE if sounds[1:] else _MIN_UNBROKEN_PACE) * seconds
 
 
 def _activity_alone(window: Window, start: int, end: int) -> float:

@@ -1,7 +1,9 @@
 """Decodes one window into tokens, and tries again if Whisper loops or is unsure."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import mlx.core as mx
 import numpy as np
@@ -18,13 +20,14 @@ from numpy.typing import NDArray
 
 from mlxk.engine.speech.base import nan_failure
 from mlxk.engine.speech.transcript import MIN_LOGPROB
+from mlxk.engine.speech.whisper_faults import replays, skips_opening, without_loop
 
 # The limits of Whisper's authors.
 _MAX_COMPRESSION = 2.4
 _MAX_NO_SPEECH = 0.6
 _TEMPERATURE_STEP = 0.2
 _MAX_INITIAL_TIMESTAMP = 50
-_REPLAY_TOKENS = 16
+_OPENING_TOKENS = 8
 _LEAD_TOKENS = 4
 """The number of special tokens before the text, which count towards its token limit."""
 
@@ -54,10 +57,11 @@ class _TimestampSampler(GreedyDecoder):  # type: ignore[misc]
     the same noise at each step, which keeps a loop going.
     """
 
-    def __init__(self, task: DecodingTask) -> None:
+    def __init__(self, task: DecodingTask, opening: Sequence[int]) -> None:
         super().__init__(task.options.temperature, task.tokenizer.eot)
         self._timestamp_begin = task.tokenizer.timestamp_begin
         self._chosen: list[int] = []
+        self._opening = iter(opening)
         self._random = np.random.default_rng(round(self.temperature * 100))
 
     def update(
@@ -68,7 +72,7 @@ class _TimestampSampler(GreedyDecoder):  # type: ignore[misc]
         scores = np.array(logits[0])
         self._forbid(scores)
         noise = self._random.gumbel(0, self.temperature, len(scores)) if self.temperature else 0
-        token = int((scores + noise).argmax())
+        token = next(self._opening, int((scores + noise).argmax()))
         logprob = float(scores[token]) - _logsumexp(scores)
         if not math.isfinite(logprob):
             raise nan_failure()
@@ -94,20 +98,46 @@ class _TimestampSampler(GreedyDecoder):  # type: ignore[misc]
 
 
 def _attempt(
-    model: Whisper, features: mx.array, tokenizer: Tokenizer, prompt: list[int], temperature: float
+    model: Whisper,
+    features: mx.array,
+    tokenizer: Tokenizer,
+    prompt: list[int],
+    temperature: float,
+    *,
+    opening: Sequence[int] = (),
+    limit: int | None = None,
 ) -> DecodingResult:
     options = DecodingOptions(
         task=tokenizer.task or "transcribe",
         language=tokenizer.language or "en",
         temperature=temperature,
         prompt=prompt,
+        sample_len=limit,
         fp16=features.dtype == mx.float16,
     )
     task = DecodingTask(model, options)
     task.logit_filters = [f for f in task.logit_filters if not isinstance(f, ApplyTimestampRules)]
-    task.decoder = _TimestampSampler(task)
+    task.decoder = _TimestampSampler(task, opening)
     # The task accepts 16-bit features only as float16.
     return task.run(features if options.fp16 else features.astype(mx.float32))[0]
+
+
+def _with_opening(
+    result: DecodingResult,
+    model: Whisper,
+    features: mx.array,
+    tokenizer: Tokenizer,
+    prompt: list[int],
+) -> DecodingResult:
+    """Restore the first words of a window, which Whisper skips if it was shown them as said."""
+    attempt = partial(_attempt, model, features, tokenizer, temperature=result.temperature)
+    if skips_opening(result.text, attempt([], limit=_OPENING_TOKENS).text) is False:
+        return result
+    if not skips_opening(result.text, (unprompted := attempt([])).text):
+        return result
+    # Once it has begun in the right place, the prompt can do its work on the spelling.
+    prompted = attempt(prompt, opening=unprompted.tokens[:2]) if prompt else unprompted
+    return prompted if skips_opening(prompted.text, unprompted.text) is False else unprompted
 
 
 def decode_with_fallback(
@@ -129,6 +159,8 @@ def decode_with_fallback(
         if not failed and replays(result.tokens, lead[len(prompt) :], tokenizer.timestamp_begin):
             lead = prompt  # Once a sentence recurs, Whisper copies what followed it before.
             continue
+        if prompt if failed else lead:
+            result = _with_opening(result, model, features, tokenizer, prompt)
         doubtful = result.avg_logprob < MIN_LOGPROB
         if doubtful and result.no_speech_prob > _MAX_NO_SPEECH:
             return _hypothesis(result, [], confident=False)
@@ -151,27 +183,3 @@ def _hypothesis(result: DecodingResult, tokens: list[int], *, confident: bool) -
     looped = 0 < len(tokens) < len(result.tokens)
     scores = result.avg_logprob, result.no_speech_prob, result.compression_ratio
     return Hypothesis(tokens, result.temperature, *scores, confident=confident, looped=looped)
-
-
-def replays(tokens: list[int], context: list[int], timestamp_begin: int) -> bool:
-    """Tell whether the tokens repeat a long run of the earlier text."""
-
-    def runs(tokens: list[int]) -> set[tuple[int, ...]]:
-        text = [token for token in tokens if token < timestamp_begin]
-        return {tuple(text[n : n + _REPLAY_TOKENS]) for n in range(len(text) - _REPLAY_TOKENS + 1)}
-
-    return not runs(tokens).isdisjoint(runs(context))
-
-
-def without_loop(tokens: list[int], timestamp_begin: int) -> list[int]:
-    """Cut off the repetitions of a phrase that repeats up to the very end."""
-    places = [place for place, token in enumerate(tokens) if token < timestamp_begin]
-    text = [tokens[place] for place in places]
-    keep = len(text)
-    for period in range(1, len(text) // 3 + 1):
-        start = len(text) - period
-        while start and text[start - 1] == text[start - 1 + period]:
-            start -= 1
-        if len(text) - start >= 3 * period:
-            keep = min(keep, start + period)
-    return tokens if keep == len(text) else tokens[: places[keep - 1] + 1]
