@@ -15,6 +15,7 @@ from mlxk.engine.remote.engine import RemoteEngine
 from mlxk.engine.speech.audio_decoder import decode_audio
 from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.coverage import Coverage
+from mlxk.engine.speech.pace import doubtful_pause
 from mlxk.engine.speech.recording import Recording
 from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest
 from mlxk.engine.speech.voice_activity import VoiceActivity, leading_noise
@@ -293,6 +294,13 @@ def test_a_segment_stretched_over_a_skipped_sentence_is_told(text, is_told, paus
     coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
     coverage.add(window, len(samples), [Segment(0, len(samples) / RATE, text)])
     assert ["few words" in warning for warning in coverage.warnings()] == [True] * is_told
+
+
+@pytest.mark.parametrize(("pause", "copies", "is_doubted"), [(1.2, 1, 1), (1.2, 2, 0), (2.5, 2, 1)])
+def test_a_window_is_cut_at_a_pause_that_a_segment_was_stretched_over(pause, copies, is_doubted):
+    samples = (np.concatenate([speech(), silence(pause), speech()]) / 32768).astype(np.float32)
+    cut = doubtful_pause([(SENTENCE * copies, 0, len(samples) / RATE)], samples)
+    assert cut == (pytest.approx(len(samples) / 2, abs=RATE / 2) if is_doubted else None)
 
 
 SIZED = {

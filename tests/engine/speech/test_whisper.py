@@ -135,6 +135,14 @@ def test_another_spelling_of_a_name_is_no_skipped_opening(text, heard, skips):
     assert skips_opening(text, heard) is skips
 
 
+def test_repeats_between_pauses_and_speech_under_hum_are_heard(real):
+    write_wav(real.home / "repeats.wav", *(speech(), silence(1.2)) * 4)
+    hum = 26_000 * np.sin(2 * np.pi * 50 / 16_000 * np.arange(len(speech())))
+    write_wav(real.home / "hum.wav", hum + speech() / 100)
+    repeats, hummed = real("transcribe", "-m", WHISPER_BASE, "repeats.wav", "hum.wav").ok
+    assert (repeats["text"].count(PARK), hummed["text"].count(PARK)) == (4, 1)
+
+
 def test_later_speech_in_another_language_is_told_once(real):
     spanish = decode_audio(SPANISH.read_bytes()) * 32767
     write_wav(real.home / "two.wav", spanish, *(silence(6), speech()) * 2)

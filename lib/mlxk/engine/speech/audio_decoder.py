@@ -106,7 +106,8 @@ class AudioDecoder:
             cause = "it is damaged" + ", or was joined from unlike files" * (
                 source.head[:4] == b"OggS"
             )
-            self.warnings.append(f"{cause}; unreadable parts were skipped ({packets.lost})")
+            left = f"which leaves {length / rate:.1f} s"
+            self.warnings.append(f"{cause}; unreadable parts were skipped ({packets.lost}), {left}")
 
     def _with_gaps(
         self, container: InputContainer, packets: PacketReader

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mlxk.engine.speech.base import Window
+from mlxk.engine.speech.pace import is_sparse
 from mlxk.engine.speech.transcript import MIN_LOGPROB, RATE, Segment
 from mlxk.engine.speech.voice_activity import (
     SLACK_SECONDS,
@@ -23,10 +24,6 @@ _VERY_QUIET = 2 * 10 ** (-50 / 20)
 """Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
 _MIN_SPEECH_SECONDS = 0.8
 """A shorter sound without words is taken for a breath, unless it is as loud as a word."""
-_MIN_PACE = 9
-"""Speech has about 15 letters a second, and a digit takes as long as 8 of them."""
-_MIN_UNBROKEN_PACE = 8
-"""Without a pause at which to skip, a low pace is more likely a slow speaker."""
 _LOOP = re.compile(r"\b([^\W\d]\D{0,30}?)(?:\W+\1\b){4}", re.IGNORECASE)
 """A short phrase five times over, which is too little text for Whisper's own test of a loop."""
 
@@ -55,8 +52,9 @@ class Coverage:
         start = 0
         for segment in spoken:
             self._add_gap(window, start, window.sample(segment.start - SLACK_SECONDS))
-            self._add_lull(window, max(0, window.sample(segment.start)), window.sample(segment.end))
-            if _is_sparse(window, segment):
+            first, last = max(0, window.sample(segment.start)), window.sample(segment.end)
+            self._add_lull(window, first, last)
+            if is_sparse(segment.text, window.samples[first:last]):
                 self.sparse.append((segment.start, segment.end))
             start = window.sample(segment.end + SLACK_SECONDS)
         self._add_gap(window, start, covered)
@@ -108,17 +106,6 @@ def _has_word(window: Window, start: int, end: int) -> bool:
     if window.activity.is_faint or not window.activity.seconds(start, end):
         return False
     return any(start <= first and last <= end for first, last in loud_sounds(window.samples))
-
-
-def _is_sparse(window: Window, segment: Segment) -> bool:
-    """Whisper may skip a sentence, and stretch the segment of its neighbour over it."""
-    samples = window.samples[max(0, window.sample(segment.start)) : window.sample(segment.end)]
-    if len(samples) < 3 * RATE:
-        return False
-    sounds = loud_sounds(samples)
-    seconds = sum(end - start for start, end in sounds) / RATE
-    letters = len(segment.text.encode()) + 7 * sum(map(str.isdigit, segment.text))
-    return seconds >= 3 and letters < (_MIN_PACE if sounds[1:] else _MIN_UNBROKEN_PACE) * seconds
 
 
 def _activity_alone(window: Window, start: int, end: int) -> float:

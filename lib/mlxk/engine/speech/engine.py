@@ -23,7 +23,7 @@ from mlxk.engine.speech.transcript import (
     TranscriptDelta,
     TranscriptEnd,
 )
-from mlxk.engine.speech.voice_activity import SLACK_SECONDS, VoiceActivity, loud_sounds
+from mlxk.engine.speech.voice_activity import SLACK_SECONDS, VoiceActivity, loud_sounds, without_hum
 
 _BATCH_SIZE = 4
 _LEAD = 2 * RATE // 5
@@ -74,7 +74,8 @@ def _transcribe(
             if start:  # Models invent words for silence, so it is skipped.
                 position += start
             else:
-                window = Window(samples[:end], position, activity, complete=end < WINDOW)
+                sound = without_hum(samples[:end])
+                window = Window(sound, position, activity, complete=end < WINDOW)
                 segments, covered = decoder.decode(window)
                 covered = min(covered, _late_onset(window, segments))
                 coverage.add(window, covered, segments)

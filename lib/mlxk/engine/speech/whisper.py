@@ -13,6 +13,7 @@ from mlxk.core.models.folder import ModelFolder
 from mlxk.engine import device
 from mlxk.engine.speech.base import Window, language_code
 from mlxk.engine.speech.checkpoint import fuse_attention, load_whisper
+from mlxk.engine.speech.pace import doubtful_pause
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples, leading_noise
 from mlxk.engine.speech.whisper_decoding import Hypothesis, decode_with_fallback
@@ -83,7 +84,7 @@ class WhisperDecoder:
 
     def decode(self, window: Window) -> tuple[list[Segment], int]:
         frames, seconds = len(window.samples) // HOP_LENGTH, len(window.samples) / RATE
-        features = self._encode(window.samples, frames)
+        features = _encode(self._model, window.samples, frames)
         other = self._hear_language(features)
         tokenizer = self._tokenizer()
         best = decode_with_fallback(
@@ -93,6 +94,11 @@ class WhisperDecoder:
             best.tokens, tokenizer.timestamp_begin, seconds, complete=window.complete
         )
         spans = [span for span in spans if window.activity.near(span.start, span.end)]
+        said = [(tokenizer.decode(span.tokens), span.start, span.end) for span in spans]
+        if not said and self._last_text:  # Right after speech, Whisper may give up on a window.
+            said = [("", 0, seconds)]
+        if pause := doubtful_pause(said, window.samples):  # Heard alone, no sentence is skipped.
+            return self.decode(replace(window, samples=window.samples[:pause], complete=True))
         if self._options.word_timestamps:
             add_word_times(spans, self._model, features, tokenizer, frames)
         segments = [s for span in spans if (s := self._segment(window, span, best)).text]
@@ -117,13 +123,6 @@ class WhisperDecoder:
             language=self.language,
             task="translate" if self._options.translate else "transcribe",
         )
-
-    def _encode(self, samples: Samples, frames: int) -> mx.array:
-        mel = log_mel_spectrogram(samples, self._model.dims.n_mels, padding=N_FFT)[:frames]
-        mel = pad_or_trim(mel, N_FRAMES, axis=-2).astype(self._model.encoder.conv1.weight.dtype)
-        features: mx.array = self._model.encoder(mel[None])
-        mx.eval(features)
-        return features
 
     def _hear_language(self, features: mx.array) -> str | None:
         """Settle the recording's language, and return this window's if it is clearly another."""
@@ -158,3 +157,11 @@ class WhisperDecoder:
             self._context += [token for span in spans for token in span.with_timestamps(begin)]
             del self._context[: -self._max_context]
         self._last_text = text
+
+
+def _encode(model: Whisper, samples: Samples, frames: int) -> mx.array:
+    mel = log_mel_spectrogram(samples, model.dims.n_mels, padding=N_FFT)[:frames]
+    mel = pad_or_trim(mel, N_FRAMES, axis=-2).astype(model.encoder.conv1.weight.dtype)
+    features: mx.array = model.encoder(mel[None])
+    mx.eval(features)
+    return features
