@@ -392,3 +392,10 @@ def test_an_edit_of_a_cached_model_makes_its_results_out_of_date(real_home, mlxk
     modes = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
     pooling.write_text(json.dumps(json.loads(pooling.read_text()) | modes))
     assert mlxk(*command).one["embedding"] != before
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_other_json_that_begins_like_a_record_is_never_taken_for_a_torn_one(mlxk, end):
+    (mine := mlxk.home / "reply.json").write_text(text := '{"status":"success","count":42}' + end)
+    error = mlxk("embed", "m", "--resume", mine, stdin="a").error
+    assert ("is no record" in error["message"], mine.read_text()) == (True, text)

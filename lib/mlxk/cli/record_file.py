@@ -48,7 +48,7 @@ class RecordFile:
                 text = line.removeprefix(codecs.BOM_UTF8).strip()
                 if record := _record(text):
                     yield Span(end + line.index(b"{"), len(text)), record
-                elif not line.startswith(_RECORD_START[: len(line)]) and text:
+                elif text and not _is_torn(line):
                     message = (
                         f"line {number} of {self.path} is no record of mlxk-{self._command}; "
                         "--resume takes the file for the results, not the input"
@@ -101,3 +101,12 @@ def _record(text: bytes) -> Record | None:
     except ValueError:
         return None
     return value if is_envelope(value) else None
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whole JSON was not cut off, however it begins, so it is somebody's data."""
+    try:
+        parse_json(line)
+    except ValueError:
+        return line.startswith(_RECORD_START[: len(line)])
+    return False
