@@ -388,3 +388,9 @@ def test_a_label_beside_a_path_in_a_keep_file_is_warned_of(mlxk):
     (mlxk.home / "keep").write_text(f'{{"name": "my speech model", "path": "{folder}"}}')
     ran = mlxk("rm", "--dry-run", "--keep", "keep", "t/m")
     assert "my speech model is not on this machine" in ran.stderr
+
+
+def test_a_bare_commit_in_a_keep_file_is_refused_with_its_models_name(mlxk):
+    commit = add(mlxk.cache, "t/m", model()).name
+    (mlxk.home / "keep").write_text(commit)
+    assert f"but t/m@{commit} is" in mlxk("rm", "-f", "--keep", "keep", "t/m").error["message"]

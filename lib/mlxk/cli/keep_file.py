@@ -55,6 +55,9 @@ def _is_relative(name: ModelName) -> bool:
 def _probably_meant(name: ModelName, keep: KeepList, revisions: list[ModelFolder]) -> str | None:
     """Find a model or revision that nothing protects, and whose name is close to `name`."""
     exposed = [revision for revision in revisions if not keep.protects(revision)]
+    for revision in exposed if len(name.name) >= 7 else ():
+        if (revision.hash or "").startswith(name.name):
+            return f"{revision.name}@{name.name}"
     of_model = KeepList([name._replace(revision=None)]).protects
     if name.revision and any(map(of_model, revisions)):
         labels = [
