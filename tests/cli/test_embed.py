@@ -125,3 +125,9 @@ def test_fields_that_are_settings_elsewhere_are_warned_of(real_served):
     jobs = [{"text": "hi", "model": "other/model", "dimensions": 64, "instruct": "Find"}] * 2
     model, dimensions = real_served("embed", EMBEDDER, stdin=jobs).stderr.splitlines()
     assert (model.endswith("the flag -m"), dimensions.endswith("no such setting")) == (True, True)
+
+
+def test_a_query_switch_in_another_form_is_warned_of(real_served):
+    for query, is_told in (("true", True), (1, True), (True, False), ("Why?", False)):
+        ran = real_served("embed", EMBEDDER, stdin=[{"text": "Tea", "query": query}])
+        assert ('"query" is taken as data' in ran.stderr) == is_told

@@ -269,3 +269,10 @@ def test_rows_that_may_be_something_else_are_told(gen, table, warning):
 def test_a_file_that_a_job_only_names_is_told_to_be_unread(gen, tmp_path):
     (tmp_path / "a.txt").touch()
     assert 'does not get its "file"' in gen(stdin=[{"prompt": "Sum up", "file": "a.txt"}]).stderr
+
+
+def test_a_format_of_a_number_and_a_prompt_beside_a_template_are_warned_of(gen):
+    schema = {"type": "integer", "format": "int32", "const": 1}
+    assert '"format" in the schema is not' in gen(stdin=[{"prompt": "q", "schema": schema}]).stderr
+    ran = gen("--template", "T {text}", stdin=[{"text": "a", "prompt": "Translate"}])
+    assert 'not the job\'s "prompt"' in ran.stderr

@@ -79,6 +79,9 @@ class GenerationWarnings(SettingWarnings):
         has_turns = isinstance(fields.get("messages"), list) and not args.no_job_options
         if has_turns and not any(name.partition(".")[0] == "messages" for name in names):
             self._warn(job, "turns", 'the model gets the template, and not the job\'s "messages"')
+        is_asked = isinstance(fields.get("prompt"), str) and not (job.is_row or args.no_job_options)
+        if is_asked and "prompt" not in names:
+            self._warn(job, "asked", 'the model gets the template, and not the job\'s "prompt"')
 
     def _check_halves(self, job: Job) -> None:
         """Without its text, a job's prompt is a question about nothing."""

@@ -113,7 +113,11 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
             )
         own = {} if job.is_result or job.is_row or args.no_job_options else job.fields
         warn_of_other_names(() if args.template else own, _OTHER_NAMES)
-        query = own["query"] if isinstance(own.get("query"), bool) else args.query
+        query = own.get("query")
+        if not isinstance(query, bool):
+            if str(query).lower() in ("true", "false", "yes", "no", "1", "0"):
+                notices.warning_once('"query" is taken as data, unless it is JSON\'s true or false')
+            query = args.query
         instruct = own.get("instruct", args.instruct)
         return EmbeddingRequest.of({"text": text, "query": query, "instruct": instruct})
 

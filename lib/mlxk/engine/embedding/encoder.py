@@ -103,5 +103,6 @@ def _layer(folder: ModelFolder, module: sentence_modules.Module) -> Layer:
 def _finite(output: mx.array) -> NDArray[np.float32]:
     values = np.array(output.astype(mx.float32))
     if not np.isfinite(values).all():
-        raise Failure("unsupported_model", "the model gave NaN; check it with mlxk-bench")
+        message = "the model gave NaN; its weights may be damaged, so run mlxk-health --deep"
+        raise Failure("unsupported_model", message)
     return values

@@ -24,12 +24,12 @@ _BY_TYPE = {
         "uniqueItems",
         "contains",
     ),
-    "string": ("pattern", "minLength", "maxLength"),
+    "string": ("pattern", "minLength", "maxLength", "format"),
     "integer": _BOUNDS,
     "number": _BOUNDS,
 }
 _ANY_TYPE = {
-    *(*_COMBINED, "type", "enum", "const", "format", "definitions", "title", "description", "id"),
+    *(*_COMBINED, "type", "enum", "const", "definitions", "title", "description", "id"),
     *("default", "examples", "example", "deprecated", "readOnly", "writeOnly", "discriminator"),
 }
 _IMPLIED_TYPES = {"properties": "object", "items": "array"}
