@@ -225,7 +225,7 @@ def test_a_model_runs_in_its_own_precision_as_on_metal(tmp_path, monkeypatch, dt
 def test_repeats_are_kept_if_they_end_by_themselves(monkeypatch, repeats, kept):
     def attempt(model, features, tokenizer, prompt, temperature):
         scores = {"avg_logprob": -0.1 - temperature, "no_speech_prob": 0, "compression_ratio": 9}
-        return SimpleNamespace(tokens=[1, 2] * repeats, temperature=temperature, **scores)
+        return SimpleNamespace(tokens=[1, 2] * repeats, text="", temperature=temperature, **scores)
 
     monkeypatch.setattr(whisper_decoding, "_attempt", attempt)
     model = SimpleNamespace(dims=SimpleNamespace(n_text_ctx=448))
@@ -265,3 +265,17 @@ def test_a_model_of_another_kind_names_its_tool(real):
     error = real("transcribe", "-m", real_models.CHAT, SPEECH).error
     assert error["type"] == "unsupported_model"
     assert "mlxk-gen" in error["message"]
+
+
+def test_a_retry_does_not_win_by_leaving_out_the_first_sentence(monkeypatch):
+    def attempt(model, features, tokenizer, prompt, temperature):
+        text, ratio = ("I think so.", 1) if temperature else ("Nobody has. I think so.", 3)
+        scores = {"avg_logprob": -0.1, "no_speech_prob": 0, "compression_ratio": ratio}
+        return SimpleNamespace(tokens=text.split(), text=text, temperature=temperature, **scores)
+
+    monkeypatch.setattr(whisper_decoding, "_attempt", attempt)
+    model = SimpleNamespace(dims=SimpleNamespace(n_text_ctx=448))
+    tokenizer = SimpleNamespace(timestamp_begin=9)
+    monkeypatch.setattr(whisper_decoding, "replays", lambda *_: False)
+    best = whisper_decoding.decode_with_fallback(model, None, tokenizer, [], [], 0)
+    assert best.tokens[0] == "Nobody"

@@ -161,12 +161,14 @@ def decode_with_fallback(
             continue
         if prompt if failed else lead:
             result = _with_opening(result, model, features, tokenizer, prompt)
-        doubtful = result.avg_logprob < MIN_LOGPROB
+        doubtful = not _is_sure(result)
         if doubtful and result.no_speech_prob > _MAX_NO_SPEECH:
             return _hypothesis(result, [], confident=False)
-        if not doubtful and result.compression_ratio <= _MAX_COMPRESSION:
-            return _hypothesis(result, result.tokens, confident=not failed)
-        failed.append(result)
+        # A retry may seem less repetitive only because it left out the first sentence.
+        if not any(skips_opening(result.text, r.text) for r in failed[:1] if _is_sure(r)):
+            if not doubtful and result.compression_ratio <= _MAX_COMPRESSION:
+                return _hypothesis(result, result.tokens, confident=not failed)
+            failed.append(result)
         temperature += _TEMPERATURE_STEP
     # Repetition that ends before the token limit, at every temperature, was really spoken.
     max_tokens = model.dims.n_text_ctx // 2 - _LEAD_TOKENS
@@ -177,6 +179,10 @@ def decode_with_fallback(
     if whole:
         return _hypothesis(best, best.tokens, confident=False)
     return _hypothesis(best, without_loop(best.tokens, tokenizer.timestamp_begin), confident=False)
+
+
+def _is_sure(result: DecodingResult) -> bool:
+    return bool(result.avg_logprob >= MIN_LOGPROB)
 
 
 def _hypothesis(result: DecodingResult, tokens: list[int], *, confident: bool) -> Hypothesis:
