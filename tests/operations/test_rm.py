@@ -394,3 +394,13 @@ def test_a_bare_commit_in_a_keep_file_is_refused_with_its_models_name(mlxk):
     commit = add(mlxk.cache, "t/m", model()).name
     (mlxk.home / "keep").write_text(commit)
     assert f"but t/m@{commit} is" in mlxk("rm", "-f", "--keep", "keep", "t/m").error["message"]
+
+
+def test_a_model_or_workspace_on_an_absent_disk_is_warned_of(mlxk):
+    add(mlxk.cache, "t/m", model())
+    (mlxk.home / "workspaces").mkdir(exist_ok=True)
+    for link in (mlxk.cache / "models--t--away", mlxk.home / "workspaces/mine"):
+        link.symlink_to(mlxk.home / "unmounted/model")
+    for command in (["ls"], ["health", "--all"]):
+        assert mlxk(*command).stderr.count("is a link to nothing") == 2
+    assert "mine is a link to nothing" in mlxk("rm", "--dry-run", "t/m").stderr

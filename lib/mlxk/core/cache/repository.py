@@ -9,7 +9,14 @@ from typing import Literal, NamedTuple
 
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file
-from mlxk.core.fs.folders import content_status, entries, read_bytes, require_reachable, walk
+from mlxk.core.fs.folders import (
+    content_status,
+    entries,
+    is_folder,
+    read_bytes,
+    require_reachable,
+    walk,
+)
 
 COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 NOTES = ".mlxk"
@@ -115,7 +122,7 @@ def repositories() -> list[Repository]:
     return [
         Repository(entry.name.removeprefix(_PREFIX).replace("--", "/"), root / entry.name)
         for entry in entries(root)
-        if entry.name.startswith(_PREFIX) and os.path.isdir(entry.path)
+        if entry.name.startswith(_PREFIX) and is_folder(entry.path)
     ]
 
 

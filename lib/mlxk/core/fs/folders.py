@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
 
 _BLOCK = 2**16
 _NAME = attrgetter("name")
@@ -56,6 +57,14 @@ def require_reachable(folder: Path) -> None:
     if not os.path.isdir(nearest):
         message = f"{nearest} leads to no folder, so no model there can be seen; is its disk there?"
         raise Failure("io_error", message, file=str(nearest))
+
+
+def is_folder(path: Path | str) -> bool:
+    """Like `os.path.isdir`, but a dead link is warned of, since a model may lie behind it."""
+    if not (found := os.path.isdir(path)) and os.path.islink(path) and not os.path.exists(path):
+        cause = "so what it holds or needs cannot be seen; is its disk there?"
+        notices.warning_once(f"{path} is a link to nothing, {cause}")
+    return found
 
 
 def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:

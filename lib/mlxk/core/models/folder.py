@@ -16,6 +16,7 @@ from mlxk.core.fs.folders import (
     content_status,
     data_home,
     entries,
+    is_folder,
     read_bytes,
     require_reachable,
     stamp,
@@ -110,7 +111,7 @@ def workspace_home() -> Path:
 
 def workspace_names() -> list[str]:
     require_reachable(workspace_home())
-    return [e.name for e in entries(workspace_home()) if e.is_dir() and not e.name.startswith(".")]
+    return [e.name for e in entries(workspace_home()) if e.name[0] != "." and is_folder(e.path)]
 
 
 def open_folder(path: Path) -> ModelFolder:

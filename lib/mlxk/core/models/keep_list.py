@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from mlxk.core.cache.repository import Repository, cache_root, repositories
+from mlxk.core.fs.folders import is_folder
 from mlxk.core.models.folder import ModelFolder, workspace_home
 from mlxk.core.models.names import ModelName, is_path
 
@@ -75,7 +76,7 @@ def _workspace_links() -> dict[Path, KeepList]:
     return {
         path: KeepList([ModelName(str(path))])
         for path in (workspace_home().glob("[!.]*") if home != cache else ())
-        if not cache.is_relative_to(os.path.realpath(path))
+        if (is_folder(path) or path.exists()) and not cache.is_relative_to(os.path.realpath(path))
     }
 
 
