@@ -256,7 +256,7 @@ def test_names_from_find_print0_are_pointed_to_their_flag(gen, tmp_path):
 @pytest.mark.parametrize(
     ("table", "warning"),
     [
-        ("text\na\ntext\nb\n", "line 3 repeats the only column's name"),
+        ("text\na\ntext\nb\n", "line 3 repeats the column's name"),
         ('id,text\n1,"he said\n2,more\n3,it is 5"\n', "lines 2-4 look like separate rows"),
         ('id,text\n1,"Hello, you\nthere"\n', ""),
     ],
@@ -276,3 +276,8 @@ def test_a_format_of_a_number_and_a_prompt_beside_a_template_are_warned_of(gen):
     assert '"format" in the schema is not' in gen(stdin=[{"prompt": "q", "schema": schema}]).stderr
     ran = gen("--template", "T {text}", stdin=[{"text": "a", "prompt": "Translate"}])
     assert 'not the job\'s "prompt"' in ran.stderr
+
+
+def test_a_table_of_one_line_is_warned_of(gen):
+    ran = gen("--input", "csv", "--template", "{body}", stdin="1,My invoice\n")
+    assert (ran.ok, "taken for the header" in ran.stderr) == ([], True)

@@ -399,3 +399,9 @@ def test_other_json_that_begins_like_a_record_is_never_taken_for_a_torn_one(mlxk
     (mine := mlxk.home / "reply.json").write_text(text := '{"status":"success","count":42}' + end)
     error = mlxk("embed", "m", "--resume", mine, stdin="a").error
     assert ("is no record" in error["message"], mine.read_text()) == (True, text)
+
+
+def test_results_for_positions_are_warned_of_once_the_input_has_ids(served, babbler):
+    command = ["gen", babbler, "--choices", "a,b", "--resume", "out"]
+    assert served(*command, stdin=[{"text": "q"}]).stderr == ""
+    assert "for positions that" in served(*command, stdin=[{"id": "x", "text": "q"}]).stderr

@@ -17,6 +17,7 @@ _BLANK_BYTES = 4096
 class RunInput:
     def __init__(self, carried: str) -> None:
         self._is_numbered, self._carried = False, carried
+        self._has_numbers = False
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._folders: set[str] = set()
@@ -27,6 +28,7 @@ class RunInput:
         """Take note of a job, whose older records are out of date unless one is reused."""
         if self._carried != "file" and not (job.is_result and job.fields.get("file")):
             self._is_numbered |= fingerprint.is_numbered(job) and fingerprint.has_positional_id(job)
+        self._has_numbers |= fingerprint.is_numbered(job) or str(job.id).isdecimal()
         self.subjects.add(fingerprint.subject(job, self._carried))
         if origin := fingerprint.origin(job):
             self.subjects.add(origin)
@@ -70,8 +72,8 @@ class RunInput:
 
     def warn_of_strays(self, kept: list[Entry], path: str) -> None:
         """Name the results that stay in the file, though their jobs may be gone for good."""
-        is_empty = not self.subjects and self._carried != "file"
-        if (self._is_numbered or is_empty) and (count := sum(entry.is_numbered for entry in kept)):
+        has_none = not self._has_numbers and self._carried != "file"
+        if (self._is_numbered or has_none) and (count := sum(entry.is_numbered for entry in kept)):
             notices.warning(
                 f"results in {path} for positions that this input does not have: {count}; "
                 "they stay, so if their lines were deleted, remove them too"

@@ -142,7 +142,7 @@ def _rows(
     names = _names(header, line)
     if any(isinstance(cells, Failure) or "".join(cells).strip() for cells in above):
         notices.warning(f"the table's header is taken to be line {line}; what is above is skipped")
-    has_warned, sorted_header = False, sorted(header)
+    has_warned, sorted_header, header_line = False, sorted(header), line
     for line, cells in parsed:
         if isinstance(cells, Failure):
             yield cells
@@ -151,13 +151,13 @@ def _rows(
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
             _warn_of_merged_rows(cells, layout.delimiter, len(names), line)
             if cells == header:
-                notices.warning(
-                    f"line {line} repeats the only column's name, and is taken as a row"
-                )
+                notices.warning(f"line {line} repeats the column's name, and is taken as a row")
             if any(names[len(cells) :]) and not has_warned:
                 has_warned = True
                 notices.warning(f"line {line} has too few cells, so its last columns are empty")
             yield _row(names, cells, line)
+    if header and line == header_line:
+        notices.warning("the table has no rows, since its only line is taken for the header")
 
 
 def _warn_of_merged_rows(cells: list[str], delimiter: str, width: int, line: int) -> None:
