@@ -214,3 +214,10 @@ def test_an_old_revision_with_a_file_of_the_users_stays(mlxk):
     write(old / "notes.txt", b"mine")
     os.utime(old / "notes.txt", (1, 1))
     assert pruned(mlxk) == []
+
+
+def test_an_editors_or_a_file_managers_copy_of_a_blob_stays(mlxk):
+    blob = (add(mlxk.cache, "t/m", model()) / "config.json").resolve()
+    for suffix in ("~", " copy", "-bak", "_backup"):
+        write(blob.with_name(blob.name + suffix), b"mine")
+    assert pruned(mlxk) == []

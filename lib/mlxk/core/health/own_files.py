@@ -1,6 +1,7 @@
 """Finds what a user saved into a cached model's folder, which no pull would bring back."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -67,7 +68,8 @@ def rescue_edits(repository: Repository, commit: str, blobs: Mapping[str, str | 
 
 def is_own_blob(name: str) -> bool:
     """A download names a blob by its hash, and gives it a suffix only while it is unfinished."""
-    return "." in name and not name.endswith((".incomplete", ".tmp", ".lock"))
+    has_suffix = "." in name or bool(re.match(r"[0-9a-f]{40,}[^0-9a-f]", name))
+    return has_suffix and not name.endswith((".incomplete", ".tmp", ".lock"))
 
 
 def _added(repository: Repository, commit: str) -> list[str]:
