@@ -405,3 +405,16 @@ def test_results_for_positions_are_warned_of_once_the_input_has_ids(served, babb
     command = ["gen", babbler, "--choices", "a,b", "--resume", "out"]
     assert served(*command, stdin=[{"text": "q"}]).stderr == ""
     assert "for positions that" in served(*command, stdin=[{"id": "x", "text": "q"}]).stderr
+
+
+def test_a_file_that_failed_stays_on_record_until_it_is_tried_again(real_served, tmp_path):
+    def errors(path):
+        passages = real_served("split", path).records
+        real_served("embed", EMBEDDER, "--resume", "out", stdin=passages)
+        return [r["error"]["file"] for r in saved(tmp_path / "out") if r["error"]]
+
+    (tmp_path / "bad.txt").write_bytes(b"%PDF-1.4 junk")
+    (tmp_path / "good.txt").write_text("A cat.")
+    assert errors("bad.txt") == errors("good.txt") == errors("bad.txt") == ["bad.txt"]
+    (tmp_path / "bad.txt").write_text("A dog.")
+    assert errors("bad.txt") == []

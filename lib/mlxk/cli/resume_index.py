@@ -1,5 +1,6 @@
 """Indexes the records that earlier runs left in a resume file, by their fingerprints."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ class Entry:
     subject: str | None = None
     origin: str | None = None
     passage: Passage | None = None
+    unread_file: str | None = None
+    """The absolute path of the document or recording that an error is about."""
     is_numbered: bool = False
     is_claimed: bool = False
     is_overwritten: bool = False
@@ -43,6 +46,9 @@ class ResumeIndex:
     def add(self, span: Span, record: Record) -> None:
         self.entries.append(entry := Entry(span, record["status"] == "error"))
         data = record.get("error" if entry.is_error else "data")
+        file = data.get("file") if entry.is_error and isinstance(data, dict) else None
+        if isinstance(file, str) and record["command"] in ("split", "transcribe"):
+            entry.unread_file = os.path.abspath(file)
         if record["command"] != self._command or not isinstance(data, dict) or "id" not in data:
             return
         if entry.is_error:

@@ -20,6 +20,7 @@ class RunInput:
         self._has_numbers = False
         self.subjects: set[str] = set()
         self._split: set[str] = set()
+        self._files: set[str] = set()
         self._folders: set[str] = set()
         self._roots: set[str | None] = set()
         self._lengths: dict[str, int] = {}
@@ -32,8 +33,10 @@ class RunInput:
         self.subjects.add(fingerprint.subject(job, self._carried))
         if origin := fingerprint.origin(job):
             self.subjects.add(origin)
+        self._add_file(job.fields.get("file"))
         passage = fingerprint.passage_of(job)
         while passage:
+            self._files.add(passage.file)
             if not passage.is_piped:
                 self._folders.add(passage.folder)
             self._roots.add(passage.root)
@@ -45,11 +48,23 @@ class RunInput:
 
     def add_failed(self, record: Record) -> None:
         """A job that has now failed upstream no longer has the answer that it had here."""
-        if isinstance(error := record.get("error"), dict) and "id" in error:
+        if not isinstance(error := record.get("error"), dict):
+            return
+        self._add_file(error.get("file"))
+        if "id" in error:
             job = Job(error["id"], {"file": error.get("file")})
             self.subjects.add(fingerprint.subject(job, "file"))
 
+    def _add_file(self, file: object) -> None:
+        if isinstance(file, str):
+            self._files.add(os.path.abspath(file))
+
+    def _has_tried(self, file: str) -> bool:
+        return file in self._files or not self._roots.isdisjoint(map(str, PurePath(file).parents))
+
     def replaces(self, entry: Entry) -> bool:
+        if entry.subject is None and entry.unread_file and os.path.isfile(entry.unread_file):
+            return self._has_tried(entry.unread_file)
         if entry.subject is None:
             return entry.is_error
         if entry.subject in self.subjects or entry.origin in self.subjects:
