@@ -59,12 +59,12 @@ class RunInput:
         if isinstance(file, str):
             self._files.add(os.path.abspath(file))
 
-    def _has_tried(self, file: str) -> bool:
-        return file in self._files or not self._roots.isdisjoint(map(str, PurePath(file).parents))
+    def _is_under_root(self, file: str) -> bool:
+        return not self._roots.isdisjoint(map(str, PurePath(file).parents))
 
     def replaces(self, entry: Entry) -> bool:
         if entry.subject is None and entry.unread_file and os.path.isfile(entry.unread_file):
-            return self._has_tried(entry.unread_file)
+            return entry.unread_file in self._files or self._is_under_root(entry.unread_file)
         if entry.subject is None:
             return entry.is_error
         if entry.subject in self.subjects or entry.origin in self.subjects:
@@ -82,7 +82,7 @@ class RunInput:
             return self._lacks(passage.within)
         if os.path.exists(passage.file):
             return _is_blank(passage.file)
-        is_under_root = not self._roots.isdisjoint(map(str, PurePath(passage.file).parents))
+        is_under_root = self._is_under_root(passage.file)
         return is_under_root or passage.folder in self._folders or os.path.isdir(passage.root or "")
 
     def warn_of_strays(self, kept: list[Entry], path: str) -> None:

@@ -103,9 +103,9 @@ class AudioDecoder:
         if ending := _bad_ending(source, packets, length / rate, stated):
             self.warnings.append(ending)
         if packets.lost:
-            cause = "it is damaged" + ", or was joined from unlike files" * (
-                source.head[:4] == b"OggS"
-            )
+            cause = "it is damaged"
+            if source.head.startswith(b"OggS"):
+                cause += ", or was joined from unlike files"
             left = f"which leaves {length / rate:.1f} s"
             self.warnings.append(f"{cause}; unreadable parts were skipped ({packets.lost}), {left}")
 

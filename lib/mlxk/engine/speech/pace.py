@@ -18,11 +18,10 @@ _LONG_PAUSE = 2 * RATE
 
 
 def is_sparse(text: str, samples: Samples) -> bool:
-    return _is_slow(len(text.encode()) + 7 * sum(map(str.isdigit, text)), samples)
+    return _is_slow(len(text.encode()) + 7 * sum(map(str.isdigit, text)), _sounds(samples))
 
 
-def _is_slow(letters: int, samples: Samples, *, is_repeat: bool = False) -> bool:
-    sounds = _sounds(samples)
+def _is_slow(letters: int, sounds: list[tuple[int, int]], *, is_repeat: bool = False) -> bool:
     length = sum(end - start for start, end in sounds)
     least = _MIN_PACE_OF_REPEAT if is_repeat else _MIN_PACE_WITH_PAUSE if sounds[1:] else _MIN_PACE
     return length >= _MIN_SAMPLES and letters < least * length / RATE
@@ -35,9 +34,9 @@ def doubtful_pause(segments: list[tuple[str, float, float]], samples: Samples) -
     """
     texts = [text for text, _, _ in segments]
     for text, start, end in segments:
-        sound = samples[(offset := round(start * RATE)) : round(end * RATE)]
-        is_slow = _is_slow(len(text.encode()), sound, is_repeat=texts.count(text) > 1)
-        for (_, before), (after, _) in pairwise(_sounds(sound)):
+        sounds = _sounds(samples[(offset := round(start * RATE)) : round(end * RATE)])
+        is_slow = _is_slow(len(text.encode()), sounds, is_repeat=texts.count(text) > 1)
+        for (_, before), (after, _) in pairwise(sounds):
             if after - before >= (_PAUSE if is_slow else _LONG_PAUSE):
                 return offset + (before + after) // 2
     return None
