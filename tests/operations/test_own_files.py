@@ -85,3 +85,15 @@ def test_rm_names_what_was_saved_into_a_workspace(mlxk):
     assert mlxk(*command).stderr == ""
     add_adapter(mlxk.home / folder)
     assert f"the first is {ADAPTER}" in mlxk(*command).stderr
+
+
+@pytest.mark.parametrize("folder", ["blobs", "refs", "trees", ".mlxk", ".no_exist", ".backup"])
+def test_a_large_file_counts_as_weights_under_any_name_and_in_any_folder(mlxk, folder):
+    for name, file in (("t/a", "my-finetune"), ("t/b", f"x{'0' * 64}.tmp")):
+        caches.write(add(mlxk.cache, name, model()).parents[1] / folder / file, bytes(2**20))
+    plain = add(mlxk.cache, "t/plain", model()).parents[1]
+    caches.write(plain / f".no_exist/{'0' * 40}/model.safetensors", b"")
+    caches.write(plain / ".DS_Store", b"litter")
+    assert (selected(mlxk), mlxk("prune", "--force").ok) == (["t/plain"], [])
+    assert f"the first is {folder}/my-finetune" in mlxk("rm", "--dry-run", "t/a").stderr
+    assert mlxk("rm", "--dry-run", "t/plain").stderr == ""

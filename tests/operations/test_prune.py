@@ -12,6 +12,8 @@ from huggingface_hub import scan_cache_dir
 from support import caches, mishaps
 from support.caches import add, disk_use, model, state, write
 
+ORPHAN = "a" * 64
+
 
 def pruned(shell, *flags):
     ran = shell("prune", "--force", *flags)
@@ -22,12 +24,12 @@ def test_it_takes_partials_orphans_and_superseded_revisions(mlxk):
     old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=5)
     add(mlxk.cache, "t/m", model(2))
     write(old.parents[1] / "blobs/abc.1234abcd.incomplete", bytes(100))
-    write(old.parents[1] / "blobs/orphan", bytes(100))
+    write(old.parents[1] / f"blobs/{ORPHAN}", bytes(100))
     payload = (add(mlxk.cache, "t/gone", model(3), shared=True) / "model.safetensors").resolve()
     (mlxk.cache / "models--t--gone").rename(mlxk.home / "taken-by-hand")
     write(mlxk.cache / ".mlxk-staging-x/new/blobs/half", bytes(100))
     assert pruned(mlxk) == [
-        *sorted([("orphan_blob", payload.name), ("orphan_blob", "orphan")]),
+        *sorted([("orphan_blob", payload.name), ("orphan_blob", ORPHAN)]),
         ("partial_download", ".mlxk-staging-x"),
         ("partial_download", "abc.1234abcd.incomplete"),
         ("revision", old.name),
@@ -93,7 +95,7 @@ def test_keep_names_models_or_revisions(mlxk):
 def test_a_download_in_progress_is_left_alone(mlxk):
     old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=5)
     add(mlxk.cache, "t/m", model(2))
-    for name in ("active.1234abcd.incomplete", "dead.1234abcd.incomplete", "just-finished"):
+    for name in ("active.1234abcd.incomplete", "dead.1234abcd.incomplete", ORPHAN):
         write(old.parents[1] / "blobs" / name, bytes(100))
     with (
         mishaps.held(mlxk.cache / ".locks/models--t--m/active.lock"),
@@ -134,7 +136,7 @@ def random_cache(cache, rng):
             age = 9 - number
             snapshot = add(cache, name, files, refs, tree=files, days_old=age, **layout)
             revisions.add((name, snapshot.name))
-        for junk in rng.sample(["blobs/x.1.incomplete", "blobs/orphan", ".DS_Store"], 1):
+        for junk in rng.sample(["blobs/x.1.incomplete", f"blobs/{ORPHAN}", ".DS_Store"], 1):
             write(snapshot.parents[1] / junk, rng.randbytes(50))
     return revisions
 

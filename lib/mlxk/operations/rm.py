@@ -54,7 +54,7 @@ class Removal:
             raise Failure("confirmation_required", f"{cause}; pass --workspaces", name=model.name)
         for other in linking_models(model):
             notices.warning(f"{other} links to {model.name}; if it breaks, pull it again")
-        if own := own_files(model) if model.repository else _changed_files(model):
+        if own := [n for n, _ in own_files(model)] if model.repository else _changed_files(model):
             cause = f"files in {model.name} that were saved there, and that no pull brings back"
             notices.warning(f"{cause}: {len(own)}; the first is {own[0]}")
         if ask:

@@ -76,7 +76,7 @@ def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntr
             yield prefix + entry.name, entry
 
 
-def content_status(entry: os.DirEntry[str]) -> os.stat_result | None:
+def content_status(entry: os.DirEntry[str] | Path) -> os.stat_result | None:
     """Stat what an entry leads to, or return None if that is gone. Other errors are raised."""
     try:
         return entry.stat()

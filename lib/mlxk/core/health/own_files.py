@@ -7,31 +7,46 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlxk.core.cache.listing import read_listing
-from mlxk.core.cache.repository import COMMIT, PARTS, Repository
+from mlxk.core.cache.removal import blobs_used
+from mlxk.core.cache.repository import COMMIT, NOTES, PARTS, Repository
 from mlxk.core.errors import DamagedFile
-from mlxk.core.fs.folders import entries, walk
+from mlxk.core.fs.folders import content_status, entries, walk
 from mlxk.core.models.file_roles import WEIGHT_FORMATS, is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import notices
 
 _MAY_HOLD_WEIGHTS = {*WEIGHT_FORMATS, ".npy", ".pkl", ".pickle", ".joblib", ".zip", ".tar", ".tgz"}
 """These count anywhere in a name, as in model.safetensors.bak."""
+_HIDDEN = (".mlxk", ".removing-")
+_LITTER = (".DS_Store", "._")
+_LONGEST_REF = 256
+_LARGE = 2**20
+"""From this size on, a file may hold weights whatever it is called."""
+_HASH = re.compile(r"[0-9a-f]{32,}(-\d+)?")
+"""A mirror may name a blob by the ETag of S3, which is an MD5 and a number of parts."""
 
 
-def own_files(model: ModelFolder, *, with_strays: bool = False) -> list[str]:
-    """List the added and edited files that the removal of `model` would take."""
+def own_files(model: ModelFolder, *, with_strays: bool = False) -> list[tuple[str, Path]]:
+    """List by name and path the added and edited files that the removal of `model` would take."""
     if not (repository := model.repository):
         return []
     commits = repository.commits() if model.scope == "model" else [str(model.hash)]
-    saved = [name for commit in commits for name in saved_files(repository, commit)]
-    has_strays = with_strays or commits == repository.commits()
-    return saved + (_stray_files(repository) if has_strays else [])
+    saved = [(n, repository.snapshot(c) / n) for c in commits for n in saved_files(repository, c)]
+    strays = _stray_files(repository) if with_strays or commits == repository.commits() else []
+    return saved + [(name, repository.path / name) for name in strays]
 
 
 def has_own_weights(model: ModelFolder) -> bool:
     """Strays count for every revision, since the model's folder goes with the last of them."""
-    names = own_files(model, with_strays=True)
-    return any(_MAY_HOLD_WEIGHTS.intersection(Path(name).suffixes) for name in names)
+    return any(
+        _MAY_HOLD_WEIGHTS.intersection(Path(name).suffixes) or _size(path) >= _LARGE
+        for name, path in own_files(model, with_strays=True)
+    )
+
+
+def _size(path: Path) -> int:
+    status = content_status(path)
+    return status.st_size if status else 0
 
 
 def saved_files(repository: Repository, commit: str) -> list[str]:
@@ -68,8 +83,7 @@ def rescue_edits(repository: Repository, commit: str, blobs: Mapping[str, str | 
 
 def is_own_blob(name: str) -> bool:
     """A download names a blob by its hash, and gives it a suffix only while it is unfinished."""
-    has_suffix = "." in name or bool(re.match(r"[0-9a-f]{40,}[^0-9a-f]", name))
-    return has_suffix and not name.endswith((".incomplete", ".tmp", ".lock"))
+    return not (_HASH.fullmatch(name) or name.endswith((".incomplete", ".lock")))
 
 
 def _added(repository: Repository, commit: str) -> list[str]:
@@ -120,10 +134,20 @@ def _is_whole(path: Path, name: str) -> bool:
 
 
 def _stray_files(repository: Repository) -> list[str]:
-    """List the files in places that neither we nor huggingface_hub make."""
-    tops = [e for e in entries(repository.path) if e.name not in PARTS and e.name[0] != "."]
-    tops += [e for e in entries(repository.path / "snapshots") if not COMMIT.fullmatch(e.name)]
-    tops += [e for e in entries(repository.path / "blobs") if is_own_blob(e.name)]
+    """List the files in places, or under names, that neither we nor huggingface_hub make."""
+    home = repository.path
+    tops = [e for e in entries(home) if e.name not in PARTS and not e.name.startswith(_HIDDEN)]
+    for part in ("snapshots", "trees", NOTES):
+        tops += [e for e in entries(home / part) if not _is_about_commit(part, e.name)]
+    tops += [e for _, e in walk(home / ".no_exist") if _size(Path(e))]
+    tops += [e for _, e in walk(home / "refs") if _size(Path(e)) > _LONGEST_REF]
+    if blobs := [e for e in entries(home / "blobs") if is_own_blob(e.name)]:
+        used = blobs_used(repository, list(map(repository.snapshot, repository.commits())))
+        tops += [e for e in blobs if e.name not in used]
     found = [e for top in tops if top.is_dir(follow_symlinks=False) for _, e in walk(top.path)]
-    files = (entry for entry in (*tops, *found) if entry.is_file(follow_symlinks=False))
-    return [os.path.relpath(entry.path, repository.path) for entry in files]
+    files = (e for e in (*tops, *found) if e.is_file(follow_symlinks=False))
+    return [os.path.relpath(e.path, home) for e in files if not e.name.startswith(_LITTER)]
+
+
+def _is_about_commit(part: str, name: str) -> bool:
+    return bool(COMMIT.fullmatch(name if part == "snapshots" else name.partition(".")[0]))
