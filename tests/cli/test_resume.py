@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from support import caches, real_models, tiny
-from support.real_models import EMBEDDER
+from support.real_models import CHAT, EMBEDDER
 from support.server import eventually
 
 
@@ -26,7 +26,9 @@ def test_a_killed_run_with_a_torn_line_is_finished_by_the_next(served, babbler, 
         assert "another run" in served(*command, stdin=jobs).error["message"]
         process.kill()
     out.write_bytes(out.read_bytes()[:-30])
-    assert [a["id"] for a in served(*command, stdin=jobs).ok] == [job["id"] for job in jobs[9:]]
+    again = served(*command, stdin=jobs)
+    assert [a["id"] for a in again.ok] == [job["id"] for job in jobs[9:]]
+    assert "is not a whole record" in again.stderr
     assert [record["data"]["id"] for record in saved(out)] == [job["id"] for job in jobs]
     assert served(*command, stdin=jobs).ok == []
 
@@ -418,3 +420,13 @@ def test_a_file_that_failed_stays_on_record_until_it_is_tried_again(real_served,
     assert errors("bad.txt") == errors("good.txt") == errors("bad.txt") == ["bad.txt"]
     (tmp_path / "bad.txt").write_text("A dog.")
     assert errors("bad.txt") == []
+
+
+def test_results_of_another_model_or_tool_that_stay_are_warned_of(real_served, babbler):
+    def warning(id, *command):
+        return real_served(*command, "--resume", "out", stdin=[{"id": id, "text": "q"}]).stderr
+
+    gen = ["gen", "--choices", "a,b"]
+    assert warning("x", *gen, babbler) == warning("y", *gen, babbler) == ""
+    assert ": 2; the first is from mlxk-gen with babbler" in warning("z", *gen, CHAT)
+    assert f"not from mlxk-embed with {EMBEDDER}@" in warning("x", "embed", EMBEDDER)

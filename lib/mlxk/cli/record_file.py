@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
 from mlxk.output.envelope import Record, is_envelope, parse_json
 from mlxk.output.streams import OutputStream
 
@@ -55,6 +56,11 @@ class RecordFile:
                     )
                     raise Failure("invalid_input", message, file=self.path, line=number)
                 elif not line.endswith(b"\n"):
+                    if text:
+                        notices.warning(
+                            f"the last line of {self.path} is not a whole record, as after a kill; "
+                            "it is dropped, and its job runs again if it is in this input"
+                        )
                     os.ftruncate(self._descriptor, end)
                     return
                 end += len(line)

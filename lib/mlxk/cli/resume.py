@@ -7,7 +7,7 @@ from mlxk.cli import fingerprint
 from mlxk.cli.fingerprint import digest
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.record_file import RecordFile, Span
-from mlxk.cli.resume_index import CARRIED, Entry, ResumeIndex
+from mlxk.cli.resume_index import CARRIED, Entry, ResumeIndex, maker
 from mlxk.cli.resume_input import RunInput
 from mlxk.core.progress import notices
 from mlxk.output.envelope import Record, encode, parse_json
@@ -26,7 +26,7 @@ class ResumeFile:
 
     def __init__(self, path: str, command: str) -> None:
         self._file, self._index = RecordFile(path, command), ResumeIndex(command)
-        self._carried = CARRIED.get(command, "")
+        self._command, self._carried = command, CARRIED.get(command, "")
         self.input = RunInput(self._carried)
         self._current: list[Span] = []
         self._has_moves = self._has_warned = False
@@ -41,6 +41,7 @@ class ResumeFile:
         self, job: Job, model: str, commit: str | None, accepts: Callable[[Record], bool]
     ) -> Reuse | None:
         """Claim a stored result for a job that has its fingerprint, if `accepts` takes its data."""
+        self.input.maker = maker(self._command, model, commit)
         keys = [job.fingerprint]
         if self.has_unfingerprinted(model):
             keys.append(digest(fingerprint.content(job), model))

@@ -1,6 +1,7 @@
 """Indexes the records that earlier runs left in a resume file, by their fingerprints."""
 
 import os
+import sys
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -14,12 +15,19 @@ from mlxk.output.envelope import Record
 CARRIED = {"embed": "text", "transcribe": "file"}
 
 
+def maker(command: object, model: object, commit: object) -> str:
+    revision = f"@{str(commit)[:8]}" if commit else ""
+    return sys.intern(f"mlxk-{command} with {model}{revision}" if model else f"mlxk-{command}")
+
+
 @dataclass(slots=True)
 class Entry:
     """A record of an earlier run. `is_claimed` says that it answers a job of this run."""
 
     span: Span
     is_error: bool
+    maker: str | None = None
+    """The tool and the model that a result is from."""
     subject: str | None = None
     origin: str | None = None
     passage: Passage | None = None
@@ -49,6 +57,8 @@ class ResumeIndex:
         file = data.get("file") if entry.is_error and isinstance(data, dict) else None
         if isinstance(file, str) and record["command"] in ("split", "transcribe"):
             entry.unread_file = os.path.abspath(file)
+        if isinstance(data, dict) and not entry.is_error:
+            entry.maker = maker(record["command"], data.get("model"), data.get("hash"))
         if record["command"] != self._command or not isinstance(data, dict) or "id" not in data:
             return
         if entry.is_error:

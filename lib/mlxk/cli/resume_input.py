@@ -18,6 +18,7 @@ class RunInput:
     def __init__(self, carried: str) -> None:
         self._is_numbered, self._carried = False, carried
         self._has_numbers = False
+        self.maker: str | None = None
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._files: set[str] = set()
@@ -86,7 +87,13 @@ class RunInput:
         return is_under_root or passage.folder in self._folders or os.path.isdir(passage.root or "")
 
     def warn_of_strays(self, kept: list[Entry], path: str) -> None:
-        """Name the results that stay in the file, though their jobs may be gone for good."""
+        """Name the results that stay in the file, though they may not belong with this run's."""
+        others = [entry.maker for entry in kept if entry.maker not in (None, self.maker)]
+        if self.maker and others:
+            notices.warning(
+                f"results in {path} that are not from {self.maker}: {len(others)}; the first is "
+                f"from {others[0]}, and they stay until their jobs are run again"
+            )
         has_none = not self._has_numbers and self._carried != "file"
         if (self._is_numbered or has_none) and (count := sum(entry.is_numbered for entry in kept)):
             notices.warning(
