@@ -102,6 +102,14 @@ def test_vectors_from_before_a_repair_give_a_warning(mlxk, real_home):
     assert warned == [False, True]
 
 
+@pytest.mark.parametrize("job", [{"text": "A cat."}, {"id": "a", "text": "A cat.", "tag": 1}])
+def test_a_vector_that_the_cached_model_no_longer_gives_is_warned_of(real_served, job):
+    data = real_served("embed", EMBEDDER, stdin=[job]).one
+    rotted, edited = data | {"embedding": data["embedding"][::-1]}, data | {"text": "A title"}
+    runs = (real_served("rank", "cat", stdin=[record]) for record in (data, rotted, edited))
+    assert ["mlxk-health --deep" in ran.stderr for ran in runs] == [False, True, False]
+
+
 def test_a_wrong_model_is_refused_even_without_input(real):
     assert "mlxk-gen" in real("rank", "-m", CHAT, QUERY).error["message"]
     assert real("rank", "-m", "absent", QUERY).error["type"] == "model_not_found"

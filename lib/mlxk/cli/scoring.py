@@ -3,11 +3,13 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
 from mlxk.cli import options
+from mlxk.cli.fingerprint import fingerprint
 from mlxk.cli.input.jobs import Job, JobInput
 from mlxk.cli.input.texts import document_text
 from mlxk.cli.job_handler import JobHandler
@@ -74,17 +76,30 @@ def embed_query(model: Embedder, args: Namespace) -> Vector:
 
 
 def warn_if_changed(model: Embedder, record: Located) -> None:
-    """Embed a record's text again, since no hash shows a repair or a change to a folder."""
-    text, is_as_published = record.job.fields.get("text"), model.hash and model.stamp == model.hash
-    if is_as_published or not isinstance(text, str) or not text.strip():
+    """Embed a record's text again, since no hash shows rot, a repair or a change to a folder."""
+    if not isinstance(text := record.job.fields.get("text"), str) or not text.strip():
         return
+    if model.stamp == model.hash and not _is_plain_embedding(model, record.job, text):
+        return  # An instruction or an edited text explains another vector better than rot does.
     for query in (False, True):
         again = next(stream(model.engine, EmbeddingRequest(text, query=query)))
         if record.vector.dot(np.asarray(again.values, np.float32)) >= _SAME_VECTOR:
             return
     notices.warning(
         f"{model.name} now gives another vector for record {record.job.id}; "
-        "if it was changed or repaired, the scores mean nothing until you embed everything again"
+        "check it with mlxk-health --deep, and if it was changed or repaired, "
+        "the scores mean nothing until you embed everything again"
+    )
+
+
+def _is_plain_embedding(model: Embedder, result: Job, text: str) -> bool:
+    """Tell by its fingerprint that mlxk-embed made a result of this text, with no instruction."""
+    if not isinstance(fields := result.fields.get("input"), dict):
+        return False
+    jobs = product((fields, fields | {"text": text}), (False, True))
+    return str(result.fields.get("fingerprint")) in (
+        fingerprint(Job(result.id, own, named=named), [text, False, None], model.name, model.stamp)
+        for own, named in jobs
     )
 
 
