@@ -206,3 +206,10 @@ def test_a_superscript_does_not_merge_into_its_number(mlxk):
 def test_a_transcripts_warning_is_recalled(mlxk):
     transcript = {"id": 1, "text": "Hello", "segments": [], "warnings": ["it is cut off"]}
     assert "it is cut off" in mlxk("split", stdin=[transcript]).stderr
+
+
+def test_segments_get_ids_of_their_own_and_other_shared_names_are_warned_of(mlxk):
+    segment = {"id": 1, "file": "a.wav", "text": "Hi.", "fingerprint": "f"}
+    ran = mlxk("split", stdin=[segment | {"start": start} for start in (0.0, 2.5)])
+    assert ([data["id"] for data in ran.ok], ran.stderr) == (["a.wav@0.0#1", "a.wav@2.5#1"], "")
+    assert "share ids" in mlxk("split", stdin=[{"file": "a", "text": "Hi."}] * 2).stderr

@@ -1,6 +1,7 @@
 """mlxk-split cuts documents into passages."""
 
 import io
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -63,6 +64,8 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
         blocks = read_blocks(io.BufferedReader(_Replay(stdin)), "stdin")
         return split_piped(splitter, blocks, "stdin")
 
+    seen: set[str] = set()
+
     def split_record(item: Item) -> Iterator[Passage | Failure]:
         fields = item.value if isinstance(item.value, dict) else {"text": item.value}
         if not isinstance(text := fields.get("text"), str):
@@ -70,10 +73,15 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
             raise Failure("invalid_input", message)
         names = (fields.get("id"), fields.get("file"), f"stdin:{item.line}")
         # A recording's name says more than an id that is only its position.
-        name = next((name for name in names[:2] if isinstance(name, str)), names[0] or names[2])
+        name = str(next((n for n in names[:2] if isinstance(n, str)), names[0] or names[2]))
+        if "fingerprint" in fields and "start" in fields:  # One of a recording's --segments.
+            name = f"{name}@{fields['start']}"
+        if name in seen:
+            notices.warning_once("several records have one id or file, so their passages share ids")
+        seen.add(name)
         if not text.strip():
             notices.warning(f"{name} has no text; an index keeps any older passages of it")
-        return split_piped(splitter, [Block(text)], str(name), passage_place(Job(name, fields)))
+        return split_piped(splitter, [Block(text)], name, passage_place(Job(name, fields)))
 
     return each(warn_of_incomplete(stdin.items()), split_record)
 
@@ -98,7 +106,8 @@ def work(args: Namespace) -> Iterator[Outcome]:
         else:
             name, outcomes = path, split_path(splitter, path, args.exclude)
         if (first := next(outcomes, None)) is None:
-            notices.warning(f"{name} has no text, so it gives no passage")
+            older = "; an index keeps any older ones" if os.path.isdir(path) else ""
+            notices.warning(f"{name} has no text, so it gives no passage{older}")
         else:
             yield first
             yield from outcomes
