@@ -130,6 +130,12 @@ def test_files_inside_a_message_are_refused(gen):
     assert ["beside its messages" in error["message"] for error in ran.errors] == [True, True]
 
 
+def test_text_that_a_message_holds_beside_its_content_is_refused(gen):
+    extras = ({"text": "A note"}, {"files": ["a.txt"]}, {"text": "What?"})
+    ran = gen(stdin=[{"messages": [{"role": "user", "content": "What?"} | e]} for e in extras])
+    assert [e["id"] for e in ran.errors if 'only its "content"' in e["message"]] == [1, 2]
+
+
 def test_what_a_template_or_join_leaves_out_is_told(gen, tmp_path):
     (tmp_path / "a.txt").write_text("Notes")
     job = {"q": "Who?", "messages": [{"role": "user", "content": "I am Bo."}]}

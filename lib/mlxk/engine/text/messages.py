@@ -9,6 +9,11 @@ from mlxk.core.errors import Failure
 
 _ROLES = {"system": "system", "developer": "system"} | {r: r for r in ("user", "assistant", "tool")}
 _FILES_GO = "a job lists its files beside its messages, and a request has them as content parts"
+_MISPLACED = {
+    **dict.fromkeys(("images", "image", "image_url", "audio"), _FILES_GO),
+    **dict.fromkeys(("text", "prompt", "files", "file"), 'the model reads only its "content"'),
+    "function_call": "use tool_calls",
+}
 
 
 class FunctionCall(TypedDict):
@@ -53,9 +58,12 @@ def _message(given: object) -> Message:
     if not isinstance(content, str) and not (content is None and (calls or reasoning)):
         problem = "a message's content must be text; a job lists its image files under images"
         raise Failure("invalid_input", problem)
-    for field in ("images", "image", "image_url", "audio", "function_call"):
-        if given.get(field) and isinstance(given[field], list | str | dict):
-            remedy = "use tool_calls" if field == "function_call" else _FILES_GO
+    for field, remedy in _MISPLACED.items():
+        if (
+            (value := given.get(field))
+            and isinstance(value, list | str | dict)
+            and value != content
+        ):
             raise Failure("invalid_input", f'a message cannot hold "{field}"; {remedy}')
     message: Message = {"role": _ROLES[given["role"]], "content": content or ""}
     for key in ("name", "tool_call_id"):
