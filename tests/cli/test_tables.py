@@ -225,3 +225,10 @@ def test_subtitles_are_the_same_from_a_transcript_and_from_its_segments(mlxk):
     assert "one recording" in twice.stderr
     assert mlxk("fmt", "--vtt", stdin=parts).text.startswith("WEBVTT\n\n00:00:00.000 --> ")
     assert "mlxk-transcribe" in mlxk("fmt", "--vtt", stdin=[answer(1, "a", {})]).stderr
+
+
+@pytest.mark.parametrize(
+    ("table", "hint"), [("id|text\n1|A cat\n", "and tabs"), ("1,A cat\n2,A dog\n", "header first")]
+)
+def test_a_missing_column_names_the_likely_cause(mlxk, table, hint):
+    assert hint in mlxk("embed", "m", "--input", "csv", stdin=table).error["message"]

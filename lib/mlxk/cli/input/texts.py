@@ -74,8 +74,13 @@ def _check_columns(columns: list[str], template: str | None) -> None:
         cause = f"the table has no column {missing[0]}" if missing else "--template names no column"
     alike = [name for name in columns if name.casefold() in map(str.casefold, missing)]
     example = f"--template '{{{(alike or columns or ['id'])[-1]}}}'"
-    message = f"{cause}; its columns are: {', '.join(columns) or 'id'}; name some as in {example}"
-    raise Failure("invalid_input", message)
+    remedy = f"name some as in {example}"
+    if len(columns) == 1 and "|" in columns[0]:
+        remedy = "only commas, semicolons and tabs separate columns"
+    elif not alike:
+        remedy += ", or if that line is data or a title, put a header first"
+    listed = ", ".join(columns) or "id"
+    raise Failure("invalid_input", f"{cause}; its columns are: {listed}; {remedy}")
 
 
 def job_fields(job: Job, args: Namespace) -> dict[str, object]:
