@@ -5,13 +5,11 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.extras import require_extra
-from mlxk.core.progress import notices
 
 MAX_CHARACTERS = 64 * 2**20
 
@@ -20,8 +18,6 @@ _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
 _HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)", re.IGNORECASE)
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
-# Unicode's noncharacters carry a tag's line number through the conversion to Markdown.
-_LINE_MARK = re.compile("\ufdd0(\\d+)\ufdd1")
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ def read_blocks(file: io.BufferedReader, name: str) -> Iterator[Block]:
     if head.startswith(b"%PDF-") or suffix == ".pdf":
         format, blocks = "PDF", _pdf(file, name)
     elif suffix == ".docx" or (not suffix and head.startswith(b"PK\3\4")):
-        format, blocks = "DOCX", _docx(file)
+        format, blocks = "DOCX", _docx(file, name)
     elif suffix in _HTML or (not suffix and _HTML_START.match(head)):
         # HTML may omit end tags, which needs html5lib. That would take XHTML's <script/> as open.
         parser = "html.parser" if suffix == ".xhtml" else "html5lib"
@@ -97,68 +93,21 @@ def _seekable(file: BinaryIO) -> BinaryIO:
 
 
 def _pdf(file: BinaryIO, name: str) -> Iterator[Block]:
-    import pypdfium2
+    from mlxk.operations.formats.pdf import page_texts
 
-    scanned, has_text = [], False
-    with closing(pypdfium2.PdfDocument(_seekable(file))) as document:
-        for number, page in enumerate(document, 1):
-            with closing(page):
-                # PDFium ends lines with CRLF, and marks where a word was broken at a line's end.
-                text = page.get_textpage().get_text_range().replace("\r\n", "\n")
-                text = re.sub("[\x02\ufffe]", "", text).replace("\0", "\ufffd")
-                if not text.strip() and next(page.get_objects(), None) is not None:
-                    scanned.append(number)
-            if text.strip():
-                has_text = True
-                yield Block(text, page=number)
-    remedy = "if it is a scan, add its text with an OCR program such as ocrmypdf"
-    if not has_text:
-        raise Failure("invalid_input", f"{name} has no text; {remedy}")
-    if scanned:
-        pages = ", ".join(map(str, scanned[:20])) + ", ..." * (len(scanned) > 20)
-        notices.warning(f"{name} has pages with only pictures ({pages}); {remedy}")
+    for number, text in page_texts(_seekable(file), name):
+        yield Block(text, page=number)
 
 
-def _docx(file: BinaryIO) -> Iterator[Block]:
-    import mammoth
+def _docx(file: BinaryIO, name: str) -> Iterator[Block]:
+    from mlxk.operations.formats.docx import to_html
 
-    no_pictures = mammoth.images.img_element(lambda image: {})
-    html = mammoth.convert_to_html(_seekable(file), convert_image=no_pictures).value
-    yield from _html(codecs.BOM_UTF8 + html.encode(), "html.parser", mark_lines=False)
+    source = codecs.BOM_UTF8 + to_html(_seekable(file), name).encode()
+    yield from _html(source, "html.parser", mark_lines=False)
 
 
 def _html(source: bytes, parser: str, *, mark_lines: bool) -> Iterator[Block]:
-    """Convert HTML to Markdown, which keeps the headings, lists and tables."""
-    from bs4 import BeautifulSoup, UnicodeDammit
-    from bs4.element import NavigableString
-    from markdownify import MarkdownConverter
+    from mlxk.operations.formats.html import to_markdown
 
-    markup = UnicodeDammit(source, is_html=True).unicode_markup or ""
-    soup = BeautifulSoup(re.sub("\r\n?", "\n", markup), parser)
-    for tag in soup.find_all(["script", "style", "template"]):
-        tag.decompose()
-    for tag in soup.find_all("img"):
-        tag.replace_with(str(tag.get("alt") or ""))
-    for tag in soup.find_all("title"):
-        tag.name = "p"
-    line = 1
-    for node in list(soup.descendants) if mark_lines else ():
-        line = getattr(node, "sourceline", None) or line
-        if type(node) is NavigableString:
-            parts = enumerate(node.split("\n"), line)
-            marked = (re.sub(r"(?=\S)", f"\ufdd0{n}\ufdd1", part, count=1) for n, part in parts)
-            line += node.count("\n")
-            if node.strip():  # A replacement searches all siblings, and most are white space.
-                node.replace_with("\n".join(marked))
-    converter = MarkdownConverter(
-        heading_style="atx",
-        strip=["a"],
-        escape_asterisks=False,
-        escape_underscores=False,
-        sup_symbol="^",
-    )
-    lines = re.sub("\n{3,}", "\n\n", converter.convert_soup(soup)).strip("\n").split("\n")
-    numbers, line = [], 1
-    for text in reversed(lines) if mark_lines else ():  # A line without a mark takes the next.
-        numbers.append(line := int(mark[1]) if (mark := _LINE_MARK.search(text)) else line)
-    yield Block(_LINE_MARK.sub("", "\n".join(lines)), True, source_lines=numbers[::-1])
+    text, lines = to_markdown(source, parser, mark_lines=mark_lines)
+    yield Block(text, True, source_lines=lines)

@@ -1,0 +1,39 @@
+"""Writes a formula of MathML or Word on one line, where its bare text would make 12 of a half."""
+
+import re
+
+_FORMS = {
+    **dict.fromkeys(("mfrac", "f"), "{}/{}"),
+    **dict.fromkeys(("msup", "mover", "sSup", "limUpp"), "{}^{}"),
+    **dict.fromkeys(("msub", "munder", "sSub", "limLow"), "{}_{}"),
+    **dict.fromkeys(("msubsup", "munderover", "sSubSup"), "{}_{}^{}"),
+    "sPre": "_{}^{} {}",
+    "mroot": "{}^(1/{})",
+    "rad": "{1}^(1/{0})",
+}
+_SEPARATORS = {
+    **dict.fromkeys(("mtable", "m", "eqArr", "oMathPara"), "; "),
+    **dict.fromkeys(("mtr", "mlabeledtr", "mr", "mfenced"), ", "),
+    **dict.fromkeys(("func", "mmultiscripts"), " "),
+}
+
+
+def written(name: str, parts: list[str]) -> str:
+    """Write the element `name`, given what is written for each of its children."""
+    if name == "msqrt" or (name == "rad" and not any(parts[:-1])):
+        return f" √{_grouped(''.join(parts))} "
+    form = _FORMS.get(name)
+    if form and form.count("{") == len(parts):
+        return f" {form.format(*map(_grouped, parts))} "
+    text = _SEPARATORS.get(name, " " if form else "").join(parts)
+    return f"({text})" if name == "mfenced" else text
+
+
+def tidy(formula: str) -> str:
+    """Drop the spare spaces, and the invisible signs for a product or a function's argument."""
+    return " ".join(re.sub("[\u2061-\u2064]", " ", formula).split())
+
+
+def _grouped(text: str) -> str:
+    text = tidy(text)
+    return text if re.fullmatch(r"[\d.]+|[^\W\d]+|.?|\([^()]*\)", text) else f"({text})"
