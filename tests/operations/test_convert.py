@@ -136,6 +136,14 @@ def test_trusted_code_is_run_and_carried_over(mlxk, model):
     assert contents(model) == before
 
 
+def test_files_that_are_not_copied_are_named(mlxk, model):
+    for name in ("head.onnx", "labels.npy"):
+        (model / name).write_bytes(b"the user's")
+    ran = mlxk("convert", model, "-q", 4, "-o", "out")
+    assert "are not copied: head.onnx\n" in ran.stderr
+    assert (mlxk.home / "out/labels.npy").exists()
+
+
 def test_a_stale_index_is_repaired(mlxk, model):
     places = shard_with_stale_index(model)
     (model / "extra").mkdir()

@@ -14,7 +14,7 @@ from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
 from mlxk.core.models.safetensors import INDEX, build_index
 from mlxk.core.models.weights import weight_files
-from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace import builder, manifest
 from mlxk.core.workspace.inventory import blob_names, inventory, size_of
 from mlxk.engine.convert.recipe import Recipe
@@ -105,6 +105,10 @@ def _plan_conversion(
 
     conversion = Conversion(source, recipe, trusted=trusted)
     names = [name for name in builder.tracked_files(source) if _is_carried(source, name)]
+    others = set(builder.tracked_files(source)).difference(names, weight_files(source))
+    if left := sorted(filter(file_roles.is_weights, others)):
+        listed = ", ".join(left[:20]) + ", ..." * (len(left) > 20)
+        notices.warning(f"these files are taken for other weights, and are not copied: {listed}")
     require_space(target.resolve().parent, conversion.size + size_of(source, names), source.name)
 
     def fill(folder: Path) -> None:
