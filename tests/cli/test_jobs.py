@@ -157,6 +157,12 @@ def test_the_first_row_with_too_few_cells_is_named(gen):
     assert "line 3 has too few cells" in ran.stderr
 
 
+def test_a_header_that_reorders_the_columns_is_warned_of(gen):
+    ran = gen("--input", "csv", stdin="id,text\n1,a\nid,text\n2,b\ntext,id\nc,3\n")
+    assert [data["id"] for data in ran.ok] == ["1", "2", "3"]
+    assert ran.stderr.count("is taken as a header") == ran.stderr.count("line 5 is taken") == 1
+
+
 def test_a_setting_in_another_spelling_is_warned_of(gen):
     ran = gen(stdin=[{"prompt": "q", "maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a"}])
     for meant in ("max_tokens", "top_p", "schema", "choices"):
@@ -210,7 +216,10 @@ def test_a_field_beside_a_records_data_is_warned_of_once(gen):
     assert gen("Again", stdin=records).stderr.count(".max_tokens is left out") == 1
 
 
-@pytest.mark.parametrize("flags", [["--system", "For {id}"], ["For {who}", "--template", "{text}"]])
+@pytest.mark.parametrize(
+    "flags",
+    [["--system", "For {id}"], ["For {who}", "--template", "{text}"], ["For {who}", "--join"]],
+)
 def test_braces_that_are_not_filled_in_are_warned_of(gen, flags):
     assert "as it is" in gen(*flags, stdin=[{"id": "a", "who": "Bo", "text": "q"}]).stderr
 

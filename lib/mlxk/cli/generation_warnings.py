@@ -62,7 +62,8 @@ class GenerationWarnings(SettingWarnings):
     def _check_braces(self, job: Job) -> None:
         known = {*job.fields, "id"} if job.named else job.fields.keys()
         for text in filter(None, (self._args.prompt, self._args.system)):
-            if names := template_fields(text, known) & known:
+            names = template_fields(text, known)
+            if names := names if self._args.join else names & known:  # It keeps no fields.
                 message = f"the model gets {{{min(names)}}} as it is; only --template is filled in"
                 self._warn(job, "braces", message)
 
