@@ -213,3 +213,9 @@ def test_segments_get_ids_of_their_own_and_other_shared_names_are_warned_of(mlxk
     ran = mlxk("split", stdin=[segment | {"start": start} for start in (0.0, 2.5)])
     assert ([data["id"] for data in ran.ok], ran.stderr) == (["a.wav@0.0#1", "a.wav@2.5#1"], "")
     assert "share ids" in mlxk("split", stdin=[{"file": "a", "text": "Hi."}] * 2).stderr
+
+
+def test_an_empty_folder_promises_older_passages_only_for_excluded_files(mlxk):
+    write(mlxk.home, {"notes/a.txt": "\n"})
+    assert "keeps" not in mlxk("split", "notes").stderr
+    assert "keeps any older ones" in mlxk("split", "notes", "--exclude", "a.txt").stderr

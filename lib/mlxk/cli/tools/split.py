@@ -1,7 +1,6 @@
 """mlxk-split cuts documents into passages."""
 
 import io
-import os
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -106,7 +105,7 @@ def work(args: Namespace) -> Iterator[Outcome]:
         else:
             name, outcomes = path, split_path(splitter, path, args.exclude)
         if (first := next(outcomes, None)) is None:
-            older = "; an index keeps any older ones" if os.path.isdir(path) else ""
+            older = "; an index keeps any older ones of excluded files" if args.exclude else ""
             notices.warning(f"{name} has no text, so it gives no passage{older}")
         else:
             yield first

@@ -104,7 +104,7 @@ class AudioDecoder:
             self.warnings.append(ending)
         if packets.lost:
             cause = "it is damaged"
-            if source.head.startswith(b"OggS"):
+            if source.head.startswith((b"OggS", b"ID3")):
                 cause += ", or was joined from unlike files"
             left = f"which leaves {length / rate:.1f} s"
             self.warnings.append(f"{cause}; unreadable parts were skipped ({packets.lost}), {left}")
