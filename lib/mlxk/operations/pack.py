@@ -19,7 +19,7 @@ from mlxk.core.pack.manifest import PackedFile, PackedModel, validate
 from mlxk.core.progress import UNWATCHED, Progress
 from mlxk.core.workspace import builder
 from mlxk.core.workspace.changes import require_intact
-from mlxk.core.workspace.inventory import blob_names, inventory, regular_files
+from mlxk.core.workspace.inventory import blob_names, inventory, regular_files, unverified_files
 from mlxk.operations.describe import describe
 from mlxk.operations.sources import Transferred, short_name
 
@@ -108,7 +108,9 @@ def _listed(source: ModelFolder, progress: Progress) -> PackedModel:
     blobs = blob_names(source, contents) if source.repository else {}
     files = tuple(PackedFile(n, c.size, c.sha256, blobs.get(n)) for n, c in contents.items())
     name = source.name if source.repository else short_name(source.name)
-    model = PackedModel(name, source.location, source.hash, tuple(sorted(source.refs)), files)
+    unverified = unverified_files(source, contents) if source.repository else ()
+    refs = tuple(sorted(source.refs))
+    model = PackedModel(name, source.location, source.hash, refs, files, unverified)
     try:
         validate(model)
     except ValueError as error:

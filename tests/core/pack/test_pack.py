@@ -197,3 +197,23 @@ def test_a_pack_of_unverified_weights_is_told_and_never_replaces_good_ones(tmp_p
     assert "weights without a known hash" in packed.stderr
     assert target("unpack", stdin=packed.stdout).error["type"] == "target_exists"
     assert weights.read_bytes() == caches.safetensors()
+
+
+def test_unpacked_weights_stay_unverified_until_a_verified_pack_comes(tmp_path):
+    for home in "abc":
+        (tmp_path / home).mkdir()
+    damaged, sound, target = (Shell(tmp_path / home) for home in "abc")
+    caches.flip(caches.add(damaged.cache, "t/m", caches.model(), links=False) / "model.safetensors")
+    caches.add(sound.cache, "t/m", caches.model())
+
+    def doubts():
+        return {finding["code"] for finding in target("health", "--deep", "t/m").one["warnings"]}
+
+    assert (
+        "without the hub's hashes" in target("unpack", stdin=damaged("pack", "t/m").stdout).stderr
+    )
+    assert doubts() == {"unverified"}
+    assert "weights without a known hash" in target("pack", "t/m").stderr
+    mended = target("unpack", stdin=sound("pack", "t/m").stdout)
+    assert (actions(mended), mended.stderr, doubts()) == (["repaired"], "", set())
+    assert target("pack", "t/m").stdout == sound("pack", "t/m").stdout

@@ -6,7 +6,7 @@ duplicate weights.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import orjson
@@ -34,10 +34,14 @@ class RemoteFile(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """`files` is the whole commit, and `needed` names those that the model cannot run without."""
+    """`files` is the whole commit, and `needed` names those that the model cannot run without.
+
+    The hashes of the `unverified` files come from a pack whose maker did not know the hub's.
+    """
 
     files: dict[str, RemoteFile]
     needed: tuple[str, ...] = ()
+    unverified: tuple[str, ...] = ()
 
 
 def read_listing(repository: Repository, commit: str) -> Listing | None:
@@ -51,13 +55,19 @@ def has_broken_listing(repository: Repository, commit: str) -> bool:
 
 
 def write_listing(
-    repository: Repository, commit: str, files: dict[str, RemoteFile], needed: Iterable[str]
+    repository: Repository,
+    commit: str,
+    files: dict[str, RemoteFile],
+    needed: Iterable[str],
+    unverified: Collection[str] = (),
 ) -> None:
     content = {
         "format_version": _VERSION,
         "files": {name: file._asdict() for name, file in files.items()},
         "needed": sorted(needed),
     }
+    if unverified:
+        content["unverified"] = sorted(unverified)
     replace_file(repository.note(commit, "json"), orjson.dumps(content))
 
 
@@ -75,6 +85,7 @@ def _read(repository: Repository, file: str) -> Listing | None:
             for name, f in content["files"].items()
         }
         usable = files and content["format_version"] == _VERSION
-        return Listing(files, tuple(content.get("needed", ()))) if usable else None
+        needed, unverified = (tuple(content.get(key, ())) for key in ("needed", "unverified"))
+        return Listing(files, needed, unverified) if usable else None
     except (KeyError, TypeError, ValueError, AttributeError):
         return None

@@ -147,6 +147,9 @@ def compare_hashes(model: ModelFolder, findings: Findings, progress: Progress) -
     for name, right in verify_all(model, names, progress).items():
         if right is None:
             findings.add("unverified", name, "has no known hash to compare", harmless=True)
+        elif right and model.listing and name in model.listing.unverified:
+            what = "is as it was packed, but its hash on the hub is not known"
+            findings.add("unverified", name, what, harmless=True)
         elif not right:
             what = "does not have the hash that the hub gave it"
             findings.add("hash_mismatch", name, what, harmless=_is_spare(model, name))

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from mlxk.core.cache import locks
-from mlxk.core.cache.listing import RemoteFile, read_listing, write_listing
+from mlxk.core.cache.listing import Listing, RemoteFile, read_listing, write_listing
 from mlxk.core.cache.repository import Repository
 from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
@@ -18,7 +18,7 @@ from mlxk.core.models.lookup import open_revision
 from mlxk.core.pack.manifest import PackedFile, PackedModel
 from mlxk.core.pack.reader import PackReader
 from mlxk.core.pack.receiver import receive
-from mlxk.core.progress import Progress
+from mlxk.core.progress import Progress, notices
 
 _LOCK_WAIT = 60
 
@@ -32,7 +32,7 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
         snapshot, refs = repository.snapshot(commit), repository.refs()
         lacking = [f for f in model.files if not _holds(snapshot / f.path, f, progress)]
         if lacking:
-            _require_no_worse(repository, commit, lacking)
+            _require_no_worse(repository, model, lacking)
             rescue_edits(repository, commit, {file.path: file.blob for file in lacking})
             action = "repaired" if snapshot.exists() else "unpacked"
             if action == "repaired":
@@ -42,6 +42,9 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
             action = "updated" if any(refs.get(r) != commit for r in model.refs) else "unchanged"
             receive(reader, model, {}, progress)
         _register(repository, model)
+        if any(map(file_roles.is_weights, model.unverified)):
+            cause = "was packed without the hub's hashes, so any damage to it was passed on"
+            notices.warning(f"{model.name} {cause}; mlxk-pull --repair checks it")
         whole = repository.current(repository.refs()) == commit
         return open_revision(repository, commit, whole=whole), action
 
@@ -53,14 +56,20 @@ def _holds(path: Path, file: PackedFile, progress: Progress) -> bool:
     return sha256_file(path, progress) == file.sha256
 
 
-def _require_no_worse(repository: Repository, commit: str, lacking: list[PackedFile]) -> None:
+def _require_no_worse(
+    repository: Repository, model: PackedModel, lacking: list[PackedFile]
+) -> None:
     """A pack may come from a cache that had no hashes, and so carry its damage or its edits."""
-    published = listing.files if (listing := read_listing(repository, commit)) else {}
+    commit = str(model.hash)
+    published, _, unverified = read_listing(repository, commit) or Listing({})
     for file in (file for file in lacking if not file_roles.is_incidental(file.path)):
         path = repository.snapshot(commit) / file.path
+        if file.path in unverified and file.path not in model.unverified:
+            continue
         if path.is_file() and verify(str(path), published.get(file.path)):
+            state = "is as it was unpacked" if file.path in unverified else "has the right hash"
             message = (
-                f"{file.path} of {repository.name} has the right hash here, and the pack's copy "
+                f"{file.path} of {repository.name} {state} here, and the pack's copy "
                 "differs; to take the pack's anyway, first delete the revision with mlxk-rm"
             )
             raise Failure("target_exists", message, name=repository.name, file=file.path)
@@ -102,14 +111,19 @@ def _add(
 def _register(repository: Repository, model: PackedModel) -> None:
     """Write the refs, and a listing that lets health notice a file that goes missing later."""
     commit = str(model.hash)
-    if read_listing(repository, commit) is None:
+    listing = read_listing(repository, commit)
+    if listing is None or listing.unverified:
         files = {
             f.path: RemoteFile(f.size, str(f.blob), f.sha256 if f.blob == f.sha256 else None)
             for f in model.files
         }
-        write_listing(
-            repository, commit, files, (n for n in files if not file_roles.is_incidental(n))
-        )
+        needed = {name for name in files if not file_roles.is_incidental(name)}
+        unverified = set(model.unverified)
+        if listing:  # It came from an earlier pack, which may have had other files.
+            known = {n: file for n, file in listing.files.items() if n not in listing.unverified}
+            unverified = (unverified | (listing.files.keys() - files.keys())) - known.keys()
+            files, needed = listing.files | files | known, needed.union(listing.needed)
+        write_listing(repository, commit, files, needed, unverified)
     for ref in model.refs:
         repository.write_ref(ref, commit)
     repository.note(commit, "pulling").unlink(missing_ok=True)

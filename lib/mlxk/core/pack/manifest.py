@@ -35,6 +35,8 @@ class PackedModel:
     hash: str | None
     refs: tuple[str, ...]
     files: tuple[PackedFile, ...]
+    unverified: tuple[str, ...] = ()
+    """The paths of the cached files whose hash on the hub was not known."""
 
     @property
     def folder(self) -> str:
@@ -48,7 +50,11 @@ class PackedModel:
 
 
 def encode(models: list[PackedModel]) -> bytes:
-    manifest = {"format": _FORMAT, "version": _VERSION, "models": list(map(asdict, models))}
+    listed = [
+        {key: value for key, value in asdict(model).items() if value or key != "unverified"}
+        for model in models
+    ]
+    manifest = {"format": _FORMAT, "version": _VERSION, "models": listed}
     return orjson.dumps(manifest, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
@@ -63,10 +69,13 @@ def decode(text: bytes) -> list[PackedModel]:
         _require(manifest["version"] == _VERSION, "no known version")
         models = []
         for m in manifest["models"]:
-            files = (PackedFile(f["path"], f["size"], f["sha256"], f["blob"]) for f in m["files"])
+            files = tuple(
+                PackedFile(f["path"], f["size"], f["sha256"], f["blob"]) for f in m["files"]
+            )
+            unverified = tuple(f.path for f in files if f.path in m.get("unverified", ()))
             _require(isinstance(m["refs"], list), "refs that are no list")
             refs = tuple(m["refs"])
-            models.append(PackedModel(m["name"], m["location"], m["hash"], refs, tuple(files)))
+            models.append(PackedModel(m["name"], m["location"], m["hash"], refs, files, unverified))
         _require(models, "no models")
         for model in models:
             validate(model)

@@ -5,10 +5,12 @@ mlxk-ls imports this module, so hashing and pathspec are imported late.
 
 import shlex
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from unicodedata import normalize
 
+from mlxk.core.cache.listing import Listing
 from mlxk.core.errors import Failure
 from mlxk.core.models import file_roles
 from mlxk.core.models.folder import ModelFolder
@@ -61,14 +63,22 @@ def inventory(
 
 def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, str]:
     """Return the blob name of each cached file, and raise if one differs from the hub's."""
+    if any(map(file_roles.is_weights, unverified_files(model, contents))):
+        cause = "has weights without a known hash, so any damage to them is passed on"
+        notices.warning_once(f"{model.name} {cause}; mlxk-pull --repair checks them")
+    return {name: _blob_name(model, name, content.sha256) for name, content in contents.items()}
+
+
+def unverified_files(model: ModelFolder, names: Iterable[str]) -> tuple[str, ...]:
+    """List the cached files whose hash on the hub is not known."""
     from mlxk.core.health.checksums import known_digests
 
-    published = model.listing.files if model.listing else {}
-    for name in filter(file_roles.is_weights, contents):
-        if not known_digests(f"{model.path}/{name}", published.get(name)):
-            cause = "has weights without a known hash, so any damage to them is passed on"
-            notices.warning_once(f"{model.name} {cause}; mlxk-pull --repair checks them")
-    return {name: _blob_name(model, name, content.sha256) for name, content in contents.items()}
+    published, _, unverified = model.listing or Listing({})
+    return tuple(
+        name
+        for name in names
+        if name in unverified or not known_digests(f"{model.path}/{name}", published.get(name))
+    )
 
 
 def unlike_the_hub(model: ModelFolder, contents: dict[str, Content]) -> list[str]:
