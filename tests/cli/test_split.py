@@ -219,3 +219,10 @@ def test_an_empty_folder_promises_older_passages_only_for_excluded_files(mlxk):
     write(mlxk.home, {"notes/a.txt": "\n"})
     assert "keeps" not in mlxk("split", "notes").stderr
     assert "keeps any older ones" in mlxk("split", "notes", "--exclude", "a.txt").stderr
+
+
+def test_only_our_own_records_are_left_out_of_a_folder(mlxk):
+    ours = '{"status":"success","command":"ls","data":{},"error":null}\n'
+    files = {"index": ours * 2, "notes.md": f"{ours}Why?", "tickets": '{"status":"error","id":1}'}
+    write(mlxk.home, {f"n/{name}": text for name, text in files.items()})
+    assert [data["file"] for data in mlxk("split", "n").ok] == ["n/notes.md", "n/tickets"]

@@ -2,6 +2,7 @@
 
 import mimetypes
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ from mlxk.operations.passages import Splitter
 # These are hidden files, and the lock files that Word keeps beside an open document.
 _ALWAYS_EXCLUDED = (".*", "~$*", "__pycache__/")
 _MEDIA = ("image/", "audio/", "video/", "font/")
-_RECORD_START = b'{"status":"'
+_RECORD_START = re.compile(rb'\{"status":"(?:success|error)","command":"[a-z]+"')
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,15 @@ def _is_named_as_media(path: str) -> bool:
     return (mimetypes.guess_type(path)[0] or "").startswith(_MEDIA)
 
 
+def _is_index(head: bytes) -> bool:
+    """An index begins with one of our records, and goes on with another or not at all."""
+    return bool(_RECORD_START.match(head)) and head.partition(b"\n")[2][:1] in (b"", b"{")
+
+
 def _file_blocks(path: str, *, found: bool = False) -> Iterator[Block]:
     with open(path, "rb") as file:
         # An index that is kept inside its folder must not be indexed while it grows.
-        if not (found and file.peek().startswith(_RECORD_START)):
+        if not (found and _is_index(file.peek())):
             yield from read_blocks(file, path)
 
 
