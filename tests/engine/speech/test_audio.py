@@ -508,11 +508,11 @@ def test_speech_in_the_last_bits_is_warned_of(tmp_path, model, peak):
     assert re.search("very quiet|very faint", events(engine_for(model), quiet)[-1].warnings[-1])
 
 
-@pytest.mark.parametrize("track", [None, "1"])
+@pytest.mark.parametrize("track", [None, "1", "eng"])
 def test_a_second_track_is_warned_of_unless_one_was_chosen(tmp_path, model, track):
-    path = encode_tracks(tmp_path / "a.mkv", {"eng": [(0, speech(2))], "spa": [(0, speech(4))]})
+    path = encode_tracks(tmp_path / "a.mkv", {"eng": [(0, speech(2))], "ENG": [(0, speech(4))]})
     end = events(engine_for(model), path, SpeechOptions(audio_track=track))[-1]
-    assert ("one of its 2 audio tracks" in "".join(end.warnings)) == (track is None)
+    assert ("one of 2 audio tracks" in "".join(end.warnings)) == (track != "1")
 
 
 @pytest.mark.parametrize("script", [[0.0], [0.0, ".", 4.0]])

@@ -76,7 +76,7 @@ class AudioDecoder:
         self.expected: float | None = None
         self.warnings: list[str] = []
         self.unchosen_tracks = 0
-        """How many audio tracks were left out without the user's having chosen one."""
+        """How many audio tracks were left out that fit the user's choice just as well."""
         self._file, self._track, self._raw_rate = file, options.audio_track, options.raw_rate
 
     def chunks(self, rate: int = RATE) -> Generator[Pcm, None, None]:
@@ -85,8 +85,8 @@ class AudioDecoder:
             with source.rewound() as file, contextlib.suppress(av.FFmpegError), _open(file) as peek:
                 self.expected = peek.duration / av.time_base if peek.duration else None
         with source.reader() as reader, _container(source, reader, self._raw_rate) as container:
-            packets, length = PacketReader(container, _audio_stream(container, self._track)), 0
-            self.unchosen_tracks = 0 if self._track else len(container.streams.audio) - 1
+            stream, self.unchosen_tracks = _audio_stream(container, self._track)
+            packets, length = PacketReader(container, stream), 0
             for chunk in to_mono(self._with_gaps(container, packets), rate):
                 length += len(chunk)
                 yield chunk
@@ -161,9 +161,9 @@ def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stat
     return ""
 
 
-def _audio_stream(container: InputContainer, track: str | None) -> av.AudioStream:
-    """Find the track with this number or language tag, or without one the default track."""
-    streams = container.streams.audio
+def _audio_stream(container: InputContainer, track: str | None) -> tuple[av.AudioStream, int]:
+    """Find the track with this number or language, or the default one, and count its rivals."""
+    streams = matches = list(container.streams.audio)
     if not streams:
         raise Failure("invalid_input", "it has no audio track")
     found = container.streams.best("audio") or streams[0]
@@ -176,4 +176,4 @@ def _audio_stream(container: InputContainer, track: str | None) -> av.AudioStrea
         found = matches[0]
     if found.codec_context is None:
         raise Failure("invalid_input", "it has an audio track for which FFmpeg has no decoder")
-    return found
+    return found, len(matches) - 1

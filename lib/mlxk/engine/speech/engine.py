@@ -84,7 +84,8 @@ def _transcribe(
             yield TranscriptDelta(segments, decoder.language, seconds, recording.decoder.expected)
     warnings = recording.decoder.warnings + decoder.warnings + coverage.warnings()
     if others := recording.decoder.unchosen_tracks:
-        warnings.append(f"only one of its {others + 1} audio tracks was heard; see --track")
+        remedy = "choose by number with --track"
+        warnings.append(f"only one of {others + 1} audio tracks was heard; {remedy}")
     yield TranscriptEnd(decoder.language, round(position / RATE, 3), warnings)
 
 
