@@ -153,3 +153,15 @@ def test_a_prompt_beside_a_text_is_not_scored(real_served, model):
     first, second = ran.ok
     assert first["score"] == pytest.approx(second["score"], abs=1e-4)
     assert '"prompt" is not embedded' in ran.stderr
+
+
+@pytest.mark.parametrize("flags", [[QUERY, "--top", 1], ["--duplicates"]])
+def test_stored_vectors_of_truncated_texts_are_counted(real_served, vectors, flags):
+    assert "beginning: 1" in real_served("rank", *flags, stdin=vectors).stderr
+
+
+def test_a_ranked_column_that_becomes_a_setting_is_warned_of(real_served):
+    table = "text,system,instruct\nA cat,Linux,sit\n"
+    ranked = real_served("rank", "-m", EMBEDDER, "cat", "--input", "csv", stdin=table).records
+    assert "as settings: system" in real_served("gen", CHAT, "--max-tokens", 1, stdin=ranked).stderr
+    assert '"instruct" is taken as a setting' in real_served("embed", EMBEDDER, stdin=ranked).stderr

@@ -232,3 +232,10 @@ def test_subtitles_are_the_same_from_a_transcript_and_from_its_segments(mlxk):
 )
 def test_a_missing_column_names_the_likely_cause(mlxk, table, hint):
     assert hint in mlxk("embed", "m", "--input", "csv", stdin=table).error["message"]
+
+
+@pytest.mark.parametrize("more", [{"embedding": [1.0]}, {"rank": 1}])
+def test_an_embedded_text_is_no_answer(mlxk, more):
+    embedded = {"model": "e", "hash": None, "text": "dog", "input": {}, **more}
+    rows = table(mlxk("fmt", "--csv", stdin=[answer(1, "yes", embedded)]))
+    assert rows == [["id", "text", "answer", "error"], ["1", "dog", "yes", ""]]

@@ -97,7 +97,7 @@ def _best(outcomes: Iterable[Outcome], top: int | None) -> Iterator[Outcome]:
     best, truncated = Best[Job](top), 0
     for outcome in outcomes:
         if isinstance(outcome, Scored):
-            _drop_replaced_fields(outcome.job.fields)
+            _drop_replaced_fields(outcome.job)
             best.add(outcome.score, outcome.job)
             truncated += outcome.truncated
         else:
@@ -108,11 +108,10 @@ def _best(outcomes: Iterable[Outcome], top: int | None) -> Iterator[Outcome]:
         yield Relayed(envelope.success("rank", data))
 
 
-def _drop_replaced_fields(fields: dict[str, object]) -> None:
+def _drop_replaced_fields(job: Job) -> None:
     """A vector and the marks of an earlier ranking are expected to go. The user's own are not."""
-    is_ranked = type(fields.get("rank")) is int and isinstance(fields.get("score"), int | float)
-    lost: list[str] = [] if is_ranked else [name for name in ("score", "rank") if name in fields]
-    if not isinstance(fields.pop("embedding", []), list):
+    lost = [] if job.is_ranked else [name for name in job.fields if name in ("score", "rank")]
+    if not isinstance(job.fields.pop("embedding", []), list):
         lost.append("embedding")
     for name in lost:
         notices.warning_once(

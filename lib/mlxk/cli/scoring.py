@@ -120,7 +120,7 @@ def stored_vectors(jobs: Iterable[JobInput], space: VectorSpace) -> Iterator[Loc
                 space.require_same(VectorSpace(*found))
             except Failure as failure:
                 raise job.blame(failure) from None
-        yield Located(job, vector)
+        yield Located(job, vector, job.fields.get("truncated") is True)
 
 
 @dataclass

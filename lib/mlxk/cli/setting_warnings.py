@@ -64,7 +64,7 @@ class SettingWarnings:
                 taken.remove(name)
                 remedy = "mlxk-gen(1) has the form of the setting"
                 self._warn(job, f"{name} as data", f'"{name}" is taken as data; {remedy}')
-        if self._args.template and (new := sorted(taken - self._given)):
+        if (self._args.template or job.is_ranked) and (new := sorted(taken - self._given)):
             remedy = "if they are data, say --no-job-options"
             self._warn(
                 job, new[0], f"these fields are taken as settings: {', '.join(new)}; {remedy}"

@@ -15,6 +15,7 @@ from mlxk.output.wording import printable
 _ID, _INPUT, _RESULT, _JSON, _ERROR = "01234"
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|\t")
 _NUMBER = re.compile(r"[-+]\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?|-")
+_SIGNS_OF_ANSWERS = {"finish_reason", "segments", "start"}
 _BOOKKEEPING = ("id", "input", "fingerprint")
 
 
@@ -75,7 +76,9 @@ def _parts(record: Record) -> dict[str, Mapping[str, object]]:
 def _answer_columns(data: Mapping[str, object]) -> dict[str, object]:
     names = ("file", "start", "end", "text", "probability", "tool_calls")
     cells = {name: data[name] for name in names if name in data} | added_fields(data)
-    titles = _titles(["answer" if name == "text" else name for name in cells])
+    # The text of mlxk-embed is its input. mlxk-rank takes the vector out of such a result.
+    is_input = data.keys() & {"embedding", "rank"} and _SIGNS_OF_ANSWERS.isdisjoint(data)
+    titles = _titles(["answer" if name == "text" and not is_input else name for name in cells])
     return dict(zip(titles, cells.values(), strict=True))
 
 

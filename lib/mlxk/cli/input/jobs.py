@@ -30,6 +30,12 @@ class Job(NamedTuple):
         """Whether this is another tool's result, whose fields ask for nothing."""
         return is_result(self.fields)
 
+    @property
+    def is_ranked(self) -> bool:
+        """Whether this came through mlxk-rank, after which a table's row is a record like any."""
+        rank, score = self.fields.get("rank"), self.fields.get("score")
+        return type(rank) is int and isinstance(score, int | float)
+
     def remaining(self, *carried: str) -> dict[str, object]:
         """The result's `input`, which is the fields that the result does not carry itself."""
         return {key: value for key, value in self.fields.items() if key not in carried}

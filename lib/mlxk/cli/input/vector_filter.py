@@ -59,7 +59,7 @@ class VectorFilter:
             return None
         try:
             data = self._parser.parse(line)["data"]
-            if (data["model"], data["hash"]) != self._model:
+            if (data["model"], data["hash"]) != self._model or "truncated" in data:
                 return None
             vector = np.frombuffer(data["embedding"].as_buffer(of_type="d"))
             score = float(vector.dot(self._query)) / math.sqrt(vector.dot(vector))

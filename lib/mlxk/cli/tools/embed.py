@@ -113,6 +113,9 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
             )
         own = {} if job.is_result or job.is_row or args.no_job_options else job.fields
         warn_of_other_names(() if args.template else own, _OTHER_NAMES)
+        if job.is_ranked and own.get("instruct"):
+            remedy = "if it is data, say --no-job-options"
+            notices.warning_once(f'a ranked record\'s "instruct" is taken as a setting; {remedy}')
         query = own.get("query")
         if not isinstance(query, bool):
             if str(query).lower() in ("true", "false", "yes", "no", "1", "0"):
