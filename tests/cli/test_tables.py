@@ -239,3 +239,11 @@ def test_an_embedded_text_is_no_answer(mlxk, more):
     embedded = {"model": "e", "hash": None, "text": "dog", "input": {}, **more}
     rows = table(mlxk("fmt", "--csv", stdin=[answer(1, "yes", embedded)]))
     assert rows == [["id", "text", "answer", "error"], ["1", "dog", "yes", ""]]
+
+
+def test_a_segment_out_of_order_gets_no_false_time(mlxk):
+    times = [(6, 9), (3, 6), (8.8, 12)]
+    parts = [record("transcribe", id=1, start=start, end=end, text="Hi.") for start, end in times]
+    ran = mlxk("fmt", "--srt", stdin=parts)
+    assert (ran.status, ran.text.count("-->")) == (1, 2)
+    assert "at 3.0 s comes after a later one" in ran.stderr

@@ -13,6 +13,7 @@ _COLUMNS = 42
 _LINES = 2
 _LONGEST = 7.0
 _PAUSE = 1.5
+_OVERLAP = 0.5
 
 Timed = tuple[float, float, str]
 """Start and end in seconds, and text with its leading space, if it has one."""
@@ -35,6 +36,10 @@ class Subtitles:
 
     def header(self) -> str:
         return "WEBVTT\n\n" if self._vtt else ""
+
+    def follows(self, start: float) -> bool:
+        """Whether a segment that starts then can be shown at about its own time."""
+        return start >= self._end / 1000 - _OVERLAP
 
     def cues(self, parts: Sequence[Timed]) -> str:
         """Render the cues of one segment, which is given whole or word by word."""

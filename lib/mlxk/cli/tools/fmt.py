@@ -88,6 +88,10 @@ def _write_subtitles(
         if written and (written[0] != recording or "segments" in item.value):
             message = "subtitles hold one recording; for several, use mlxk-transcribe --beside"
             raise Failure("invalid_input", message, file=recording[1])
+        if segments and not subtitles.follows(segments[0][0][0]):
+            cause = f"the segment at {segments[0][0][0]} s comes after a later one"
+            remedy = "give the segments of one recording, in the order of their times"
+            raise Failure("invalid_input", f"{cause}; {remedy}", file=recording[1])
         header = "" if written else subtitles.header()
         written[:] = [recording]
         stdout.write((header + "".join(map(subtitles.cues, segments))).encode())
