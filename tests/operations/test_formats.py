@@ -32,6 +32,8 @@ def text_of(tmp_path):
         ("<ol reversed><li>silver<li>gold</ol>", "2. silver 1. gold"),
         ("H<sub>2</sub>O, 10<sub>2</sub>", "H2O, 10~2~"),
         ("<math><mfrac linethickness=0><mi>n</mi><mi>k</mi></mfrac></math>", "n; k"),
+        ('10<span style="vertical-align: super">3</span>', "10^3^"),
+        ('<span style="text-decoration:line-through">100</span>80', "~~100~~80"),
         ("<ruby>a<rp>(</rp><rt>b</rt><rp>)</rp></ruby>", "a(b)"),
         ("Take <math><mn>2</mn><mfrac><mn>1</mn><mn>2</mn></mfrac></math>.", "Take 2 1/2."),
         (
@@ -45,8 +47,12 @@ def test_html_reads_as_a_browser_shows_it(text_of, html, expected):
     assert f" {' '.join(text_of('a.html', html).split())}".endswith(f" {expected}")
 
 
-def run(text):
-    return f"<w:r><w:t>{text}</w:t></w:r>"
+def test_the_declaration_of_xhtml_is_no_text(text_of):
+    assert text_of("a.xhtml", '<?xml version="1.0"?>\n<html><p>Red.</p></html>') == "Red."
+
+
+def run(text, properties=""):
+    return f"<w:r><w:rPr>{properties}</w:rPr><w:t>{text}</w:t></w:r>"
 
 
 def math(name, text):
@@ -64,6 +70,14 @@ def cell(text, properties=""):
         (f"<w:dir>{run('right')}</w:dir>", "right"),
         (f'{run(1)}<w:r><w:br w:type="page"/></w:r>{run(2)}<w:r><w:cr/></w:r>{run(3)}', "1 2 3"),
         (f"<w:del>{run('old')}</w:del><w:ins>{run('new')}</w:ins>", "new"),
+        (run("5 m\uf06d", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "5 μμg"),
+        (run(100, "<w:dstrike/>") + run(200, '<w:dstrike w:val="0"/>'), "~~100~~200"),
+        (run(10) + run(3, '<w:position w:val="8"/>'), "10^3^"),
+        (run(10) + run(3, '<w:rStyle w:val="Power"/>'), "10^3^"),
+        (
+            '<w:r><w:rPr><w:rStyle w:val="Power"/></w:rPr><w:footnoteReference w:id="1"/></w:r>',
+            "^[1]^ 1. ↑",
+        ),
         (math("oMath", "d=25"), "d=25"),
         (f"<m:oMath><m:f><m:fPr/>{math('num', 'a+b')}{math('den', 2)}</m:f></m:oMath>", "(a+b)/2"),
         (f"<m:oMath><m:rad><m:deg/>{math('e', 2)}</m:rad></m:oMath>", "√2"),

@@ -6,6 +6,12 @@ from xml.sax.saxutils import escape
 
 _WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 _MATH = "http://schemas.openxmlformats.org/officeDocument/2006/math"
+_NOTE = '<w:footnote w:id="1" w:type="normal"><w:p/></w:footnote>'
+_STYLES = (
+    '<w:style w:type="character" w:styleId="Power"><w:basedOn w:val="Raised"/></w:style>'
+    '<w:style w:type="character" w:styleId="Raised">'
+    '<w:rPr><w:vertAlign w:val="superscript"/></w:rPr></w:style>'
+)
 _PICTURE = "q 99 0 0 99 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q"
 
 
@@ -57,4 +63,6 @@ def docx_of(body):
         spaces = f'xmlns:w="{_WORD}" xmlns:m="{_MATH}"'
         document = f"<w:document {spaces}><w:body>{body}</w:body></w:document>"
         archive.writestr("word/document.xml", document)
+        archive.writestr("word/footnotes.xml", f"<w:footnotes {spaces}>{_NOTE}</w:footnotes>")
+        archive.writestr("word/styles.xml", f"<w:styles {spaces}>{_STYLES}</w:styles>")
     return file.getvalue()

@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element, SubElement
 import mammoth
 
 from mlxk.core.progress import notices
+from mlxk.operations.formats.docx_runs import restate
 from mlxk.operations.formats.formulas import tidy, written
 
 _TEXT_PART = re.compile(r"word/(?:document|footnotes|endnotes)\d*\.xml")
@@ -29,14 +30,16 @@ _UNSEEN = {"del", "moveFrom", "rt", "checkbox"}
 def to_html(file: BinaryIO, name: str) -> str:
     rewritten, letters, has_embedded = io.BytesIO(), Counter[str](), False
     with zipfile.ZipFile(file) as source, zipfile.ZipFile(rewritten, "w") as copy:
+        styles = _styles(source)
         for part in filter(lambda part: part.endswith((".xml", ".rels")), source.namelist()):
             content = source.read(part)
             if _TEXT_PART.fullmatch(part):
                 root = ElementTree.fromstring(content)
                 has_embedded |= any(_name(element) in _EMBEDDED for element in root.iter())
-                letters.update(
-                    filter(str.isalnum, _rewrite(root, root.tag.partition("}")[0] + "}"))
-                )
+                word = root.tag.partition("}")[0] + "}"
+                for run in root.iter(f"{word}r"):
+                    restate(run, styles, word)
+                letters.update(filter(str.isalnum, _rewrite(root, word)))
                 content = ElementTree.tostring(root)
             copy.writestr(part, content)
     no_pictures = mammoth.images.img_element(lambda image: {})
@@ -50,6 +53,13 @@ def to_html(file: BinaryIO, name: str) -> str:
     elif letters - Counter(html.unescape(re.sub("<[^>]*>", "", result))):
         notices.warning(f"{name} has text that cannot be read, as in a drawn shape; {remedy}")
     return result
+
+
+def _styles(source: zipfile.ZipFile) -> dict[str, Element]:
+    if "word/styles.xml" not in source.namelist():
+        return {}
+    styles = ElementTree.fromstring(source.read("word/styles.xml")).findall("{*}style")
+    return {style.get(f"{style.tag}Id", ""): style for style in styles}
 
 
 def _name(element: Element) -> str:

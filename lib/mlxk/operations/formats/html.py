@@ -16,6 +16,10 @@ _BLOCKS = {
     *("option", "textarea", "text"),
 }
 """A browser sets these apart, and markdownify would join them. The last is a label in SVG."""
+_STYLE = re.compile(
+    r"vertical-align:\s*(?:(?P<sup>super)|(?P<sub>sub))|(?P<del>line-through)", re.I
+)
+"""Each group is named for the tag that has the same effect."""
 _HEADING = re.compile(r"h\d$")
 _WIDEST_SPAN = 1000
 
@@ -23,6 +27,7 @@ _WIDEST_SPAN = 1000
 def to_markdown(source: bytes, parser: str, *, mark_lines: bool) -> tuple[str, list[int]]:
     """Return the Markdown and, if asked, the source's line for each of its lines."""
     markup = UnicodeDammit(source, is_html=True).unicode_markup or ""
+    markup = re.sub(r"\A\s*<\?xml[^>\n]*>", "", markup)
     soup = BeautifulSoup(re.sub("\r\n?", "\n", markup), parser)
     for tag in soup.find_all(["script", "style", "template", "datalist", "rp"]):
         tag.decompose()
@@ -47,6 +52,8 @@ def to_markdown(source: bytes, parser: str, *, mark_lines: bool) -> tuple[str, l
 
 def _make_explicit(soup: BeautifulSoup, tag: Tag) -> None:
     """Put into the text what a reader sees and markdownify would lose."""
+    if tag.name == "span" and (style := _STYLE.search(str(tag.get("style")))):
+        tag.name = style.lastgroup or "span"
     match tag.name:
         case "img":
             tag.replace_with(str(tag.get("alt") or ""))
