@@ -430,3 +430,15 @@ def test_results_of_another_model_or_tool_that_stay_are_warned_of(real_served, b
     assert warning("x", *gen, babbler) == warning("y", *gen, babbler) == ""
     assert ": 2; the first is from mlxk-gen with babbler" in warning("z", *gen, CHAT)
     assert f"not from mlxk-embed with {EMBEDDER}@" in warning("x", "embed", EMBEDDER)
+
+
+def test_passages_of_segments_follow_their_recording(real_served, tmp_path):
+    def index(file, *starts):
+        segment = {"id": 1, "file": file, "text": "Hi.", "fingerprint": "f"}
+        passages = real_served("split", stdin=[segment | {"start": s} for s in starts]).records
+        real_served("embed", EMBEDDER, "--resume", "out", stdin=passages)
+        return {record["data"]["id"] for record in saved(tmp_path / "out")}
+
+    index("a.wav", 0.5, 3.5)
+    assert index("b.wav", 1.5) == {"a.wav@0.5#1", "a.wav@3.5#1", "b.wav@1.5#1"}
+    assert index("a.wav", 2.5) == {"a.wav@2.5#1", "b.wav@1.5#1"}

@@ -23,6 +23,8 @@ class Passage(NamedTuple):
     is_piped: bool
     within: "Passage | None"
     """The passage that this one was split from in turn."""
+    recording: str | None
+    """The file whose segment this one was split from."""
 
     @property
     def folder(self) -> str:
@@ -46,7 +48,9 @@ def passage_of(job: Job) -> Passage | None:
     root = os.path.abspath(root) if isinstance(root, str) else None
     outer = passage_of(Job(file, within)) if isinstance(within, dict) else None
     marks = "last" in fields, "piped" in fields, outer and outer._replace(is_derived=True)
-    return Passage(os.path.abspath(file), root, job.is_result, int(number), *marks)
+    heard = within.get("file") if isinstance(within, dict) and "start" in within else None
+    recording = os.path.abspath(heard) if isinstance(heard, str) and heard != "-" else None
+    return Passage(os.path.abspath(file), root, job.is_result, int(number), *marks, recording)
 
 
 def passage_place(job: Job) -> dict[str, object] | None:

@@ -44,7 +44,7 @@ class RunInput:
             if passage.is_last:
                 self._lengths[passage.file] = passage.number
             if not passage.is_derived:  # A tool upstream that resumes passes on only a part.
-                self._split.update(filter(None, [passage.file, passage.root]))
+                self._split.update(filter(None, [passage.file, passage.root, passage.recording]))
             passage = passage.within
 
     def add_failed(self, record: Record) -> None:
@@ -75,7 +75,7 @@ class RunInput:
     def _lacks(self, passage: Passage | None) -> bool:
         if not passage:
             return False
-        if passage.file in self._split or passage.root in self._split:
+        if not self._split.isdisjoint([passage.file, passage.root, passage.recording]):
             return True
         if passage.number > self._lengths.get(passage.file, passage.number):
             return True

@@ -73,14 +73,16 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
         names = (fields.get("id"), fields.get("file"), f"stdin:{item.line}")
         # A recording's name says more than an id that is only its position.
         name = str(next((n for n in names[:2] if isinstance(n, str)), names[0] or names[2]))
+        within = passage_place(Job(name, fields))
         if "fingerprint" in fields and "start" in fields:  # One of a recording's --segments.
             name = f"{name}@{fields['start']}"
+            within = {"file": fields.get("file"), "start": fields["start"]}
         if name in seen:
             notices.warning_once("several records have one id or file, so their passages share ids")
         seen.add(name)
         if not text.strip():
             notices.warning(f"{name} has no text; an index keeps any older passages of it")
-        return split_piped(splitter, [Block(text)], name, passage_place(Job(name, fields)))
+        return split_piped(splitter, [Block(text)], name, within)
 
     return each(warn_of_incomplete(stdin.items()), split_record)
 
