@@ -137,7 +137,8 @@ class AudioDecoder:
             cause = "the file is damaged there, or the recorder paused"
             self.warnings.append(f"its sound is missing {places(gaps)}; {cause}")
         if jumps:
-            self.warnings.append(f"{jumps[0]}; times leave out such jumps ({len(jumps)})")
+            effect = f"sound may be missing there, and times leave out such jumps ({len(jumps)})"
+            self.warnings.append(f"{jumps[0]}; {effect}")
 
 
 def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stated: float) -> str:
