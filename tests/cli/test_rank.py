@@ -165,3 +165,16 @@ def test_a_ranked_column_that_becomes_a_setting_is_warned_of(real_served):
     ranked = real_served("rank", "-m", EMBEDDER, "cat", "--input", "csv", stdin=table).records
     assert "as settings: system" in real_served("gen", CHAT, "--max-tokens", 1, stdin=ranked).stderr
     assert '"instruct" is taken as a setting' in real_served("embed", EMBEDDER, stdin=ranked).stderr
+
+
+def test_texts_that_the_model_cannot_read_are_warned_of(real_served):
+    lines = "Review: 😍\nReview: 🤮\nA cat.\n"
+    embedded = real_served("embed", EMBEDDER, stdin=lines)
+    assert [data.get("unreadable") for data in embedded.ok] == [True, True, None]
+    for ran in (
+        embedded,
+        real_served("rank", "--duplicates", stdin=embedded.records),
+        real_served("rank", "ฉันรักแมว", stdin=embedded.records[2:]),
+        real_served("rank", "-m", RERANKER, "good", stdin=lines),
+    ):
+        assert ran.stderr.count("cannot tell those apart") == 1

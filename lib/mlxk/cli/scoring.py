@@ -11,7 +11,7 @@ import numpy as np
 from mlxk.cli import options
 from mlxk.cli.fingerprint import fingerprint
 from mlxk.cli.input.jobs import Job, JobInput
-from mlxk.cli.input.texts import document_text
+from mlxk.cli.input.texts import document_text, warn_if_unreadable
 from mlxk.cli.job_handler import JobHandler
 from mlxk.cli.pipeline import run_jobs
 from mlxk.cli.sink import Outcome
@@ -19,7 +19,7 @@ from mlxk.core.errors import Failure
 from mlxk.core.models import traits
 from mlxk.core.progress import notices
 from mlxk.engine.base import LoadedModel
-from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, RerankRequest
+from mlxk.engine.embedding.request import Embedding, EmbeddingRequest, Relevance, RerankRequest
 from mlxk.engine.scheduler import stream
 from mlxk.engine.tasks import EMBED, RERANK, Task
 from mlxk.operations.load import find_or_pull, identify_model, open_model
@@ -72,7 +72,9 @@ def is_reranker(name: str, args: Namespace) -> bool:
 
 def embed_query(model: Embedder, args: Namespace) -> Vector:
     request = EmbeddingRequest(args.query, query=True, instruct=args.instruct)
-    return np.asarray(next(stream(model.engine, request)).values, np.float32)
+    found = next(stream(model.engine, request))
+    warn_if_unreadable(found.unreadable)
+    return np.asarray(found.values, np.float32)
 
 
 def warn_if_changed(model: Embedder, record: Located) -> None:
@@ -120,6 +122,7 @@ def stored_vectors(jobs: Iterable[JobInput], space: VectorSpace) -> Iterator[Loc
                 space.require_same(VectorSpace(*found))
             except Failure as failure:
                 raise job.blame(failure) from None
+        warn_if_unreadable(job.fields.get("unreadable"))
         yield Located(job, vector, job.fields.get("truncated") is True)
 
 
@@ -143,6 +146,7 @@ class _Scoring(JobHandler[Request, Result]):
     def outcomes(
         self, job: Job, model: LoadedModel[Request, Result], request: Request, event: Result
     ) -> list[Located | Scored]:
+        warn_if_unreadable(isinstance(event, Embedding | Relevance) and event.unreadable)
         return [self.read(job, event)]
 
 

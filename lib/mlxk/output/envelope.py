@@ -14,7 +14,7 @@ _RESULT_FIELDS = {
     *("id", "model", "hash", "text", "input", "fingerprint", "finish_reason", "usage", "timing"),
     *("reasoning", "json", "tool_calls", "images", "probability", "probabilities", "logprobs"),
     *("file", "language", "duration", "segments", "start", "end", "words", "output", "outputs"),
-    *("warnings", "embedding", "truncated", "score", "rank"),
+    *("warnings", "embedding", "truncated", "unreadable", "score", "rank"),
 }
 
 

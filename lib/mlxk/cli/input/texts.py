@@ -60,6 +60,12 @@ def warn_of_idle_settings(names: set[str]) -> None:
         notices.warning_once(f"these have no effect in a tool's result: {listed}; {remedy}")
 
 
+def warn_if_unreadable(unreadable: object) -> None:
+    if unreadable is True:
+        cause = "the model does not know many of the signs or words in some texts"
+        notices.warning_once(f"{cause}, and cannot tell those apart; try a multilingual model")
+
+
 def _check_columns(columns: list[str], template: str | None) -> None:
     missing = ["prompt", "text"]
     if template is None:

@@ -13,6 +13,7 @@ from mlxk.cli.input.texts import (
     document_text,
     own_media,
     text_jobs,
+    warn_if_unreadable,
     warn_of_file_names,
     warn_of_idle_settings,
 )
@@ -87,6 +88,7 @@ class Embedded:
     embedding: object
     truncated: bool
     fingerprint: str
+    unreadable: bool = False
 
 
 class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
@@ -135,7 +137,8 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
     ) -> Iterator[Embedded]:
         rest = job.remaining("text") if job.fields.get("text") == request.text else job.fields
         about = job.id, model.name, model.hash, request.text, rest
-        yield Embedded(*about, event.values, event.truncated, job.fingerprint)
+        yield Embedded(*about, event.values, event.truncated, job.fingerprint, event.unreadable)
+        warn_if_unreadable(event.unreadable)
 
 
 def work(args: Namespace) -> Iterator[Outcome]:

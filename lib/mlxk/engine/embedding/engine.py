@@ -124,7 +124,8 @@ class EmbeddingEngine(_EncoderEngine[EmbeddingRequest, Embedding]):
                 message = f"dimensions must be from 1 to {len(output)} for this model, not {wanted}"
                 return Failure("invalid_input", message)
             output = output[:wanted] / (np.linalg.norm(output[:wanted]) or np.float32(1))
-        return Embedding(output, len(encoding.ids), encoding.truncated)
+        unreadable = self._tokenizer.is_unreadable(encoding)
+        return Embedding(output, len(encoding.ids), encoding.truncated, unreadable)
 
 
 class RerankEngine(_EncoderEngine[RerankRequest, Relevance]):
@@ -149,4 +150,5 @@ class RerankEngine(_EncoderEngine[RerankRequest, Relevance]):
     ) -> Relevance:
         logit = float(output)
         score = logit if self._scores_are_logits else sigmoid(logit)
-        return Relevance(score, logit, len(encoding.ids), encoding.truncated)
+        unreadable = self._tokenizer.is_unreadable(encoding)
+        return Relevance(score, logit, len(encoding.ids), encoding.truncated, unreadable)

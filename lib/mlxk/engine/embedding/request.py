@@ -47,6 +47,7 @@ class Embedding:
     values: "NDArray[np.float32] | list[float]"
     tokens: int
     truncated: bool
+    unreadable: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Relevance:
     logit: float
     tokens: int
     truncated: bool
+    unreadable: bool = False
 
     @property
     def probability(self) -> float:

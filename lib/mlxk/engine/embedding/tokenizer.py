@@ -13,6 +13,7 @@ from mlxk.core.models.folder import ModelFolder
 
 # Longer texts are cut first, which spares tokenizing megabytes only to drop them.
 _CHARACTERS_PER_TOKEN = 256
+_MANY_UNKNOWN = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class EncoderTokenizer:
         self._tokenizer = AutoTokenizer.from_pretrained(folder.path, trust_remote_code=trusted)
         self._lower = bool(folder.settings("sentence_bert_config.json").get("do_lower_case"))
         self._limit = sentence_modules.max_tokens(folder)
+        # A tokenizer of bytes knows every text, and may give this name to its end token.
+        unknown, end = self._tokenizer.unk_token_id, self._tokenizer.eos_token_id
+        self._unknown: int = -1 if unknown in (None, end) else unknown
 
     def encode(self, *columns: Sequence[str]) -> list[Encoding]:
         """Encode one list of texts, or two lists as pairs, cut to the length of the model."""
@@ -41,6 +45,10 @@ class EncoderTokenizer:
                 (cut,) = self._encode([[text[:most]] for text in row], self._limit)
                 encodings[index] = Encoding(cut.ids, True, cut.type_ids)
         return encodings
+
+    def is_unreadable(self, encoding: Encoding) -> bool:
+        """Whether much of an input has become the token that stands for every unknown word."""
+        return encoding.ids.count(self._unknown) >= _MANY_UNKNOWN * len(encoding.ids)
 
     def accept(self, ids: list[int]) -> Encoding:
         """Check the token ids that a caller made, and cut them to the length of the model."""
