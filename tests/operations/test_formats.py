@@ -34,6 +34,9 @@ def text_of(tmp_path):
         ("<math><mfrac linethickness=0><mi>n</mi><mi>k</mi></mfrac></math>", "n; k"),
         ('10<span style="vertical-align: super">3</span>', "10^3^"),
         ('<span style="text-decoration:line-through">100</span>80', "~~100~~80"),
+        ("Done <progress value=7 max=10></progress>", "Done 7/10"),
+        ('1<span style="display: block">2</span>3', "1 2 3"),
+        ("<table><tfoot><tr><td>Sum<tbody><tr><td>1</table>", "| --- | | 1 | | Sum |"),
         ("<ruby>a<rp>(</rp><rt>b</rt><rp>)</rp></ruby>", "a(b)"),
         ("Take <math><mn>2</mn><mfrac><mn>1</mn><mn>2</mn></mfrac></math>.", "Take 2 1/2."),
         (
@@ -127,3 +130,25 @@ def test_a_pdf_keeps_what_was_filled_in(text_of):
     ]
     text = text_of("a.pdf", pdf("Invoice", annotations=annotations))
     assert text == "Invoice\nAmount: 4711 EUR\npaid: Yes\nTyped on top"
+
+
+@pytest.mark.parametrize("offset", [0, 5, 25, 50])
+def test_a_damaged_page_is_warned_of(mlxk, offset):
+    content = pdf("\n".join(f"Line {n}" for n in range(30)), "Sound.", compressed=True)
+    assert mlxk("split", stdin=content).stderr == ""
+    damaged = bytearray(content)
+    damaged[content.index(b"stream\n") + 7 + offset] ^= 4
+    (mlxk.home / "a.pdf").write_bytes(damaged)
+    assert "a.pdf is damaged after byte" in mlxk("split", "a.pdf").stderr
+
+
+def test_pdfs_in_a_row_are_warned_of(mlxk):
+    assert "several PDFs" in mlxk("split", stdin=pdf("One.") + pdf("Two.")).stderr
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_lost"),
+    [("<!-- a -><p>Two", True), ("<style><p>Two</p>", True), ("<!-- <p> -->", False)],
+)
+def test_html_that_ends_inside_a_comment_is_warned_of(mlxk, rest, is_lost):
+    assert ("ends inside" in mlxk("split", stdin=f"<html><p>One{rest}\n").stderr) == is_lost

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from xml.sax.saxutils import escape
 
 _WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
@@ -15,7 +16,7 @@ _STYLES = (
 _PICTURE = "q 99 0 0 99 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q"
 
 
-def pdf(*pages, annotations=()):
+def pdf(*pages, annotations=(), compressed=False):
     """A PDF with the lines of each text on a page. None gives a page with only a picture."""
     marks = " ".join(f"{4 + 2 * len(pages) + n} 0 R" for n in range(len(annotations)))
     form = f"/AcroForm << /Fields [{marks}] >>" * bool(marks)
@@ -32,7 +33,9 @@ def pdf(*pages, annotations=()):
         objects.append(
             f"<< /Type /Page /Parent 2 0 R {resources} /Contents {len(objects) + 2} 0 R >>"
         )
-        objects.append(f"<< /Length {len(content)} >>\nstream\n{content}\nendstream")
+        content = zlib.compress(content.encode()).decode("latin-1") if compressed else content
+        method = "/Filter /FlateDecode" * compressed
+        objects.append(f"<< /Length {len(content)} {method} >>\nstream\n{content}\nendstream")
     objects += [f"<< /Type /Annot /Rect [0 0 99 20] {entries} >>" for entries in annotations]
     body, table = "%PDF-1.4\n", "0000000000 65535 f \n"
     for number, text in enumerate(objects, 1):
@@ -40,7 +43,7 @@ def pdf(*pages, annotations=()):
         body += f"{number} 0 obj\n{text}\nendobj\n"
     size = len(objects) + 1
     trailer = f"trailer << /Size {size} /Root 1 0 R >>\nstartxref\n{len(body)}\n%%EOF\n"
-    return f"{body}xref\n0 {size}\n{table}{trailer}".encode()
+    return f"{body}xref\n0 {size}\n{table}{trailer}".encode("latin-1")
 
 
 def docx(*paragraphs, table=()):

@@ -58,7 +58,7 @@ def read_blocks(file: io.BufferedReader, name: str) -> Iterator[Block]:
     elif suffix in _HTML or (not suffix and _HTML_START.match(head)):
         # HTML may omit end tags, which needs html5lib. That would take XHTML's <script/> as open.
         parser = "html.parser" if suffix == ".xhtml" else "html5lib"
-        format, blocks = "HTML", _html(file.read(), parser, mark_lines=True)
+        format, blocks = "HTML", _html(file.read(), name, parser, mark_lines=True)
     elif head.startswith(b"{\\rtf"):
         raise Failure("invalid_input", f"{name} is RTF; save it as DOCX, PDF or plain text")
     else:
@@ -103,11 +103,11 @@ def _docx(file: BinaryIO, name: str) -> Iterator[Block]:
     from mlxk.operations.formats.docx import to_html
 
     source = codecs.BOM_UTF8 + to_html(_seekable(file), name).encode()
-    yield from _html(source, "html.parser", mark_lines=False)
+    yield from _html(source, name, "html.parser", mark_lines=False)
 
 
-def _html(source: bytes, parser: str, *, mark_lines: bool) -> Iterator[Block]:
+def _html(source: bytes, name: str, parser: str, *, mark_lines: bool) -> Iterator[Block]:
     from mlxk.operations.formats.html import to_markdown
 
-    text, lines = to_markdown(source, parser, mark_lines=mark_lines)
+    text, lines = to_markdown(source, name, parser, mark_lines=mark_lines)
     yield Block(text, True, source_lines=lines)

@@ -3,9 +3,10 @@
 import re
 
 from bs4 import BeautifulSoup, UnicodeDammit
-from bs4.element import NavigableString, Tag
+from bs4.element import Comment, NavigableString, Tag
 from markdownify import MarkdownConverter
 
+from mlxk.core.progress import notices
 from mlxk.operations.formats.formulas import tidy, written
 
 # Unicode's noncharacters carry a tag's line number through the conversion to Markdown.
@@ -17,22 +18,30 @@ _BLOCKS = {
 }
 """A browser sets these apart, and markdownify would join them. The last is a label in SVG."""
 _STYLE = re.compile(
-    r"vertical-align:\s*(?:(?P<sup>super)|(?P<sub>sub))|(?P<del>line-through)", re.I
+    r"vertical-align:\s*(?:(?P<sup>super)|(?P<sub>sub))|(?P<del>line-through)"
+    r"|display:\s*(?P<div>block|flex|grid|table|list-item)",
+    re.IGNORECASE,
 )
 """Each group is named for the tag that has the same effect."""
 _HEADING = re.compile(r"h\d$")
 _WIDEST_SPAN = 1000
 
 
-def to_markdown(source: bytes, parser: str, *, mark_lines: bool) -> tuple[str, list[int]]:
+def to_markdown(
+    source: bytes, name: str, parser: str, *, mark_lines: bool
+) -> tuple[str, list[int]]:
     """Return the Markdown and, if asked, the source's line for each of its lines."""
     markup = UnicodeDammit(source, is_html=True).unicode_markup or ""
     markup = re.sub(r"\A\s*<\?xml[^>\n]*>", "", markup)
     soup = BeautifulSoup(re.sub("\r\n?", "\n", markup), parser)
+    _warn_if_unclosed(soup, markup, name)
     for tag in soup.find_all(["script", "style", "template", "datalist", "rp"]):
         tag.decompose()
     for tag in soup.find_all(True):
         _make_explicit(soup, tag)
+    for foot in soup.find_all("tfoot"):  # It may stand before the body, and is shown last.
+        if bodies := foot.find_next_siblings("tbody") or foot.find_previous_siblings("tbody")[:1]:
+            bodies[-1].extend(foot.extract().find_all("tr"))
     if mark_lines:
         _mark_lines(soup)
     converter = MarkdownConverter(
@@ -50,6 +59,14 @@ def to_markdown(source: bytes, parser: str, *, mark_lines: bool) -> tuple[str, l
     return _LINE_MARK.sub("", "\n".join(lines)), numbers[::-1]
 
 
+def _warn_if_unclosed(soup: BeautifulSoup, markup: str, name: str) -> None:
+    """A comment, script or style without its end takes in the rest of the file."""
+    for text in soup.find_all(string=True):
+        is_code = text.parent is not None and text.parent.name in ("script", "style")
+        if (is_code or isinstance(text, Comment)) and "<" in text and markup.endswith(text):
+            notices.warning(f"{name} ends inside a comment, script or style, which is left out")
+
+
 def _make_explicit(soup: BeautifulSoup, tag: Tag) -> None:
     """Put into the text what a reader sees and markdownify would lose."""
     if tag.name == "span" and (style := _STYLE.search(str(tag.get("style")))):
@@ -63,6 +80,8 @@ def _make_explicit(soup: BeautifulSoup, tag: Tag) -> None:
             tag.replace_with(f" {shown} ")
         case "option" if tag.has_attr("selected"):
             tag.insert(0, "[x] ")
+        case "progress" | "meter" if tag.has_attr("value") and not tag.get_text().strip():
+            tag.string = f"{tag['value']}/{tag.get('max', '1')}"
         case "rt":
             tag.insert(0, "(")
             tag.append(")")

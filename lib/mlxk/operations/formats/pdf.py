@@ -1,9 +1,12 @@
 """Reads the pages of a PDF, with what was filled in or typed onto them."""
 
 import ctypes
+import io
+import mmap
 import re
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import BinaryIO
 
 import pypdfium2
@@ -11,6 +14,12 @@ from pypdfium2 import raw
 
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
+
+_STREAM = re.compile(rb"stream(?<!endstream)\r?\n")
+_DEFLATED = re.compile(rb"/Filter\s*\[?\s*/FlateDecode")
+_PICTURE = re.compile(rb"/Subtype\s*/Image")
+_JOINT = re.compile(rb"%%EOF\s*%PDF-")
+_STEP = 2**14
 
 
 def page_texts(file: BinaryIO, name: str) -> Iterator[tuple[int, str]]:
@@ -20,6 +29,7 @@ def page_texts(file: BinaryIO, name: str) -> Iterator[tuple[int, str]]:
         if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
             message = f"{name} is an XFA form, whose pages only Acrobat draws; print it to a PDF"
             raise Failure("invalid_input", message)
+        _warn_of_damage(file, name, is_encrypted=raw.FPDF_GetSecurityHandlerRevision(document) >= 0)
         document.init_forms()
         for number, page in enumerate(document, 1):
             with closing(page):
@@ -38,6 +48,38 @@ def page_texts(file: BinaryIO, name: str) -> Iterator[tuple[int, str]]:
     if scanned:
         pages = ", ".join(map(str, scanned[:20])) + ", ..." * (len(scanned) > 20)
         notices.warning(f"{name} has pages with only pictures ({pages}); {remedy}")
+
+
+def _warn_of_damage(file: BinaryIO, name: str, *, is_encrypted: bool) -> None:
+    """PDFium reads what it can of a damaged page, and has no way to say that it was damaged."""
+    content: bytes | mmap.mmap
+    if isinstance(file, io.BytesIO):
+        content = file.getvalue()
+    else:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if _JOINT.search(content):
+        notices.warning(f"{name} is several PDFs in a row, and only one is read; give each alone")
+    for stream in () if is_encrypted else _STREAM.finditer(content):
+        head = content[max(0, stream.start() - _STEP) : stream.start()].rpartition(b"obj")[2]
+        if (
+            _DEFLATED.search(head)
+            and not _PICTURE.search(head)
+            and not _inflates(content, stream.end())
+        ):
+            effect = "so text may be missing or wrong; get another copy"
+            notices.warning(f"{name} is damaged after byte {stream.end():,}, {effect}")
+            return
+
+
+def _inflates(content: bytes | mmap.mmap, start: int) -> bool:
+    """Tell whether a compressed stream ends with the right checksum, or is empty."""
+    inflater = zlib.decompressobj()
+    with suppress(zlib.error):
+        for position in range(start, len(content), _STEP):
+            inflater.decompress(content[position : position + _STEP])
+            if inflater.eof:
+                return True
+    return content[start : start + 12].lstrip().startswith(b"endstream")
 
 
 def _entries(page: pypdfium2.PdfPage) -> Iterator[str]:
