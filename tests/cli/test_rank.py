@@ -178,3 +178,16 @@ def test_texts_that_the_model_cannot_read_are_warned_of(real_served):
         real_served("rank", "-m", RERANKER, "good", stdin=lines),
     ):
         assert ran.stderr.count("cannot tell those apart") == 1
+
+
+def test_a_query_that_is_cut_off_is_warned_of(real_served, vectors):
+    assert "tokens of the query" in real_served("rank", "cat " * 300, stdin=vectors[:1]).stderr
+
+
+def test_a_template_keeps_the_model_of_an_index(real_served, vectors):
+    assert real_served("rank", QUERY, "--template", "{text}", stdin=vectors[:1]).one["rank"] == 1
+
+
+def test_a_users_field_does_not_set_the_exit_status(real_served):
+    record = {"text": "A cat.", "health": "unhealthy"}
+    assert real_served("rank", "-m", EMBEDDER, "cat", stdin=[record]).status == 0

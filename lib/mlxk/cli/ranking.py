@@ -45,6 +45,8 @@ def rank(stdin: Stdin, args: Namespace) -> Iterator[Outcome]:
     if not stored:
         jobs = warn_of_file_names(jobs)
     name = args.model or (stored and stored.model_name) or os.environ.get("MLXK_EMBED_MODEL") or ""
+    if not name and args.template and isinstance(first.fields.get("embedding"), list):
+        name = VectorSpace.of(first.fields).model_name or ""
     if not name and not (stored and args.duplicates is not None):
         message = "the input has no vectors that name their model; give -m MODEL"
         raise Failure("usage", f"{message}, or set MLXK_EMBED_MODEL")
@@ -137,4 +139,5 @@ def _duplicates(outcomes: Iterable[Outcome], args: Namespace) -> Iterator[Outcom
 
 def _warn_of_truncation(count: int) -> None:
     if count:
-        notices.warning(f"texts that were scored by their beginning: {count}; use mlxk-split")
+        remedy = "use mlxk-split, or with a cross-encoder perhaps a shorter query"
+        notices.warning(f"texts that were scored by their beginning: {count}; {remedy}")

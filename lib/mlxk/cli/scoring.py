@@ -74,6 +74,8 @@ def embed_query(model: Embedder, args: Namespace) -> Vector:
     request = EmbeddingRequest(args.query, query=True, instruct=args.instruct)
     found = next(stream(model.engine, request))
     warn_if_unreadable(found.unreadable)
+    if found.truncated:
+        notices.warning(f"the model reads only the first {found.tokens} tokens of the query")
     return np.asarray(found.values, np.float32)
 
 

@@ -63,7 +63,8 @@ def added_fields(result: Mapping[str, object]) -> dict[str, object]:
 def is_bad_news(record: Record) -> bool:
     """Whether this record makes the exit status 1."""
     data = record.get("data")
-    if record["status"] == "error" or not isinstance(data, dict):
+    # The fields of a ranked record are the user's.
+    if record["status"] == "error" or record["command"] == "rank" or not isinstance(data, dict):
         return bool(record["status"] == "error")
     failed = data.get("verdict") == "fail" and "action" not in data  # not one that was imported
     return failed or data.get("health") == "unhealthy"
