@@ -37,6 +37,9 @@ def text_of(tmp_path):
         ("Done <progress value=7 max=10></progress>", "Done 7/10"),
         ('1<span style="display: block">2</span>3', "1 2 3"),
         ("<table><tfoot><tr><td>Sum<tbody><tr><td>1</table>", "| --- | | 1 | | Sum |"),
+        ("<code>2<sup>31</sup>-1, 10<sub>2</sub>, <s>5</s>6</code>", "`2^31^-1, 10~2~, ~~5~~6`"),
+        ("<strike>10</strike>20", "~~10~~20"),
+        ("<del><p>One</p><p>Two</p></del><p>Three", "~~One~~ ~~Two~~ Three"),
         ("<ruby>a<rp>(</rp><rt>b</rt><rp>)</rp></ruby>", "a(b)"),
         ("Take <math><mn>2</mn><mfrac><mn>1</mn><mn>2</mn></mfrac></math>.", "Take 2 1/2."),
         (

@@ -23,6 +23,9 @@ _STYLE = re.compile(
     re.IGNORECASE,
 )
 """Each group is named for the tag that has the same effect."""
+_SIGNS = {"sup": "^", "sub": "~", "del": "~~", "s": "~~", "strike": "~~"}
+_CODE = ["pre", "code", "kbd", "samp"]
+_PARTS = ["p", "div", "li", "tr", "br"]
 _HEADING = re.compile(r"h\d$")
 _WIDEST_SPAN = 1000
 
@@ -98,8 +101,18 @@ def _make_explicit(soup: BeautifulSoup, tag: Tag) -> None:
                 part.name = "div"
         case "table" | "thead" | "tbody" | "tfoot":
             _align_cells(soup, tag)
+    if tag.name in _SIGNS and (tag.name == "strike" or tag.find_parent(_CODE) or tag.find(_PARTS)):
+        _mark_each_text(tag)
     if tag.name in _BLOCKS or (_HEADING.match(tag.name) and tag.find_parent(["td", "th"])):
         tag.name = "div"
+
+
+def _mark_each_text(tag: Tag) -> None:
+    """markdownify writes no signs in code, and only one pair around several paragraphs."""
+    sign, tag.name = _SIGNS[tag.name], "span"
+    for text in list(tag.strings):
+        if isinstance(text, NavigableString) and text.strip():
+            text.replace_with(re.sub(r"(?s)\S(.*\S)?", rf"{sign}\g<0>{sign}", text))
 
 
 def _formula(tag: Tag) -> str:
