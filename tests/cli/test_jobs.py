@@ -163,6 +163,11 @@ def test_a_header_that_reorders_the_columns_is_warned_of(gen):
     assert ran.stderr.count("is taken as a header") == ran.stderr.count("line 5 is taken") == 1
 
 
+def test_a_field_of_the_earlier_job_is_pointed_to(gen):
+    records = gen(stdin=[{"prompt": "q", "title": "t"}]).records
+    assert "write {input.title}" in gen("--template", "{title}", stdin=records).error["message"]
+
+
 def test_a_setting_in_another_spelling_is_warned_of(gen):
     ran = gen(stdin=[{"prompt": "q", "maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a"}])
     for meant in ("max_tokens", "top_p", "schema", "choices"):

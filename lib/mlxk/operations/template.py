@@ -63,6 +63,8 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
         if found is None:
             has = ", ".join(name + " as null" * (fields[name] is None) for name in fields) or "none"
             message = f"the template's {{{name}}} is missing or null in this job (it has: {has})"
+            if isinstance(earlier := fields.get("input"), dict) and name in earlier:
+                message += f"; for the earlier job's field, write {{input.{name}}}"
             raise Failure("invalid_input", message)
         text = found if isinstance(found, str) else encode(found).decode().rstrip()
         return f"{{{text}}}" if wrapped else text
