@@ -30,8 +30,9 @@ def may_have_rotted(repository: Repository) -> bool:
         notices.warning_once(unhealthy(model, rot[:1], remedy).message)
         return True
     for doubt in found.warnings:
-        # Beside a listing, weights without a hash are the user's own.
-        is_unknown = doubt.code == "unverified" and not model.listing
+        # Weights without a hash that a listing does not name are the user's own.
+        is_own = model.listing and doubt.file not in model.listing.unverified
+        is_unknown = doubt.code == "unverified" and not is_own
         if doubt.code == "bad_listing" or (is_unknown and is_weights(str(doubt.file))):
             notices.warning_once(f"{model.name} cannot be checked for damage; {remedy}")
             return True

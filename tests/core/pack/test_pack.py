@@ -214,6 +214,8 @@ def test_unpacked_weights_stay_unverified_until_a_verified_pack_comes(tmp_path):
     )
     assert doubts() == {"unverified"}
     assert "weights without a known hash" in target("pack", "t/m").stderr
+    caches.write(target.cache / f"models--t--m/blobs/{'a' * 64}", b"It may be the good copy.")
+    assert "cannot be checked" in target("prune", "--force").stderr
     mended = target("unpack", stdin=sound("pack", "t/m").stdout)
     assert (actions(mended), mended.stderr, doubts()) == (["repaired"], "", set())
     assert target("pack", "t/m").stdout == sound("pack", "t/m").stdout
