@@ -154,4 +154,4 @@ def test_pdfs_in_a_row_are_warned_of(mlxk):
     [("<!-- a -><p>Two", True), ("<style><p>Two</p>", True), ("<!-- <p> -->", False)],
 )
 def test_html_that_ends_inside_a_comment_is_warned_of(mlxk, rest, is_lost):
-    assert ("ends inside" in mlxk("split", stdin=f"<html><p>One{rest}\n").stderr) == is_lost
+    assert ("ends inside" in mlxk("split", stdin=f"<html><p>One{rest}\r\n").stderr) == is_lost

@@ -113,7 +113,6 @@ def _formula(element: Element) -> str:
             limits = written("sSubSup", [sign, *parts[:-1]]) if any(parts[:-1]) else sign
             return limits + "".join(parts[-1:])
         case "acc" | "bar":
-            return "".join(parts) + _setting(
-                element, "chr", "\u0302" if name == "acc" else "\u0305"
-            )
+            hat_or_bar = "\u0302" if name == "acc" else "\u0305"
+            return "".join(parts) + _setting(element, "chr", hat_or_bar)
     return written(name, parts)

@@ -35,8 +35,8 @@ def to_markdown(
 ) -> tuple[str, list[int]]:
     """Return the Markdown and, if asked, the source's line for each of its lines."""
     markup = UnicodeDammit(source, is_html=True).unicode_markup or ""
-    markup = re.sub(r"\A\s*<\?xml[^>\n]*>", "", markup)
-    soup = BeautifulSoup(re.sub("\r\n?", "\n", markup), parser)
+    markup = re.sub(r"\A\s*<\?xml[^>\n]*>", "", re.sub("\r\n?", "\n", markup))
+    soup = BeautifulSoup(markup, parser)
     _warn_if_unclosed(soup, markup, name)
     for tag in soup.find_all(["script", "style", "template", "datalist", "rp"]):
         tag.decompose()
