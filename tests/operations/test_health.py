@@ -312,6 +312,12 @@ def test_an_empty_ref_is_warned_of(mlxk):
     assert [warning["code"] for warning in mlxk("health", "t/m").one["warnings"]] == ["bad_ref"]
 
 
+def test_a_revision_that_is_chosen_without_its_ref_is_warned_of(mlxk):
+    caches.add(mlxk.cache, "t/m", caches.model(1), days_old=9)
+    (caches.add(mlxk.cache, "t/m", caches.model(2)).parents[1] / "refs/main").write_bytes(b"")
+    assert "may not be its main revision" in mlxk("pack", "t/m").stderr
+
+
 def test_pull_says_that_it_cannot_repair_a_workspace(mlxk):
     (mlxk.home / "workspaces/mine").mkdir(parents=True)
     assert "mine is damaged" in mlxk.pipeline("mlxk-health --all | mlxk-pull").stderr

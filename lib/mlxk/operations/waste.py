@@ -46,6 +46,10 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
     spare = [revision for revision in revisions if not (revision.refs or keep.protects(revision))]
     if not (spare and current and current.hash):
         return []
+    if broken := repository.broken_refs():
+        cause = f"refs/{broken[0]} of {repository.name} is damaged, and may have named any revision"
+        notices.warning_once(f"{cause}; they stay until you pull it again or delete that file")
+        return []
     if _is_linked_to(current) or check(current).problems:
         return []
     since, abandoned = repository.arrival(current.hash), repository.noted("pulling")

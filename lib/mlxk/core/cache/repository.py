@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -73,14 +73,17 @@ class Repository(NamedTuple):
 
     def refs(self) -> dict[str, str]:
         """Map each branch or tag to its commit, ignoring files that hold no commit."""
-        refs = {}
+        return {name: text for name, text in self._ref_texts() if COMMIT.fullmatch(text)}
+
+    def broken_refs(self) -> list[str]:
+        """List the branches and tags whose files are empty or zeroed, as after a crash."""
+        return [name for name, text in self._ref_texts() if not text.strip("\0")]
+
+    def _ref_texts(self) -> Iterator[tuple[str, str]]:
         for name, entry in walk(f"{self.path}/refs"):
-            if name.endswith(".tmp") or not entry.is_file():
-                continue
-            commit = read_bytes(entry.path, 256).decode(errors="replace").strip("\ufeff \t\r\n")
-            if COMMIT.fullmatch(commit):
-                refs[name] = commit
-        return refs
+            if not name.endswith(".tmp") and entry.is_file():
+                text = read_bytes(entry.path, 256).decode(errors="replace")
+                yield name, text.strip("\ufeff \t\r\n")
 
     def write_ref(self, ref: str, commit: str) -> None:
         """Write a ref without a newline, which huggingface_hub would read as part of it."""

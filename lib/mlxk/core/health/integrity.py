@@ -25,10 +25,9 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
         return findings
     if deep:
         compare_hashes(model, findings, progress)
-    main = f"{model.repository.path}/refs/main"
-    if "main" not in model.refs and os.path.lexists(main) and "main" not in model.repository.refs():
-        what = "names no commit, so other programs cannot load by name; mlxk-pull writes it anew"
-        findings.add("bad_ref", "refs/main", what, harmless=True)
+    for ref in sorted({*model.repository.broken_refs(), *["main"] * _has_lost_main(model)}):
+        what = "names no commit, so its revision is not known; mlxk-pull writes it anew"
+        findings.add("bad_ref", f"refs/{ref}", what, harmless=True)
     if model.hash and has_broken_listing(model.repository, model.hash):
         what = (
             "the hub's listing is damaged, so a lost file may be missed; mlxk-pull writes it anew"
@@ -39,6 +38,13 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
         what = "is a partial download; if it is abandoned, mlxk-prune removes it"
         findings.add("partial_download", f"blobs/{partial}", what, harmless=True)
     return findings
+
+
+def _has_lost_main(model: ModelFolder) -> bool:
+    if not model.repository or "main" in model.refs:
+        return False
+    exists = os.path.lexists(model.repository.path / "refs/main")
+    return exists and "main" not in model.repository.refs()
 
 
 def check_sizes(model: ModelFolder) -> Findings:
@@ -52,6 +58,11 @@ def require_healthy(model: ModelFolder) -> None:
         name = shlex.quote(model.name if whole else f"{model.name}@{model.hash}")
         remedy = f"run: mlxk-pull --repair {name}" if model.repository else "restore or remake it"
         raise unhealthy(model, problems, remedy)
+    if _has_lost_main(model) and model.repository and len(model.repository.commits()) > 1:
+        cause = (
+            f"refs/main of {model.name} is damaged, so {model.hash} may not be its main revision"
+        )
+        notices.warning(f"{cause}; mlxk-pull writes it anew")
 
 
 def require_one_set(model: ModelFolder) -> None:
