@@ -191,3 +191,9 @@ def test_a_template_keeps_the_model_of_an_index(real_served, vectors):
 def test_a_users_field_does_not_set_the_exit_status(real_served):
     record = {"text": "A cat.", "health": "unhealthy"}
     assert real_served("rank", "-m", EMBEDDER, "cat", stdin=[record]).status == 0
+
+
+def test_a_template_without_a_files_content_is_warned_of(real_served):
+    (real_served.home / "a.txt").write_text("A cat.")
+    ran = real_served("embed", EMBEDDER, "--input", "files", "--template", "{file}", stdin="a.txt")
+    assert "content is unread" in ran.stderr

@@ -247,3 +247,10 @@ def test_a_segment_out_of_order_gets_no_false_time(mlxk):
     ran = mlxk("fmt", "--srt", stdin=parts)
     assert (ran.status, ran.text.count("-->")) == (1, 2)
     assert "at 3.0 s comes after a later one" in ran.stderr
+
+
+@pytest.mark.parametrize(("text", "differs"), [("A bill.", True), ("An\ninvoice.", False)])
+def test_a_correction_that_subtitles_miss_is_warned_of(mlxk, text, differs):
+    segments = [{"start": 0, "end": 1, "text": "An"}, {"start": 1, "end": 2, "text": "invoice."}]
+    ran = mlxk("fmt", "--srt", stdin=[record("transcribe", text=text, segments=segments)])
+    assert ('differs from "segments"' in ran.stderr) == differs

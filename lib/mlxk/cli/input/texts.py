@@ -106,6 +106,8 @@ def plain_text(job: Job, args: Namespace) -> str:
     fields = job_fields(job, args)
     if args.input == "files" and "text" not in fields:
         raise Failure("invalid_input", "it is an image or a recording, and only text will do here")
+    if args.input == "files" and args.template and "text" not in template_fields(args.template):
+        notices.warning_once("the template has no {text}, so the file's content is unread")
     text = fill_template(args.template, fields) if args.template else job_text(fields)
     if text is None:
         remedy = "for other fields use --template, and for one JSON document --input text"
