@@ -1,11 +1,14 @@
 """mlxk-rank."""
 
+import io
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from mlxk.cli.input.vector_filter import VectorFilter
 from mlxk.core.cache.repository import Repository
 from mlxk.operations import rank
 from mlxk.output.envelope import encode
@@ -197,3 +200,13 @@ def test_a_template_without_a_files_content_is_warned_of(real_served):
     (real_served.home / "a.txt").write_text("A cat.")
     ran = real_served("embed", EMBEDDER, "--input", "files", "--template", "{file}", stdin="a.txt")
     assert "content is unread" in ran.stderr
+
+
+def test_the_filter_spares_the_reader_what_cannot_rank(vectors):
+    best, other, cut = (vectors[n]["data"] | {"truncated": n == 2} for n in range(3))
+    content = b"".join(encode(vectors[0] | {"data": data}) for data in (best, other, cut))
+    head, _, rest = content.partition(b"\n")
+    stdin = SimpleNamespace(form="records", head=head + b"\n", stream=io.BytesIO(rest))
+    vector_filter = VectorFilter(stdin, 1)
+    vector_filter.aim(rank.unit_vector(best["embedding"]), rank.VectorSpace.of(best))
+    assert [item.value["id"] for item in vector_filter.items()] == [best["id"], cut["id"]]

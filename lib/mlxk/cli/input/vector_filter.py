@@ -59,7 +59,8 @@ class VectorFilter:
             return None
         try:
             data = self._parser.parse(line)["data"]
-            if (data["model"], data["hash"]) != self._model or "truncated" in data:
+            # A truncated text is passed on too, since the ranking counts those.
+            if (data["model"], data["hash"]) != self._model or data.get("truncated"):
                 return None
             vector = np.frombuffer(data["embedding"].as_buffer(of_type="d"))
             score = float(vector.dot(self._query)) / math.sqrt(vector.dot(vector))
