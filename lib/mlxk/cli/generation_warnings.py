@@ -63,7 +63,9 @@ class GenerationWarnings(SettingWarnings):
         known = {*job.fields, "id"} if job.named else job.fields.keys()
         for text in filter(None, (self._args.prompt, self._args.system)):
             names = template_fields(text, known)
-            if names := names if self._args.join else names & known:  # It keeps no fields.
+            if not self._args.join:  # A joined job no longer shows which fields its parts had.
+                names &= set(known)
+            if names:
                 message = f"the model gets {{{min(names)}}} as it is; only --template is filled in"
                 self._warn(job, "braces", message)
 

@@ -104,8 +104,9 @@ def _plan_conversion(
     from mlxk.engine.convert.conversion import Conversion
 
     conversion = Conversion(source, recipe, trusted=trusted)
-    names = [name for name in builder.tracked_files(source) if _is_carried(source, name)]
-    others = set(builder.tracked_files(source)).difference(names, weight_files(source))
+    tracked = builder.tracked_files(source)
+    names = [name for name in tracked if _is_carried(source, name)]
+    others = set(tracked).difference(names, weight_files(source))
     if left := sorted(filter(file_roles.is_weights, others)):
         listed = ", ".join(left[:20]) + ", ..." * (len(left) > 20)
         notices.warning(f"these files are taken for other weights, and are not copied: {listed}")
