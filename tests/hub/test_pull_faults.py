@@ -207,10 +207,24 @@ LARGE = model(3, 2**20)
 def cut_off(online, hub, stop):
     """Stop a pull in the middle of its weights, and return the file that it leaves."""
     hub.publish("t/m", LARGE)
+    etag = caches.etag(WEIGHTS, LARGE[WEIGHTS])
+    partial = online.cache / f"models--t--m/blobs/{etag}.incomplete"
     with stalled_pull(online, hub) as process:
-        wait_for(lambda: any(p.stat().st_size >= 2**19 for p in online.cache.rglob("*.incomplete")))
+        wait_for(lambda: partial.exists() and partial.stat().st_size >= 2**19)
+        # A small file keeps its partial name for a moment after it is whole.
+        wait_for(lambda: all(etag in path.name for path in online.cache.rglob("*.incomplete")))
         process.send_signal(stop)
-    return next(online.cache.rglob("*.incomplete"))
+    return partial
+
+
+def test_a_rerun_drops_the_partial_name_of_a_file_that_was_just_finished(online, hub):
+    with stalled_pull(online, hub) as process:
+        process.kill()
+    blob = next(online.cache.glob("*/snapshots/*/config.json")).resolve()
+    Path(f"{blob}.incomplete").unlink(missing_ok=True)
+    Path(f"{blob}.incomplete").hardlink_to(blob)
+    assert online("pull", "t/m").ok
+    assert list(blob.parent.glob(f"{blob.name}*")) == [blob]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])

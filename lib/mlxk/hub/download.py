@@ -78,6 +78,8 @@ def into_cache(
                 with suppress(FileNotFoundError):
                     _drop_if_useless(path, etag)
         raise
+    finally:
+        _drop_finished(repository)
 
 
 def _drop_if_useless(path: Path, etag: str) -> None:
@@ -85,6 +87,14 @@ def _drop_if_useless(path: Path, etag: str) -> None:
     status = path.stat()
     if not status.st_size or (status.st_nlink > 1 and path.name != f"{etag}.incomplete"):
         path.unlink()
+
+
+def _drop_finished(repository: Repository) -> None:
+    """A pull that is stopped just as a file is whole leaves that blob its partial name too."""
+    for path, etag in partial_downloads(repository).items():
+        with suppress(FileNotFoundError):
+            if path.samefile(path.with_name(etag)):
+                path.unlink()
 
 
 def _cache_file(
