@@ -396,6 +396,17 @@ def test_an_edit_of_a_cached_model_makes_its_results_out_of_date(real_home, mlxk
     assert mlxk(*command).one["embedding"] != before
 
 
+def test_results_from_before_a_model_was_replaced_are_warned_of(mlxk, tmp_path):
+    def warning(*ids):
+        jobs = [{"id": id, "text": "q"} for id in ids]
+        return mlxk("gen", model, "--choices", "a,b", "--resume", "out", stdin=jobs).stderr
+
+    model = tiny.scripted_model(tmp_path / "m", [["q", "a"]])
+    assert warning("x") == warning("y") == ""
+    os.utime(model / "model.safetensors", (0, 0))
+    assert "from before the model was edited, replaced or repaired: 2;" in warning("z")
+
+
 @pytest.mark.parametrize("end", ["", "\n"])
 def test_other_json_that_begins_like_a_record_is_never_taken_for_a_torn_one(mlxk, end):
     (mine := mlxk.home / "reply.json").write_text(text := '{"status":"success","count":42}' + end)

@@ -2,11 +2,13 @@
 
 import os
 import re
+import sys
 from _blake2 import blake2b  # This is hashlib's own, without the time to load OpenSSL.
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from mlxk.cli.input.jobs import Job
+from mlxk.engine.base import ModelIdentity
 from mlxk.output.envelope import added_fields, encode, is_result
 
 _PLACE = ("line", "page", "root", "last", "piped", "within")
@@ -106,10 +108,18 @@ def _spelled(name: object) -> str:
     return str(name).removeprefix("./")
 
 
-def fingerprint(job: Job, recipe: object, model: str, stamp: str | None) -> str:
-    """Digest a job, all else that shapes its answer, and the name and version of the model."""
+def fingerprint(job: Job, recipe: object, model: ModelIdentity) -> str:
+    """Digest a job, all else that shapes its answer, and the name and version of the model.
+
+    A version that the record's `hash` does not tell follows a dash, where `model_state` finds it.
+    """
     own_id = None if has_positional_id(job) else job.id
-    return digest(own_id, content(job), recipe, model, stamp)
+    state = "" if model.stamp == model.hash else f"-{digest(model.stamp)[:8]}"
+    return digest(own_id, content(job), recipe, model.name, model.stamp) + state
+
+
+def model_state(fingerprint: str) -> str:
+    return sys.intern(fingerprint.partition("-")[2])
 
 
 def _stable(fields: Mapping[str, object], ignored: tuple[str, ...]) -> dict[str, object]:

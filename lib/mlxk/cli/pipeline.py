@@ -83,7 +83,7 @@ class _Pipeline(Generic[Request, Event]):
         """A run that finds all its jobs done never loads the model."""
         try:
             known = self._handler.identify() if self._resume_file else None
-            return known or ModelIdentity(self._model.name, self._model.hash, self._model.stamp)
+            return known or self._model.identity
         except Failure as failure:
             name = failure.details.get("name") if failure.type == "model_not_found" else None
             if not (name and self._resume_file and self._resume_file.has_unfingerprinted(name)):
@@ -111,7 +111,7 @@ class _Pipeline(Generic[Request, Event]):
         model = self._identity
         try:
             recipe = handler.recipe(request)
-            job = job._replace(fingerprint=fingerprint(job, recipe, model.name, model.stamp))
+            job = job._replace(fingerprint=fingerprint(job, recipe, model))
             accepts = partial(handler.accepts, job, request)
             if resume_file and (reuse := resume_file.find(job, model.name, model.hash, accepts)):
                 handler.release(request)

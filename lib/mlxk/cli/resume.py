@@ -42,6 +42,7 @@ class ResumeFile:
     ) -> Reuse | None:
         """Claim a stored result for a job that has its fingerprint, if `accepts` takes its data."""
         self.input.maker = maker(self._command, model, commit)
+        self.input.model_state = fingerprint.model_state(job.fingerprint)
         keys = [job.fingerprint]
         if self.has_unfingerprinted(model):
             keys.append(digest(fingerprint.content(job), model))

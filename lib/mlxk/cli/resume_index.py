@@ -28,6 +28,7 @@ class Entry:
     is_error: bool
     maker: str | None = None
     """The tool and the model that a result is from."""
+    model_state: str | None = None
     subject: str | None = None
     origin: str | None = None
     passage: Passage | None = None
@@ -73,7 +74,9 @@ class ResumeIndex:
         entry.subject = fingerprint.subject(job, self._carried)
         entry.is_numbered = fingerprint.is_numbered(job)
         entry.origin, entry.passage = fingerprint.origin(job), fingerprint.passage_of(job)
-        if not isinstance(key := data.get("fingerprint"), str):
+        if isinstance(key := data.get("fingerprint"), str):
+            entry.model_state = fingerprint.model_state(key)
+        else:
             if "\ufffd" in str(data.get("file")):
                 return  # A name that is not UTF-8 was not stored exactly, and may be another's.
             self.old_models.add(str(data.get("model")))

@@ -19,6 +19,7 @@ class RunInput:
         self._is_numbered, self._carried = False, carried
         self._has_numbers = False
         self.maker: str | None = None
+        self.model_state: str | None = None
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._files: set[str] = set()
@@ -93,6 +94,12 @@ class RunInput:
             notices.warning(
                 f"results in {path} that are not from {self.maker}: {len(others)}; the first is "
                 f"from {others[0]}, and they stay until their jobs are run again"
+            )
+        states = [entry.model_state for entry in kept if self.maker and entry.maker == self.maker]
+        if count := sum(state not in (None, self.model_state) for state in states):
+            notices.warning(
+                f"results in {path} from before the model was edited, replaced or repaired: "
+                f"{count}; they stay until their jobs are run again"
             )
         has_none = not self._has_numbers and self._carried != "file"
         if (self._is_numbered or has_none) and (count := sum(entry.is_numbered for entry in kept)):

@@ -102,7 +102,7 @@ def _is_plain_embedding(model: Embedder, result: Job, text: str) -> bool:
         return False
     jobs = product((fields, fields | {"text": text}), (False, True))
     return str(result.fields.get("fingerprint")) in (
-        fingerprint(Job(result.id, own, named=named), [text, False, None], model.name, model.stamp)
+        fingerprint(Job(result.id, own, named=named), [text, False, None], model.identity)
         for own, named in jobs
     )
 

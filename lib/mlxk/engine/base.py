@@ -93,3 +93,7 @@ class LoadedModel(NamedTuple, Generic[Request, Result]):
     hash: str | None
     engine: Engine[Request, Result]
     stamp: str = ""
+
+    @property
+    def identity(self) -> ModelIdentity:
+        return ModelIdentity(self.name, self.hash, self.stamp)
