@@ -27,8 +27,8 @@ def test_a_row_is_a_job_whose_cells_are_never_settings(gen):
 
 @pytest.mark.parametrize(("flags", "hint"), [(["Say"], "sum"), (["--template", "{Body}"], "body")])
 def test_a_table_without_the_column_fails_once_and_lists_its_columns(gen, flags, hint):
-    ran = gen("--input", "csv", *flags, stdin="subject,body,sum\na,b,1\nc,d,2\n")
-    assert "subject, body" in ran.error["message"]
+    ran = gen("--input", "csv", *flags, stdin="id,subject,body,sum\n1,a,b,1\n2,c,d,2\n")
+    assert "id, subject, body" in ran.error["message"]
     assert f"'{{{hint}}}'" in ran.error["message"]
 
 

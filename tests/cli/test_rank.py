@@ -75,6 +75,8 @@ def test_names_of_files_are_warned_of_once(real_served, tmp_path, model):
 def test_a_cross_encoder_scores_as_in_sentence_transformers(real_served, vectors):
     ran = real_served("rank", "-m", RERANKER, QUERY, stdin=vectors)
     assert_ranked_as(ran, "cross_encoder", 2e-3)
+    refused = real_served("rank", "-m", RERANKER, "--duplicates", stdin=vectors).error
+    assert "give an embedding model" in refused["message"]
 
 
 def test_vectors_of_another_model_give_no_ranking(real_served, vectors):

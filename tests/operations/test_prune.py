@@ -198,6 +198,7 @@ def test_it_frees_what_a_killed_conversion_left(mlxk, target):
     assert mlxk.run(killed).status == -signal.SIGKILL
     left = disk_use(mlxk.home) - used
     assert mlxk("prune", "--dry-run").one["freed_bytes"] == left > 4096
+    assert "half-built result" in mlxk("prune", "--dry-run", "--text").text
     assert (mlxk("prune", "--force").one["freed_bytes"], disk_use(mlxk.home)) == (left, used)
     assert list(mlxk.home.glob(".local/state/mlxk/staging/*")) == []
 

@@ -68,6 +68,9 @@ def _vectors(
 ) -> Iterator[Outcome]:
     if stored and not args.model:
         return scoring.stored_vectors(jobs, stored)
+    if scoring.is_reranker(name, args):
+        cause = f"--duplicates compares vectors, and {name} is a cross-encoder, which makes none"
+        raise Failure("unsupported_model", f"{cause}; give an embedding model", name=name)
     model = scoring.load(EMBED, name, args)
     if not stored:
         return scoring.embedded(jobs, model, args)

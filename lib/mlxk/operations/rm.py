@@ -149,7 +149,7 @@ def _delete_cached(remover: Remover, wanted: ModelName, model: ModelFolder) -> i
         return remover.ref(model.repository, wanted.revision)
     if model.scope == "revision" and model.hash:
         if "main" in model.refs and len(model.repository.commits()) > 1:
-            notices.warning(f"{model.name} loses its current revision, and its others stay")
+            notices.warning(f"{model.name} loses its current revision; those not named stay")
         return remover.revision(model.repository, model.hash)
     return remover.model(model.repository)
 

@@ -31,7 +31,7 @@ def text_jobs(items: Iterable[Input], template: str | None) -> Iterator[JobInput
     is_checked = has_ids = has_blanks = False
     for job in as_jobs(warn_of_incomplete(items), "text"):
         if isinstance(job, Job) and job.is_row and not is_checked:
-            _check_columns(list(job.fields), template)
+            _check_columns(list(job.fields), template, has_id=job.named)
             is_checked = True
         if isinstance(job, Job) and job.is_row and not (has_ids and has_blanks):
             has_ids, has_blanks = has_ids or job.named, has_blanks or not job.named
@@ -66,7 +66,7 @@ def warn_if_unreadable(unreadable: object) -> None:
         notices.warning_once(f"{cause}, and cannot tell those apart; try a multilingual model")
 
 
-def _check_columns(columns: list[str], template: str | None) -> None:
+def _check_columns(columns: list[str], template: str | None, *, has_id: bool) -> None:
     missing = ["prompt", "text"]
     if template is None:
         if {"prompt", "text"} & set(columns):
@@ -85,7 +85,7 @@ def _check_columns(columns: list[str], template: str | None) -> None:
         remedy = "only commas, semicolons and tabs separate columns"
     elif not alike:
         remedy += ", or if that line is data or a title, put a header first"
-    listed = ", ".join(columns) or "id"
+    listed = ", ".join(["id"] * (has_id or not columns) + columns)
     raise Failure("invalid_input", f"{cause}; its columns are: {listed}; {remedy}")
 
 

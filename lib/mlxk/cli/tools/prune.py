@@ -9,14 +9,8 @@ from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.operations.prune import Pruned, prune
+from mlxk.output.views.actions import leftover
 from mlxk.output.wording import size
-
-_WORDS = {
-    "revision": "old revision",
-    "partial_download": "partial download",
-    "partial_removal": "half-deleted model",
-    "orphan_blob": "orphan blob",
-}
 
 
 def parser() -> Parser:
@@ -31,7 +25,7 @@ def parser() -> Parser:
 
 
 def _summary(found: list[Pruned]) -> str:
-    counts = Counter(_WORDS[one.kind] for one in found)
+    counts = Counter(leftover(one.kind, one.path) for one in found)
     things = ", ".join(f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items())
     return f"{things} ({size(sum(one.freed_bytes for one in found))})"
 

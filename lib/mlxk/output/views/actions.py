@@ -23,13 +23,20 @@ def pulled(data: Record) -> str:
     return one_line(f"{_verb(data)} {data['name']}@{short_hash(data['hash'])}{rest}")
 
 
+def leftover(kind: str, path: object) -> str:
+    """Records call the remains of a killed clone, conversion or pack a partial download too."""
+    if kind == "partial_download" and not str(path).endswith(".incomplete"):
+        return "half-built result"
+    return {"revision": "old revision"}.get(kind, kind.replace("_", " "))
+
+
 def removed(data: Record) -> str:
     kind, what = data.get("kind") or data.get("scope"), data["name"]
     if kind == "revision":
         what = f"{what}@{short_hash(data['hash'])}"
     elif kind in ("partial_download", "partial_removal", "orphan_blob"):
         where = f"of {what}" if what else f"at {data['path']}"
-        what = f"{kind.replace('_', ' ')} {where}"
+        what = f"{leftover(kind, data['path'])} {where}"
     outcome = "kept" if data["action"] == "skipped" else size(data["freed_bytes"])
     return one_line(f"{_verb(data)} {what} ({outcome})")
 
