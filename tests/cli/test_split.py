@@ -116,6 +116,28 @@ def test_a_folder_gives_only_its_documents(mlxk):
     ran = mlxk("split", "d", "--exclude", "build/")
     assert ran.one["id"] == "d/app.ts#1"
     assert "not documents: 3" in ran.stderr
+    assert "files that have no text: 1, such as d/empty.txt" in ran.stderr
+
+
+def test_a_listed_file_without_text_is_named(mlxk):
+    write(mlxk.home, {"a.md": "Red.", "b.html": "<html><script>a</script></html>"})
+    ran = mlxk("split", "--input", "files", stdin="a.md\nb.html\n")
+    assert (ran.one["id"], ran.stderr.count("\n")) == ("a.md#1", 1)
+    assert "b.html has no text, so it gives no passage; an index keeps" in ran.stderr
+
+
+def test_paths_that_overlap_give_each_passage_once(mlxk):
+    write(mlxk.home / "d", {"a.md": "Red.", "sub/b.md": "Blue.", "sub/__init__.py": ""})
+    for ran in (mlxk.pipeline("find d | mlxk-split --input files"), mlxk("split", "d/sub", "./d")):
+        assert (sorted(p["id"] for p in ran.ok), ran.stderr) == (["d/a.md#1", "d/sub/b.md#1"], "")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="APFS allows no such name")
+def test_a_name_that_is_not_utf8_is_warned_of(mlxk):
+    write(mlxk.home / "d", {"a.md": "\ufffd"})
+    assert mlxk("split", "d").stderr == ""
+    write(mlxk.home / "d", {os.fsdecode(b"caf\xe9.md"): "Red."})
+    assert "rename d/caf\\xe9.md" in mlxk("split", "d").stderr
 
 
 @pytest.mark.parametrize("markdown", [False, True])

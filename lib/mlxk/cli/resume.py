@@ -28,6 +28,7 @@ class ResumeFile:
         self._file, self._index = RecordFile(path, command), ResumeIndex(command)
         self._command, self._carried = command, CARRIED.get(command, "")
         self.input = RunInput(self._carried)
+        self._maker: tuple[str, str] | None = None
         self._current: list[Span] = []
         self._has_moves = self._has_warned = False
         self.skipped, self.recordings = 0, self._index.recordings
@@ -41,8 +42,7 @@ class ResumeFile:
         self, job: Job, model: str, commit: str | None, accepts: Callable[[Record], bool]
     ) -> Reuse | None:
         """Claim a stored result for a job that has its fingerprint, if `accepts` takes its data."""
-        self.input.maker = maker(self._command, model, commit)
-        self.input.model_state = fingerprint.model_state(job.fingerprint)
+        self._maker = maker(self._command, model, commit), fingerprint.model_state(job.fingerprint)
         keys = [job.fingerprint]
         if self.has_unfingerprinted(model):
             keys.append(digest(fingerprint.content(job), model))
@@ -99,14 +99,29 @@ class ResumeFile:
         had_input = bool(self._current)  # A run that tried nothing clears no error.
         replaced = [self.input.replaces(e) and (had_input or not e.is_error) for e in others]
         pairs = list(zip(others, replaced, strict=True))
-        self.input.warn_of_strays([entry for entry, is_old in pairs if not is_old], self._file.path)
+        kept = [entry for entry, is_old in pairs if not is_old]
+        if self._maker:
+            _warn_of_other_models(kept, self._file.path, *self._maker)
+        self.input.warn_of_strays(kept, self._file.path)
         if not (self._has_moves or any(replaced) or self._current != sorted(self._current)):
             return
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]
-        self._file.rewrite([e.span for e, is_old in pairs if not is_old] + self._current, old)
+        self._file.rewrite([entry.span for entry in kept] + self._current, old)
         if old:
             path = self._file.path
             notices.warning(
                 f"results that are out of date: {len(old)}; they are now in {path}.old, "
                 f"and appending that to {path} brings them back"
             )
+
+
+def _warn_of_other_models(kept: list[Entry], path: str, own: str, state: str) -> None:
+    stay = "they stay until their jobs are run again"
+    if others := [entry.maker for entry in kept if entry.maker not in (None, own)]:
+        first = f"the first is from {others[0]}"
+        notices.warning(
+            f"results in {path} that are not from {own}: {len(others)}; {first}, and {stay}"
+        )
+    if count := sum(e.maker == own and e.model_state not in (None, state) for e in kept):
+        cause = "from before the model was edited, replaced or repaired"
+        notices.warning(f"results in {path} {cause}: {count}; {stay}")

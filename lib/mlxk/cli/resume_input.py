@@ -1,7 +1,6 @@
 """Remembers what a run was given, to tell which stored records it makes out of date."""
 
 import os
-from codecs import BOM_UTF8
 from pathlib import PurePath
 
 from mlxk.cli import fingerprint
@@ -9,17 +8,14 @@ from mlxk.cli.fingerprint import Passage
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.resume_index import Entry
 from mlxk.core.progress import notices
+from mlxk.operations.documents import is_blank
 from mlxk.output.envelope import Record
-
-_BLANK_BYTES = 4096
 
 
 class RunInput:
     def __init__(self, carried: str) -> None:
         self._is_numbered, self._carried = False, carried
         self._has_numbers = False
-        self.maker: str | None = None
-        self.model_state: str | None = None
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._files: set[str] = set()
@@ -82,25 +78,16 @@ class RunInput:
             return True
         if passage.is_piped:
             return self._lacks(passage.within)
+        if "\ufffd" in passage.file:
+            return False  # A name that is not UTF-8 was not stored exactly, so we cannot look.
         if os.path.exists(passage.file):
-            return _is_blank(passage.file)
+            # An emptied file gives no job that would show that it was read, so we look at it.
+            return is_blank(passage.file)
         is_under_root = self._is_under_root(passage.file)
         return is_under_root or passage.folder in self._folders or os.path.isdir(passage.root or "")
 
     def warn_of_strays(self, kept: list[Entry], path: str) -> None:
         """Name the results that stay in the file, though they may not belong with this run's."""
-        others = [entry.maker for entry in kept if entry.maker not in (None, self.maker)]
-        if self.maker and others:
-            notices.warning(
-                f"results in {path} that are not from {self.maker}: {len(others)}; the first is "
-                f"from {others[0]}, and they stay until their jobs are run again"
-            )
-        states = [entry.model_state for entry in kept if self.maker and entry.maker == self.maker]
-        if count := sum(state not in (None, self.model_state) for state in states):
-            notices.warning(
-                f"results in {path} from before the model was edited, replaced or repaired: "
-                f"{count}; they stay until their jobs are run again"
-            )
         has_none = not self._has_numbers and self._carried != "file"
         if (self._is_numbered or has_none) and (count := sum(entry.is_numbered for entry in kept)):
             notices.warning(
@@ -113,11 +100,3 @@ class RunInput:
                     f"{path} has passages of {root}, which is gone or was named from another "
                     "folder; they stay, so if it was renamed or deleted, remove them too"
                 )
-
-
-def _is_blank(path: str) -> bool:
-    """An emptied file gives no job that would show that it was read, so we look at it."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
-    with open(path, "rb") as file:
-        return not file.read(_BLANK_BYTES).removeprefix(BOM_UTF8).strip() and not file.read(1)

@@ -14,6 +14,7 @@ from mlxk.core.extras import require_extra
 MAX_CHARACTERS = 64 * 2**20
 
 _BLOCK_CHARACTERS = 2**17
+_BLANK_BYTES = 4096
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
 _HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)", re.IGNORECASE)
@@ -46,6 +47,16 @@ def read_text(path: str) -> str:
     except (OSError, Failure) as error:
         raise as_failure(error).about(file=path) from error
     return "".join(parts).strip("\n")
+
+
+def is_blank(path: str) -> bool:
+    """Tell from its first bytes that a file holds nothing but white space."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return not file.read(_BLANK_BYTES).removeprefix(codecs.BOM_UTF8).strip() and not file.read(
+            1
+        )
 
 
 def read_blocks(file: io.BufferedReader, name: str) -> Iterator[Block]:

@@ -4,11 +4,12 @@ import mimetypes
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
-from mlxk.operations.documents import Block, read_blocks
+from mlxk.operations.documents import Block, is_blank, read_blocks
 from mlxk.operations.passages import Splitter
 
 # These are hidden files, and the lock files that Word keeps beside an open document.
@@ -61,23 +62,57 @@ def split_piped(
         yield outcome
 
 
-def split_path(
-    splitter: Splitter, path: str, exclude: Sequence[str]
-) -> Iterator[Passage | Failure]:
-    """Yield the passages of a file, or of the documents under a folder in order of their names."""
-    path = _tidy(path)
-    if not os.path.isdir(path):
-        yield from split_document(splitter, _file_blocks(path), path)
-        return
-    from pathspec import GitIgnoreSpec
+class PathSplitter:
+    """Reads each file once, though the paths of a run may overlap, as those from `find` do."""
 
-    excluded = GitIgnoreSpec.from_lines([*_ALWAYS_EXCLUDED, *exclude])
-    skipped: list[str] = []
-    for file in _walk(path, "", excluded.match_file, skipped):
-        if isinstance(file, Failure):
-            yield file
-            continue
-        for outcome in split_document(splitter, _file_blocks(file, found=True), file, path):
+    def __init__(self, splitter: Splitter, exclude: Sequence[str]) -> None:
+        self._splitter, self._exclude = splitter, exclude
+        self._seen: set[str] = set()
+
+    def split(self, path: str) -> Iterator[Passage | Failure]:
+        """Yield the passages of a file, or of the documents under a folder in order of names."""
+        if not self._is_new(path := _tidy(path)):
+            return
+        if os.path.isdir(path):
+            yield from self._folder(path)
+            return
+        outcome = None
+        for outcome in split_document(self._splitter, _file_blocks(path), path):
+            yield outcome
+        if outcome is None:
+            _warn_of_no_text(path, may_stay=not is_blank(path))
+
+    def _is_new(self, path: str) -> bool:
+        is_new = path not in self._seen
+        self._seen.add(path)
+        return is_new
+
+    def _folder(self, path: str) -> Iterator[Passage | Failure]:
+        from pathspec import GitIgnoreSpec
+
+        excluded = GitIgnoreSpec.from_lines([*_ALWAYS_EXCLUDED, *self._exclude])
+        skipped: list[str] = []
+        empty: list[str] = []
+        count = 0
+        for file in _walk(path, "", excluded.match_file, skipped):
+            if isinstance(file, Failure):
+                yield file
+            elif not _is_index(file):
+                count += 1
+                if self._is_new(file):
+                    yield from self._found(file, path, skipped, empty)
+        if skipped:
+            notices.warning(f"files that are not documents: {len(skipped)}, such as {skipped[0]}")
+        if count == len(empty) + sum(map(os.path.isfile, skipped)):
+            _warn_of_no_text(path, may_stay=bool(self._exclude) or not all(map(is_blank, empty)))
+        elif empty := [file for file in empty if os.path.basename(file) != "__init__.py"]:
+            notices.warning(f"files that have no text: {len(empty)}, such as {empty[0]}")
+
+    def _found(
+        self, file: str, root: str, skipped: list[str], empty: list[str]
+    ) -> Iterator[Passage | Failure]:
+        outcome = None
+        for outcome in split_document(self._splitter, _file_blocks(file), file, root):
             if not isinstance(outcome, Failure):
                 yield outcome
             elif _is_named_as_media(file):  # Only after a try: .ts is both a video and TypeScript.
@@ -85,8 +120,14 @@ def split_path(
             else:
                 message = f"{outcome.message.rstrip('.')}; to leave it out, use --exclude"
                 yield Failure(outcome.type, message, **outcome.details)
-    if skipped:
-        notices.warning(f"files that are not documents: {len(skipped)}, such as {skipped[0]}")
+        if outcome is None:
+            empty.append(file)
+
+
+def _warn_of_no_text(path: str, *, may_stay: bool) -> None:
+    """Without a passage, --resume learns of a change only if the file is blank or gone."""
+    older = "; an index keeps any older ones" * may_stay
+    notices.warning(f"{path} has no text, so it gives no passage{older}")
 
 
 def _tidy(path: str) -> str:
@@ -98,16 +139,22 @@ def _is_named_as_media(path: str) -> bool:
     return (mimetypes.guess_type(path)[0] or "").startswith(_MEDIA)
 
 
-def _is_index(head: bytes) -> bool:
-    """An index begins with one of our records, and goes on with another or not at all."""
-    return bool(_RECORD_START.match(head)) and head.partition(b"\n")[2][:1] in (b"", b"{")
+def _is_index(path: str) -> bool:
+    """An index that is kept inside its folder must not be indexed while it grows.
+
+    It begins with one of our records, and goes on with another or not at all. It is empty until
+    the first one is written.
+    """
+    with suppress(OSError), open(path, "rb") as file:
+        if not (head := file.peek()):
+            return path.endswith((".jsonl", ".ndjson"))
+        return bool(_RECORD_START.match(head)) and head.partition(b"\n")[2][:1] in (b"", b"{")
+    return False
 
 
-def _file_blocks(path: str, *, found: bool = False) -> Iterator[Block]:
+def _file_blocks(path: str) -> Iterator[Block]:
     with open(path, "rb") as file:
-        # An index that is kept inside its folder must not be indexed while it grows.
-        if not (found and _is_index(file.peek())):
-            yield from read_blocks(file, path)
+        yield from read_blocks(file, path)
 
 
 def _walk(

@@ -3,6 +3,7 @@
 import io
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import TypeVar
 
 from mlxk.cli.fingerprint import passage_place
 from mlxk.cli.input.items import Item, each, warn_of_incomplete
@@ -17,8 +18,10 @@ from mlxk.core.progress import notices
 from mlxk.engine.options import EngineOptions
 from mlxk.operations.documents import Block, read_blocks
 from mlxk.operations.passages import Splitter
-from mlxk.operations.split import Passage, split_path, split_piped
+from mlxk.operations.split import Passage, PathSplitter, split_piped
 from mlxk.output.progress import Bar
+
+Found = TypeVar("Found")
 
 _EXAMPLES = [
     "mlxk-split ~/papers | mlxk-embed all-MiniLM --resume index.jsonl",
@@ -53,15 +56,23 @@ class _Replay(io.RawIOBase):
         return self._head.readinto(buffer) or self._rest.readinto1(buffer)
 
 
-def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
+def _warn_if_none(found: Iterator[Found]) -> Iterator[Found]:
+    if (first := next(found, None)) is None:
+        notices.warning("stdin has no text, so it gives no passage")
+    else:
+        yield first
+        yield from found
+
+
+def _split_stdin(splitter: Splitter, files: PathSplitter, args: Namespace) -> Iterator[Outcome]:
     stdin = read_stdin(args.input, default="text", hint="name a PATH, or pipe in a document")
     if stdin.form == "files":
-        return each(stdin.items(), lambda i: split_path(splitter, i.value["file"], args.exclude))
+        return each(_warn_if_none(stdin.items()), lambda item: files.split(item.value["file"]))
     if stdin.form == "text":
         if names_files(stdin.head.decode(errors="replace").strip()):
             notices.warning("only the names of files are split; for the content say --input files")
         blocks = read_blocks(io.BufferedReader(_Replay(stdin)), "stdin")
-        return split_piped(splitter, blocks, "stdin")
+        return _warn_if_none(split_piped(splitter, blocks, "stdin"))
 
     seen: set[str] = set()
 
@@ -84,7 +95,7 @@ def _split_stdin(splitter: Splitter, args: Namespace) -> Iterator[Outcome]:
             notices.warning(f"{name} has no text; an index keeps any older passages of it")
         return split_piped(splitter, [Block(text)], name, within)
 
-    return each(warn_of_incomplete(stdin.items()), split_record)
+    return each(warn_of_incomplete(_warn_if_none(stdin.items())), split_record)
 
 
 def _model(args: Namespace) -> ModelFolder:
@@ -101,17 +112,9 @@ def work(args: Namespace) -> Iterator[Outcome]:
     if args.exclude and paths == ["-"] and args.input != "files":
         raise Failure("usage", "--exclude applies to folders; name one")
     splitter = Splitter(_model(args) if args.model else None, args.tokens, args.overlap or 0)
+    files = PathSplitter(splitter, args.exclude)
     for path in paths:
-        if path == "-":
-            name, outcomes = "stdin", _split_stdin(splitter, args)
-        else:
-            name, outcomes = path, split_path(splitter, path, args.exclude)
-        if (first := next(outcomes, None)) is None:
-            older = "; an index keeps any older ones of excluded files" if args.exclude else ""
-            notices.warning(f"{name} has no text, so it gives no passage{older}")
-        else:
-            yield first
-            yield from outcomes
+        yield from _split_stdin(splitter, files, args) if path == "-" else files.split(path)
 
 
 def main(argv: list[str] | None = None) -> int:
