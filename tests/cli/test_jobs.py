@@ -44,7 +44,18 @@ def test_a_file_is_a_job_and_runs_again_when_it_changes(gen, tmp_path):
     assert "cannot see images" in ran.errors[1]["message"]
     assert gen(*flags, stdin="a b.txt\r\n").ok == []
     (tmp_path / "a b.txt").write_text("two")
+    again = gen("Say", "--input", "files", "--choices", "a", stdin="a b.txt")
+    assert (len(again.ok), again.stderr) == (1, "")
     assert gen(*flags, stdin="a b.txt").one["text"] == ran.data[1]["text"]
+
+
+@pytest.mark.parametrize(
+    "flags", [["--template", "{file}: {text}"], ["--join", "--template", "A {text}"]]
+)
+def test_a_template_does_not_hide_that_a_file_is_empty(gen, tmp_path, flags):
+    (tmp_path / "a.md").touch()
+    ran = gen("--input", "files", *flags, "--choices", "a", stdin="a.md")
+    assert (len(ran.ok), ran.stderr.count("job a.md: the file has no text")) == (1, 1)
 
 
 def test_names_of_files_are_warned_of_once(gen, tmp_path):

@@ -202,6 +202,14 @@ def test_a_template_without_a_files_content_is_warned_of(real_served):
     (real_served.home / "a.txt").write_text("A cat.")
     ran = real_served("embed", EMBEDDER, "--input", "files", "--template", "{file}", stdin="a.txt")
     assert "content is unread" in ran.stderr
+    blank = real_served("embed", EMBEDDER, "--template", "passage: {text}", stdin=[{"text": ""}])
+    assert "all blank" in blank.stderr
+
+
+def test_a_ranked_row_is_no_record_whatever_its_columns(real_served):
+    table = "text,status,command,error\nA cat,error,ls,boom\n"
+    ranked = real_served("rank", "-m", EMBEDDER, "cat", "--input", "csv", stdin=table)
+    assert "A cat" in real_served("fmt", stdin=ranked.stdout).text
 
 
 def test_the_filter_spares_the_reader_what_cannot_rank(vectors):

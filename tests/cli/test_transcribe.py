@@ -297,6 +297,7 @@ def test_silence_is_empty_even_for_a_model_that_always_talks(transcribe, mlxk):
     assert (zeros["text"], zeros["segments"], zeros["language"]) == ("", [], None)
     assert (zeros["duration"], pauses["duration"], pauses["text"]) == (12, 114.406, TEXT)
     assert 49 < pauses["segments"][0]["start"] <= 50
+    assert "zeros.wav has no speech" in transcribe("zeros.wav", "--segments").stderr
 
 
 def test_a_loop_is_cut_and_told(tmp_path):

@@ -56,7 +56,7 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
         elif args.input != "files":
             self._warnings.check_settings(job, self._builder.untemplated(fields))
         request = self._builder.request(fields, only)
-        self._warnings.check_request(job, request)
+        self._warnings.check_request(job, fields, request)
         return request
 
     def recipe(self, request: GenerationRequest) -> object:

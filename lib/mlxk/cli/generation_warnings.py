@@ -31,16 +31,16 @@ class GenerationWarnings(SettingWarnings):
         super().__init__(args)
         self._system_names_file = names_files(args.system)
 
-    def check_request(self, job: Job, request: GenerationRequest) -> None:
-        """Look for what the job has and the model will not get."""
+    def check_request(self, job: Job, seen: dict[str, object], request: GenerationRequest) -> None:
+        """Look for what the job has and the model will not get. `seen` has its file's content."""
         args, fields = self._args, job.fields
         if args.template and not args.join:
-            self._check_template(job, request)
+            self._check_template(job)
         self._check_braces(job)
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
         if not (args.template or request.images or request.audio or fields.get("messages")):
-            self._check_halves(job)
+            self._check_halves(job, seen)
         self.check_schema(job, request.settings.schema)
         self.check_tools(job, request.settings.tools)
         if self._system_names_file:
@@ -69,16 +69,9 @@ class GenerationWarnings(SettingWarnings):
                 message = f"the model gets {{{min(names)}}} as it is; only --template is filled in"
                 self._warn(job, "braces", message)
 
-    def _check_template(self, job: Job, request: GenerationRequest) -> None:
+    def _check_template(self, job: Job) -> None:
         args, fields = self._args, job.fields
         names = template_fields(args.template, fields)
-        values = [fields.get(name) for name in names]
-        if all(isinstance(value, str) and not value.strip() for value in values):
-            _warn_each(job, "the template's fields are all blank, yet it is answered")
-        if args.input == "files" and not ("text" in names or request.images or request.audio):
-            self._warn(
-                job, "content", "the template has no {text}, so the file's content is unread"
-            )
         has_turns = isinstance(fields.get("messages"), list) and not args.no_job_options
         if has_turns and not any(name.partition(".")[0] == "messages" for name in names):
             self._warn(job, "turns", 'the model gets the template, and not the job\'s "messages"')
@@ -86,13 +79,13 @@ class GenerationWarnings(SettingWarnings):
         if is_asked and "prompt" not in names:
             self._warn(job, "asked", 'the model gets the template, and not the job\'s "prompt"')
 
-    def _check_halves(self, job: Job) -> None:
+    def _check_halves(self, job: Job, fields: dict[str, object]) -> None:
         """Without its text, a job's prompt is a question about nothing."""
-        if job.line and not job.fields:
+        if job.line and not fields:
             self._warn(job, "bare", "PROMPT is answered alone for each job that has no text")
-        elif "text" in job.fields and not str(job.fields["text"] or "").strip():
+        elif "text" in fields and not str(fields["text"] or "").strip():
             _warn_each(job, 'its "text" is empty, so its "prompt" is answered alone')
-        elif "text" not in job.fields and os.path.isfile(str(job.fields.get("file", ""))):
+        elif "text" not in fields and os.path.isfile(str(fields.get("file", ""))):
             remedy = 'put its content in "text", or use --input files'
             self._warn(job, "unread", f'the model does not get its "file"; {remedy}')
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:  # These are imported late, since imports are most of the time
 
 Form = Literal["records", "human", "raw"]
 
+_REPLACEMENT = "\ufffd".encode()
+
 
 class Streamed(NamedTuple):
     """The next part of the text of the result to come. Only the human view shows it."""
@@ -37,6 +39,7 @@ class Sink:
         self._on_terminal = stream.isatty()
         self._resume_file: ResumeFile | None = None
         self._view: HumanView | None = None
+        self._undecoded = ""
         if form == "human":
             from mlxk.output import human
 
@@ -71,14 +74,18 @@ class Sink:
     def _write(self, record: Record, tell: bool) -> None:
         if envelope.is_bad_news(record):
             self.status = max(self.status, 1)
+        line = envelope.encode(record) if self._resume_file or self._form == "records" else b""
+        if _REPLACEMENT in line and (name := envelope.undecoded_name(record.get("data"))):
+            cause = "a file name that is not UTF-8 cannot be stored exactly in a record"
+            self._undecoded = self._undecoded or f"{cause}; rename {name} and any like it"
         if self._resume_file:
-            self._resume_file.append(envelope.encode(record))
+            self._resume_file.append(line)
         if self._on_terminal:
             from mlxk.output.progress import Bar
 
             Bar.make_room()
         if self._form == "records":
-            self._stream.write(envelope.encode(record))
+            self._stream.write(line)
         if record["status"] == "error":
             if self._view:
                 self._view.note_error()
@@ -90,6 +97,8 @@ class Sink:
     def close(self) -> None:
         if self._view:
             self._view.flush()
+        if self._undecoded:
+            complain(self.program, self._undecoded)
         skipped = self._resume_file.skipped if self._resume_file else 0
         if skipped and stat.S_ISFIFO(os.fstat(self._stream.descriptor).st_mode):
             # The next tool would make a table or a summary of a part, and take it for the whole.

@@ -54,6 +54,7 @@ class TranscriptWriter:
         self._name: str = about["file"] or "stdin"
         self._segments: list[Segment] = []
         self._seconds: int | None = None
+        self._has_segments = False
         self._subtitles = None
         if args.form == "raw" and args.format != ("txt",):
             self._subtitles = Subtitles(args.format[0])
@@ -66,6 +67,7 @@ class TranscriptWriter:
     def partial(self, delta: TranscriptDelta) -> Iterator[Outcome]:
         header = self._subtitles.header() if self._subtitles and self._seconds is None else ""
         self._advance(delta)
+        self._has_segments |= bool(delta.segments)
         if self._subtitles:
             self._write(header + cues(self._subtitles, delta.segments))
         elif self._args.segments:
@@ -85,6 +87,9 @@ class TranscriptWriter:
         for warning in end.warnings:
             notices.warning(f"{self._name}: {warning}")
         if self._args.segments:
+            if self._about["file"] and not self._has_segments:
+                older = "an index keeps any older ones of it"
+                notices.warning(f"{self._name} has no speech, so it gives no segment; {older}")
             return
         outputs = self._save(self._segments) if self._save else None
         yield Transcript(

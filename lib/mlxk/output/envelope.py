@@ -123,6 +123,17 @@ def _plain(value: object) -> object:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
+def undecoded_name(value: object) -> str | None:
+    """Find a file name that is not UTF-8, which `encode` cannot write exactly."""
+    value = fields_of(value)
+    if isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        return next(filter(None, map(undecoded_name, items)), None)
+    if isinstance(value, str | os.PathLike) and _encodable(value) != os.fspath(value):
+        return os.fsencode(value).decode("utf-8", "backslashreplace")
+    return None
+
+
 def _encodable(value: object) -> object:
     """Mend what orjson refuses: file names that are not UTF-8, and integers above 64 bits."""
     value = fields_of(value)

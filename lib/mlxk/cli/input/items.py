@@ -53,7 +53,7 @@ def _unwrap(value: object, line: int, command: str | None = None) -> Iterator[In
     elif value is None:
         cause = "jq gives null for a field that is not there, and for the data of an error record"
         yield Failure("invalid_input", f"line {line} is null; {cause}", line=line)
-    elif not is_envelope(value):
+    elif command == "rank" or not is_envelope(value):  # A ranked row may have any columns.
         yield Item(value, line, command)
     elif value["status"] == "error":
         yield Relayed(value)

@@ -98,7 +98,22 @@ def job_fields(job: Job, args: Namespace) -> dict[str, object]:
         fields = fields | file_fields(str(fields["file"]))
     if args.template and "id" in template_fields(args.template):
         fields = {"id": job.id} | fields
+    if args.template:
+        _warn_of_hollow_template(job, fields, args)
     return fields
+
+
+def _warn_of_hollow_template(job: Job, fields: dict[str, object], args: Namespace) -> None:
+    """The template's own words make a text even of a job that has none."""
+    names = template_fields(args.template, fields)
+    blank = {name for name in names if isinstance(v := fields.get(name), str) and not v.strip()}
+    is_document = args.input == "files" and "text" in fields
+    if is_document and "text" not in names:
+        notices.warning_once("the template has no {text}, so the file's content is unread")
+    elif is_document and "text" in blank:
+        notices.warning(f"job {job.id}: the file has no text, so the model gets none")
+    elif names and blank == names:
+        notices.warning(f"job {job.id}: the template's fields are all blank")
 
 
 def plain_text(job: Job, args: Namespace) -> str:
@@ -106,8 +121,6 @@ def plain_text(job: Job, args: Namespace) -> str:
     fields = job_fields(job, args)
     if args.input == "files" and "text" not in fields:
         raise Failure("invalid_input", "it is an image or a recording, and only text will do here")
-    if args.input == "files" and args.template and "text" not in template_fields(args.template):
-        notices.warning_once("the template has no {text}, so the file's content is unread")
     text = fill_template(args.template, fields) if args.template else job_text(fields)
     if text is None:
         remedy = "for other fields use --template, and for one JSON document --input text"

@@ -38,7 +38,8 @@ class PromptBuilder:
         template = str(self._vocabulary.tokenizer.chat_template)
         drops_calls = "tool_calls" not in template and any(m.get("tool_calls") for m in messages)
         if (settings.callable_tools or drops_calls) and not self._vocabulary.tool_format:
-            raise Failure("unsupported_model", "this model's chat template has no tool calls")
+            message = "this model's chat template has no tool calls, or none in a known form"
+            raise Failure("unsupported_model", message)
         size = sum(len(message["content"]) for message in messages)
         if self._context and size > self._context * _LONGEST_TOKEN:
             raise self._overflow(f"{size:,} characters")  # too long even to tokenize
