@@ -180,8 +180,9 @@ def test_a_field_of_the_earlier_job_is_pointed_to(gen):
 
 
 def test_a_setting_in_another_spelling_is_warned_of(gen):
-    ran = gen(stdin=[{"prompt": "q", "maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a"}])
-    for meant in ("max_tokens", "top_p", "schema", "choices"):
+    others = {"maxTokens": 1, "top-p": 1, "Schema": {}, "choice": "a", "no_chat_template": True}
+    ran = gen(stdin=[{"prompt": "q", "no_reasoning": True} | others])
+    for meant in ("max_tokens", "top_p", "schema", "choices", "raw", "no_think"):
         assert f'is no setting; that is "{meant}"' in ran.stderr
 
 

@@ -22,7 +22,8 @@ _SYNONYMS = {
     "tools": ("functions",),
     "logprobs": ("top_logprobs",),
     "repetition_penalty": ("repeat_penalty",),
-    "no_think": ("think", "enable_thinking", "chat_template_kwargs"),
+    "no_think": ("think", "enable_thinking", "chat_template_kwargs", "no_reasoning"),
+    "raw": ("no_chat_template",),
 }
 _MEANT = {
     spelling.replace("_", ""): name
