@@ -1,6 +1,7 @@
 """What a user saved into the cache is never chosen for deletion."""
 
 import os
+import shutil
 
 import pytest
 
@@ -97,3 +98,15 @@ def test_a_large_file_counts_as_weights_under_any_name_and_in_any_folder(mlxk, f
     assert (selected(mlxk), mlxk("prune", "--force").ok) == (["t/plain"], [])
     assert f"the first is {folder}/my-finetune" in mlxk("rm", "--dry-run", "t/a").stderr
     assert mlxk("rm", "--dry-run", "t/plain").stderr == ""
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_own_weights_stay_so_through_a_pack(mlxk, is_kept):
+    add(mlxk.cache, "t/plain", model())
+    add_adapter(add(mlxk.cache, "t/tuned", model()))
+    (add(mlxk.cache, "me/placed", model(), links=False).parents[1] / "blobs").rmdir()
+    pack = mlxk("pack", "t/plain", "t/tuned", "me/placed").stdout
+    if not is_kept:
+        shutil.rmtree(mlxk.cache)
+    assert len(mlxk("unpack", stdin=pack).ok) == 3
+    assert selected(mlxk) == ["t/plain"]

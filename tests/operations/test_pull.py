@@ -239,6 +239,23 @@ def test_an_update_first_copies_aside_an_edit_in_a_blob_that_it_shares(online, h
     assert [copy.read_bytes() for copy in online.cache.glob(f"*/replaced/*/{name}")] == [mine]
 
 
+def test_a_repair_keeps_a_copy_of_edited_weights_that_came_in_a_pack(online, hub):
+    hub.publish("t/m", model())
+    snapshot = caches.add(online.cache, "t/m", model())
+    (snapshot / "model.safetensors").unlink()
+    (snapshot / "model.safetensors").write_bytes(mine := caches.safetensors(7))
+    pack = online("pack", "t/m").stdout
+    assert online("rm", "--force", "t/m").ok and online("unpack", stdin=pack).ok
+    assert "looks edited" in online("pull", "--repair", "t/m").stderr
+    assert [copy.read_bytes() for copy in online.cache.glob("*/replaced/*/*")] == [mine]
+
+
+def test_a_bad_file_of_the_user_is_not_blamed_on_the_hub(online, hub):
+    hub.publish("t/m", model())
+    Path(online("pull", "t/m").one["path"], "mine.npz").write_bytes(b"no archive")
+    assert "move it away" in online("pull", "--repair", "t/m").error["message"]
+
+
 def test_a_plain_pull_fetches_the_settings_that_an_earlier_one_excluded(online, hub):
     hub.publish("t/m", model() | {"generation_config.json": b"{}"})
     assert online("pull", "t/m", "--exclude", "generation_config.json").ok

@@ -59,6 +59,8 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
     model = replace(plan.model, expected=listing)
     if problems := check(model).problems:
         remedy = "it is so on the hub, or --exclude left that file out"
+        if problems[0].file in model.files.keys() - revision.files.keys():
+            remedy = "that file is not from the hub, so move it away"
         raise unhealthy(model, problems, remedy)
     if replace(model, expected=None).listing != listing:
         write_listing(repository, commit, revision.files, plan.needed)

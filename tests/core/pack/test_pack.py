@@ -217,5 +217,6 @@ def test_unpacked_weights_stay_unverified_until_a_verified_pack_comes(tmp_path):
     caches.write(target.cache / f"models--t--m/blobs/{'a' * 64}", b"It may be the good copy.")
     assert "cannot be checked" in target("prune", "--force").stderr
     mended = target("unpack", stdin=sound("pack", "t/m").stdout)
-    assert (actions(mended), mended.stderr, doubts()) == (["repaired"], "", set())
+    assert (actions(mended), doubts()) == (["repaired"], set())
+    assert "model.safetensors of t/m looks edited; it is kept as" in mended.stderr
     assert target("pack", "t/m").stdout == sound("pack", "t/m").stdout

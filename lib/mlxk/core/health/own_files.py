@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from mlxk.core.cache.listing import read_listing
+from mlxk.core.cache.listing import Listing, RemoteFile, read_listing
 from mlxk.core.cache.removal import blobs_used
 from mlxk.core.cache.repository import COMMIT, NOTES, PARTS, Repository
 from mlxk.core.errors import DamagedFile
@@ -97,8 +97,14 @@ def _added(repository: Repository, commit: str) -> list[str]:
     if not listing:
         # Every download makes this folder, even where there can be no links into it.
         return [] if (repository.path / "blobs").is_dir() else plain
-    sizes = {name: file.size for name, file in listing.files.items()}
+    sizes = {name: file.size for name, file in _published(listing).items()}
     return [name for name in plain if sizes.get(name) != found[name].stat().st_size]
+
+
+def _published(listing: Listing | None) -> dict[str, RemoteFile]:
+    """The files that the hub is known to have. A pack also lists those that its maker added."""
+    files, _, unverified = listing or Listing({})
+    return {name: file for name, file in files.items() if name not in unverified}
 
 
 def _edited(
@@ -111,16 +117,16 @@ def _edited(
     """
     from mlxk.core.health.checksums import verify
 
-    listing = read_listing(repository, commit)
+    listed = _published(read_listing(repository, commit))
     for name in names:
-        path, published = repository.snapshot(commit) / name, listing and listing.files.get(name)
+        path, published = repository.snapshot(commit) / name, listed.get(name)
         if not path.is_file():
             continue
         is_resized = published and published.size != path.stat().st_size
         is_suspect = name in added or path.stat().st_mtime > path.lstat().st_mtime
         if not ((is_resized or is_suspect) and _is_whole(path, name)):
             continue
-        if is_resized or not verify(str(path), published or None):
+        if is_resized or not verify(str(path), published):
             yield name
 
 

@@ -44,7 +44,8 @@ def install(reader: PackReader, model: PackedModel, progress: Progress) -> tuple
         _register(repository, model)
         if any(map(file_roles.is_weights, model.unverified)):
             cause = "was packed without the hub's hashes, so any damage to it was passed on"
-            notices.warning(f"{model.name} {cause}; mlxk-pull --repair checks it")
+            remedy = "if the weights are the hub's, mlxk-pull --repair checks them"
+            notices.warning(f"{model.name} {cause}; {remedy}")
         whole = repository.current(repository.refs()) == commit
         return open_revision(repository, commit, whole=whole), action
 
@@ -83,14 +84,19 @@ def _add(
     progress: Progress,
 ) -> None:
     commit, known = str(model.hash), repository.path.is_dir()
-    blobs = {file.blob: file for file in lacking}.values()
+    # An unverified file may be the user's own. It stays a plain file, which is the sign of that.
+    plain = [file for file in lacking if file.path in model.unverified]
+    linked = [file for file in lacking if file.path not in model.unverified]
+    blobs = {file.blob: file for file in linked}.values()
     new = [f for f in blobs if not _holds(repository.path / f"blobs/{f.blob}", f, progress)]
     parent = repository.path if known else repository.path.parent
-    require_space(parent, sum(file.size for file in new), model.name)
+    require_space(parent, sum(file.size for file in new + plain), model.name)
     with staging.staging(parent) as folder:
         draft = Repository(model.name, folder)
-        receive(reader, model, {file: folder / f"blobs/{file.blob}" for file in new}, progress)
-        for file in lacking:
+        targets = {file: folder / f"blobs/{file.blob}" for file in new}
+        targets |= {file: draft.snapshot(commit) / file.path for file in plain}
+        receive(reader, model, targets, progress)
+        for file in linked:
             link = draft.snapshot(commit) / file.path
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(os.path.relpath(folder / f"blobs/{file.blob}", link.parent))

@@ -65,7 +65,8 @@ def blob_names(model: ModelFolder, contents: dict[str, Content]) -> dict[str, st
     """Return the blob name of each cached file, and raise if one differs from the hub's."""
     if any(map(file_roles.is_weights, unverified_files(model, contents))):
         cause = "has weights without a known hash, so any damage to them is passed on"
-        notices.warning_once(f"{model.name} {cause}; mlxk-pull --repair checks them")
+        remedy = "if they are the hub's, mlxk-pull --repair checks them"
+        notices.warning_once(f"{model.name} {cause}; {remedy}")
     return {name: _blob_name(model, name, content.sha256) for name, content in contents.items()}
 
 
