@@ -38,6 +38,12 @@ def text_of(tmp_path):
         ('1<span style="display: block">2</span>3', "1 2 3"),
         ("<table><tfoot><tr><td>Sum<tbody><tr><td>1</table>", "| --- | | 1 | | Sum |"),
         ("<code>2<sup>31</sup>-1, 10<sub>2</sub>, <s>5</s>6</code>", "`2^31^-1, 10~2~, ~~5~~6`"),
+        (
+            "3<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>, <math><mi>n</mi></math>th",
+            "3 1/2, nth",
+        ),
+        ("<math><menclose notation=updiagonalstrike><mn>5</mn></menclose><mn>6</mn>", "~~5~~ 6"),
+        ("<p>10<noscript>5 items</noscript>", "10 5 items"),
         ("<strike>10</strike>20", "~~10~~20"),
         ("<del><p>One</p><p>Two</p></del><p>Three", "~~One~~ ~~Two~~ Three"),
         ("<ruby>a<rp>(</rp><rt>b</rt><rp>)</rp></ruby>", "a(b)"),
@@ -85,6 +91,7 @@ def cell(text, properties=""):
             "^[1]^ 1. ↑",
         ),
         (math("oMath", "d=25"), "d=25"),
+        ("<w:r><w:t>3</w:t></w:r>" + math("oMath", "1/2"), "3 1/2"),
         (f"<m:oMath><m:f><m:fPr/>{math('num', 'a+b')}{math('den', 2)}</m:f></m:oMath>", "(a+b)/2"),
         (f"<m:oMath><m:rad><m:deg/>{math('e', 2)}</m:rad></m:oMath>", "√2"),
         (

@@ -13,7 +13,7 @@ import mammoth
 
 from mlxk.core.progress import notices
 from mlxk.operations.formats.docx_runs import restate
-from mlxk.operations.formats.formulas import tidy, written
+from mlxk.operations.formats.formulas import EDGE, tidy, written
 
 _TEXT_PART = re.compile(r"word/(?:document|footnotes|endnotes)\d*\.xml")
 _RENAMED = {
@@ -70,7 +70,7 @@ def _rewrite(element: Element, word: str) -> str:
     """Rewrite in place, and return the text that a reader sees. `word` is Word's namespace."""
     name = _name(element)
     if name in ("oMath", "oMathPara"):
-        text = tidy(_formula(element))
+        text = EDGE + tidy(_formula(element)) + EDGE
         element.clear()
         element.tag = f"{word}r"
         SubElement(element, f"{word}t").text = text

@@ -2,11 +2,14 @@
 
 import re
 
+EDGE = "\ufdd2"
+"""This noncharacter stands around a formula until `part_numbers` has seen its neighbours."""
 _FORMS = {
     **dict.fromkeys(("mfrac", "f"), "{}/{}"),
     **dict.fromkeys(("msup", "mover", "sSup", "limUpp"), "{}^{}"),
     **dict.fromkeys(("msub", "munder", "sSub", "limLow"), "{}_{}"),
     **dict.fromkeys(("msubsup", "munderover", "sSubSup"), "{}_{}^{}"),
+    "struck": "~~{}~~",
     "sPre": "_{}^{} {}",
     "mroot": "{}^(1/{})",
     "rad": "{1}^(1/{0})",
@@ -32,6 +35,11 @@ def written(name: str, parts: list[str]) -> str:
 def tidy(formula: str) -> str:
     """Drop the spare spaces, and the invisible signs for a product or a function's argument."""
     return " ".join(re.sub("[\u2061-\u2064]", " ", formula).split())
+
+
+def part_numbers(text: str) -> str:
+    """Keep 3 and a half from becoming 31/2, where only the half is a formula."""
+    return re.sub(rf"(?<=\d){EDGE}+(?=\d)", " ", text).replace(EDGE, "")
 
 
 def _grouped(text: str) -> str:

@@ -7,14 +7,14 @@ from bs4.element import Comment, NavigableString, Tag
 from markdownify import MarkdownConverter
 
 from mlxk.core.progress import notices
-from mlxk.operations.formats.formulas import tidy, written
+from mlxk.operations.formats.formulas import EDGE, part_numbers, tidy, written
 
 # Unicode's noncharacters carry a tag's line number through the conversion to Markdown.
 _LINE_MARK = re.compile("\ufdd0(\\d+)\ufdd1")
 _BLOCKS = {
     *("title", "address", "details", "summary", "main", "nav", "aside", "header", "footer"),
     *("figure", "form", "fieldset", "legend", "center", "hgroup", "dialog", "menu", "search"),
-    *("option", "textarea", "text"),
+    *("noscript", "option", "textarea", "text"),
 }
 """A browser sets these apart, and markdownify would join them. The last is a label in SVG."""
 _STYLE = re.compile(
@@ -59,7 +59,7 @@ def to_markdown(
     numbers, line = [], 1
     for text in reversed(lines) if mark_lines else ():  # A line without a mark takes the next.
         numbers.append(line := int(mark[1]) if (mark := _LINE_MARK.search(text)) else line)
-    return _LINE_MARK.sub("", "\n".join(lines)), numbers[::-1]
+    return part_numbers(_LINE_MARK.sub("", "\n".join(lines))), numbers[::-1]
 
 
 def _warn_if_unclosed(soup: BeautifulSoup, markup: str, name: str) -> None:
@@ -78,7 +78,7 @@ def _make_explicit(soup: BeautifulSoup, tag: Tag) -> None:
         case "img":
             tag.replace_with(str(tag.get("alt") or ""))
         case "math":
-            tag.string = tidy(_formula(tag))
+            tag.string = EDGE + tidy(_formula(tag)) + EDGE
         case "input" if shown := _entry(tag):
             tag.replace_with(f" {shown} ")
         case "option" if tag.has_attr("selected"):
@@ -120,8 +120,10 @@ def _formula(tag: Tag) -> str:
         return ""
     children = tag.find_all(True, recursive=False)
     is_stack = re.fullmatch(r"0\D*", str(tag.get("linethickness")))  # As a binomial coefficient is.
-    name = "mtable" if is_stack else tag.name
-    return written(name, [_formula(child) for child in children] or [tag.get_text()])
+    parts = [_formula(child) for child in children] or [tag.get_text()]
+    if "strike" in str(tag.get("notation")):
+        return written("struck", ["".join(parts)])
+    return written("mtable" if is_stack else tag.name, parts)
 
 
 def _entry(tag: Tag) -> str:
