@@ -5,6 +5,7 @@ import fcntl
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from mlxk.core.errors import Failure
@@ -66,6 +67,11 @@ class RecordFile:
                 end += len(line)
         if not line.endswith(b"\n"):
             self.append(b"\n")
+
+    def set_aside(self) -> Iterator[Record]:
+        """Yield the records of FILE.old, which the user may have deleted or cut."""
+        with suppress(FileNotFoundError), open(f"{self.path}.old", "rb") as file:
+            yield from filter(None, map(_record, file))
 
     def read(self, span: Span) -> bytes:
         return os.pread(self._descriptor, span.length, span.offset) + b"\n"

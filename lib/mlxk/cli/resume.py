@@ -32,6 +32,8 @@ class ResumeFile:
         self._current: list[Span] = []
         self._has_moves = self._has_warned = False
         self.skipped, self.recordings = 0, self._index.recordings
+        for record in self._file.set_aside() if command == "transcribe" else ():
+            self._index.add_set_aside(record)
         for span, record in self._file.scan():
             self._index.add(span, record)
 
@@ -108,10 +110,10 @@ class ResumeFile:
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]
         self._file.rewrite([entry.span for entry in kept] + self._current, old)
         if old:
-            path = self._file.path
+            path, but = self._file.path, ", but not their transcript files" * bool(self.recordings)
             notices.warning(
                 f"results that are out of date: {len(old)}; they are now in {path}.old, "
-                f"and appending that to {path} brings them back"
+                f"and appending that to {path} brings them back{but}"
             )
 
 

@@ -20,6 +20,11 @@ def maker(command: object, model: object, commit: object) -> str:
     return sys.intern(f"mlxk-{command} with {model}{revision}" if model else f"mlxk-{command}")
 
 
+def _outputs(data: Record) -> list[str]:
+    outputs = data.get("outputs") or [data.get("output")]
+    return [str(output) for output in outputs if output] if isinstance(outputs, list) else []
+
+
 @dataclass(slots=True)
 class Entry:
     """A record of an earlier run. `is_claimed` says that it answers a job of this run."""
@@ -81,14 +86,18 @@ class ResumeIndex:
                 return  # A name that is not UTF-8 was not stored exactly, and may be another's.
             self.old_models.add(str(data.get("model")))
             key = digest(fingerprint.content(job), data.get("model"))
-        outputs = data.get("outputs") or [data.get("output")]
-        for output in map(str, filter(None, outputs if isinstance(outputs, list) else [])):
+        for output in _outputs(data):
             for other_key, writer in self._writers[output]:
                 writer.is_overwritten |= other_key != key
             self._writers[output].append((key, entry))
             self.recordings[output] = str(data.get("file"))
         self._by_key[key].append(entry)
         self._by_key[key + fingerprint.place(job, self._carried)].append(entry)
+
+    def add_set_aside(self, record: Record) -> None:
+        """A transcript is still its recording's when the result that wrote it is out of date."""
+        if isinstance(data := record.get("data"), dict):
+            self.recordings |= dict.fromkeys(_outputs(data), str(data.get("file")))
 
     def latest(self, key: str) -> Entry | None:
         """The last result under `key` that answers no job yet."""
