@@ -110,3 +110,8 @@ def test_own_weights_stay_so_through_a_pack(mlxk, is_kept):
         shutil.rmtree(mlxk.cache)
     assert len(mlxk("unpack", stdin=pack).ok) == 3
     assert selected(mlxk) == ["t/plain"]
+
+
+def test_pack_names_the_files_that_lie_outside_the_revision(mlxk):
+    add_adapter(add(mlxk.cache, "t/m", model()).parents[1])
+    assert f"not packed: 1; the first is {ADAPTER}" in mlxk("pack", "t/m").stderr

@@ -11,12 +11,13 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy
+from mlxk.core.health.own_files import stray_files
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.lookup import ModelResolver
 from mlxk.core.models.names import ModelName
 from mlxk.core.pack import writer
 from mlxk.core.pack.manifest import PackedFile, PackedModel, validate
-from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace import builder
 from mlxk.core.workspace.changes import require_intact
 from mlxk.core.workspace.inventory import blob_names, inventory, regular_files, unverified_files
@@ -56,6 +57,9 @@ class Packer:
                 raise Failure("invalid_input", f"{cause}; rename one", name=source.name)
             self._models[model.folder] = model, source
             self._locks.push(lock.pop_all())
+        if source.repository and (strays := stray_files(source.repository)):
+            cause = f"files in {source.name} that belong to no revision, and are not packed"
+            notices.warning_once(f"{cause}: {len(strays)}; the first is {strays[0]}")
 
     def close(self) -> None:
         """Let the models be deleted again."""

@@ -32,7 +32,7 @@ def own_files(model: ModelFolder, *, with_strays: bool = False) -> list[tuple[st
         return []
     commits = repository.commits() if model.scope == "model" else [str(model.hash)]
     saved = [(n, repository.snapshot(c) / n) for c in commits for n in saved_files(repository, c)]
-    strays = _stray_files(repository) if with_strays or commits == repository.commits() else []
+    strays = stray_files(repository) if with_strays or commits == repository.commits() else []
     return saved + [(name, repository.path / name) for name in strays]
 
 
@@ -139,7 +139,7 @@ def _is_whole(path: Path, name: str) -> bool:
     return False
 
 
-def _stray_files(repository: Repository) -> list[str]:
+def stray_files(repository: Repository) -> list[str]:
     """List the files in places, or under names, that neither we nor huggingface_hub make."""
     home = repository.path
     tops = [e for e in entries(home) if e.name not in PARTS and not e.name.startswith(_HIDDEN)]
