@@ -234,3 +234,17 @@ def test_large_weights_are_cut_into_shards_that_the_index_names(tmp_path, model,
 )
 def test_flags_that_could_have_no_effect_are_refused(mlxk, flags):
     assert mlxk("convert", "./tiny", *flags.split()).error["type"] == "usage"
+
+
+def test_weights_that_are_or_become_no_numbers_are_named(mlxk, model):
+    def plant(value):
+        weights = load_file(model / "model.safetensors")
+        weights["lm_head.weight"][5, 5] = value
+        save_file(weights, model / "model.safetensors")
+
+    plant(-99_840)
+    error = mlxk("convert", model, "--dtype", "float16", "-o", "half").error
+    assert "lm_head.weight is too large for float16" in error["message"]
+    assert not (mlxk.home / "half").exists()
+    plant(np.nan)
+    assert "lm_head.weight of" in mlxk("convert", model, "-q", 4, "-o", "packed").stderr

@@ -17,6 +17,7 @@ from mlxk.core.models.weights import weight_files, without_spares
 from mlxk.core.progress import Progress, notices
 from mlxk.engine import device
 from mlxk.engine.convert.families import Config, family
+from mlxk.engine.convert.finite import first_not_finite
 from mlxk.engine.convert.recipe import Recipe
 from mlxk.engine.convert.shards import write_weights
 
@@ -45,7 +46,12 @@ class Conversion:
 
     def write(self, folder: Path, progress: Progress) -> None:
         """Write the weights and config.json, then see that the family's loader takes them."""
-        write_weights(self._model, folder, self._family.single_file, progress)
+        source = self._source
+        if damaged := first_not_finite(source.path / file for file in weight_files(source)):
+            notices.warning(f"{damaged} of {source.name} holds NaN or infinity, a sign of damage")
+        written = write_weights(self._model, folder, self._family.single_file, progress)
+        if not damaged and (overflowing := first_not_finite(written)):
+            raise self._refusal(f"{overflowing} is too large for float16; try --dtype bfloat16")
         (folder / "config.json").write_text(json.dumps(self._config, indent=2) + "\n")
         try:
             self._family.load(folder, self._trusted)

@@ -15,8 +15,8 @@ from mlxk.core.progress import Progress
 
 def write_weights(
     model: nn.Module, folder: Path, single_file: str | None, progress: Progress
-) -> None:
-    """Write shards and their index, or else `single_file`. This empties the model."""
+) -> list[Path]:
+    """Write and list the shards, with an index, or else `single_file`. The model is emptied."""
     shards = _take_shards(model, single_file)
     progress.expect(sum(tensor.nbytes for shard in shards.values() for tensor in shard.values()))
     files = list(shards)
@@ -24,6 +24,7 @@ def write_weights(
         _write_shard(shards.pop(file), folder / file, progress)
     if not single_file:
         (folder / INDEX).write_text(build_index(folder, files))
+    return [folder / file for file in files]
 
 
 def _take_shards(model: nn.Module, single_file: str | None) -> dict[str, dict[str, mx.array]]:
