@@ -78,6 +78,11 @@ def _may_be_edited(path: Path) -> bool:
     return True
 
 
+def nan_failure() -> Failure:
+    cause = "the model computes NaN, so its weights are damaged or overflow their type"
+    return Failure("model_unhealthy", f"{cause}; check it with mlxk-health --deep")
+
+
 class ModelIdentity(NamedTuple):
     """`stamp` changes with the model. It comes from the commit, or from a folder's files."""
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from mlxk.core.errors import Failure
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples, VoiceActivity
 
@@ -53,8 +52,3 @@ def language_code(language: str, codes: Mapping[str, str]) -> str:
     """Turn a name in `codes`, such as German, or a tag such as de-AT, into a code such as de."""
     wanted = language.lower()
     return codes.get(wanted) or wanted.replace("_", "-").partition("-")[0]
-
-
-def nan_failure() -> Failure:
-    message = "the model computes NaN, so its weights are damaged; pull or convert it again"
-    return Failure("model_unhealthy", message)

@@ -13,7 +13,7 @@ from mlx_audio.stt.models.parakeet.audio import log_mel_spectrogram
 from numpy.typing import NDArray
 
 from mlxk.core.models.folder import ModelFolder
-from mlxk.engine.speech.base import nan_failure
+from mlxk.engine.base import nan_failure
 from mlxk.engine.speech.mlx_audio_loader import damaged
 from mlxk.engine.speech.transcript import RATE, SpeechOptions, Word
 from mlxk.engine.speech.utterances import Recognition, UtteranceDecoder, refuse_options

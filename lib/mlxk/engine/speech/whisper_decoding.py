@@ -18,7 +18,7 @@ from mlx_whisper.tokenizer import Tokenizer
 from mlx_whisper.whisper import Whisper
 from numpy.typing import NDArray
 
-from mlxk.engine.speech.base import nan_failure
+from mlxk.engine.base import nan_failure
 from mlxk.engine.speech.transcript import MIN_LOGPROB
 from mlxk.engine.speech.whisper_faults import replays, skips_opening, without_loop
 

@@ -11,7 +11,9 @@ import mlx.core as mx
 import numpy as np
 
 from mlxk.core.errors import as_failure
+from mlxk.engine.base import nan_failure
 from mlxk.engine.text import kv_cache
+from mlxk.engine.text.choices import Fork
 from mlxk.engine.text.kv_cache import Cache
 from mlxk.engine.text.model_runner import ModelRunner
 from mlxk.engine.text.prefill import Prefilled, context
@@ -22,6 +24,8 @@ from mlxk.engine.text.sequence import Sequence
 Events = list[tuple[int, Event]]
 
 _EVALUATE_CACHE_EVERY = 64
+_NAN = -1
+"""This stands in place of a token that was picked from logits that are no numbers."""
 
 
 class Batch:
@@ -61,7 +65,7 @@ class Batch:
             picked = self._forward(mx.array([(a.tokens or a.prompt)[-1] for a in answers]))
         going_on = all(len(answer.tokens) + 1 < answer.limit for answer in answers)
         if look_ahead and going_on and not any(s.needs_last_token for s in self.sequences):
-            self._ahead = self._forward(picked)
+            self._ahead = self._forward(mx.maximum(picked, 0))
         pairs = zip(self.sequences, np.array(picked).tolist(), strict=True)
         return [event for sequence, token in pairs for event in take(sequence, token)]
 
@@ -71,7 +75,8 @@ class Batch:
     def _advance(self, logits: mx.array) -> mx.array:
         self._lengths = [length + 1 for length in self._lengths]
         if all(s.is_greedy and not s.needs_last_token for s in self.sequences):
-            picked = mx.argmax(logits, axis=-1)
+            best = mx.argmax(logits, axis=-1, keepdims=True)
+            picked = _unless_nan(best, mx.take_along_axis(logits, best, axis=-1))[:, 0]
         else:
             picked = mx.concatenate([self._pick(i, logits[i : i + 1]) for i in range(len(logits))])
         self._passes += 1
@@ -81,7 +86,7 @@ class Batch:
         return picked
 
     def _pick(self, index: int, logits: mx.array) -> mx.array:
-        return self.sequences[index].pick(logits, partial(self._fork, index))
+        return pick(self.sequences[index], logits, partial(self._fork, index))
 
     def _fork(self, index: int, tokens: list[int]) -> mx.array:
         return self._runner(mx.array([tokens]), self._cache_of(index), [self.sequences[index]])[0]
@@ -120,9 +125,20 @@ class Batch:
                 self._prefixes.add(tokens[:length], cache)
 
 
+def pick(sequence: Sequence, logits: mx.array, fork: Fork) -> mx.array:
+    return _unless_nan(sequence.pick(logits, fork), mx.max(logits, axis=-1))
+
+
+def _unless_nan(tokens: mx.array, best_logits: mx.array) -> mx.array:
+    """Mark a failure in the token itself, so that the check needs no wait for the device."""
+    return mx.where(mx.isfinite(best_logits), tokens.astype(mx.int32), _NAN)
+
+
 def take(sequence: Sequence, token: int) -> Events:
     """Hand a sequence its token. An error in that is the sequence's alone."""
     try:
+        if token == _NAN:
+            raise nan_failure()
         return sequence.take(token)
     except Exception as error:
         sequence.answer.done = True

@@ -1,11 +1,13 @@
 """One job inside an engine: how its next token is picked, and where that token goes."""
 
+import math
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import mlx.core as mx
 
 from mlxk.core.errors import Failure
+from mlxk.engine.base import nan_failure
 from mlxk.engine.text.answer import Answer
 from mlxk.engine.text.choices import ChoiceTree, Fork, Spelling
 from mlxk.engine.text.request import Candidate, Event, TokenLogprob
@@ -76,6 +78,8 @@ class ChoiceSequence(Sequence):
         return mx.array(self._picked[:1], dtype=mx.uint32)
 
     def take(self, token: int) -> list[tuple[int, Event]]:
+        if any(map(math.isnan, (self.answer.probabilities or {}).values())):
+            raise nan_failure()
         events: list[tuple[int, Event]] = []
         for row, picked in enumerate(self._picked):
             if not self.answer.done:

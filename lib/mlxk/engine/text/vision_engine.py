@@ -20,7 +20,7 @@ from mlxk.engine.base import is_partial
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.text import kv_cache
 from mlxk.engine.text.adapters import with_adapter
-from mlxk.engine.text.batch import Events, take
+from mlxk.engine.text.batch import Events, pick, take
 from mlxk.engine.text.engine import GenerationEngine, Limits, TextEngine
 from mlxk.engine.text.media import MediaProcessor
 from mlxk.engine.text.request import GenerationRequest
@@ -104,9 +104,9 @@ class SerialVisionEngine:
             # penalties need the last, so each is taken here, as it is picked.
             if sequence.answer.done:
                 return mx.array([0])
-            token = sequence.pick(scores, fork)
+            token = pick(sequence, scores, fork)
             events.extend(take(sequence, int(token[0])))
-            return token
+            return mx.maximum(token, 0)
 
         ids, pixels = inputs.pop("input_ids"), inputs.pop("pixel_values", None)
         mask = inputs.pop("attention_mask", None)
