@@ -80,12 +80,13 @@ def test_orphans_outlive_a_current_revision_that_cannot_be_checked(mlxk):
     assert all(f"t/{name} cannot be checked" in ran.stderr for name in ("unlisted", "torn"))
 
 
-@pytest.mark.parametrize("content", [b"", bytes(40)])
+@pytest.mark.parametrize("content", [b"", bytes(40), b"a" * 20])
 def test_revisions_outlive_a_damaged_tag(mlxk, content):
     old = add(mlxk.cache, "t/m", model(1), days_old=9)
     add(mlxk.cache, "t/m", model(2))
     write(old.parents[1] / "refs/v1", content)
     assert [found["file"] for found in mlxk("health", "t/m").one["warnings"]] == ["refs/v1"]
+    assert "refs/v1 of t/m is damaged" in mlxk("show", "t/m@v1").error["message"]
     ran = mlxk("prune", "--force")
     assert (ran.ok, "refs/v1 of t/m is damaged" in ran.stderr) == ([], True)
     (old.parents[1] / "refs/v1").unlink()

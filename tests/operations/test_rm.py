@@ -404,3 +404,10 @@ def test_a_model_or_workspace_on_an_absent_disk_is_warned_of(mlxk):
     for command in (["ls"], ["health", "--all"]):
         assert mlxk(*command).stderr.count("is a link to nothing") == 2
     assert "mine is a link to nothing" in mlxk("rm", "--dry-run", "t/m").stderr
+
+
+def test_a_hidden_folder_in_the_workspace_home_protects_what_it_links_to(mlxk):
+    snapshot = add(mlxk.cache, "t/m", model(), days_old=60)
+    shutil.copytree(snapshot, mlxk.home / "workspaces/.mine", copy_function=os.symlink)
+    assert mlxk("ls", "--unused", "30d").ok == []
+    assert "workspace .mine" in mlxk("rm", "--force", "t/m").error["message"]

@@ -76,8 +76,11 @@ class Repository(NamedTuple):
         return {name: text for name, text in self._ref_texts() if COMMIT.fullmatch(text)}
 
     def broken_refs(self) -> list[str]:
-        """List the branches and tags whose files are empty or zeroed, as after a crash."""
-        return [name for name, text in self._ref_texts() if not text.strip("\0")]
+        """List the branches and tags whose files name no commit, as after a crash."""
+        texts = (
+            pair for pair in self._ref_texts() if not os.path.basename(pair[0]).startswith(".")
+        )
+        return [name for name, text in texts if not COMMIT.fullmatch(text)]
 
     def _ref_texts(self) -> Iterator[tuple[str, str]]:
         for name, entry in walk(f"{self.path}/refs"):

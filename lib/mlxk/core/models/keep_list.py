@@ -75,7 +75,8 @@ def _workspace_links() -> dict[Path, KeepList]:
     home, cache = workspace_home().resolve(), cache_root().resolve()
     return {
         path: KeepList([ModelName(str(path))])
-        for path in (workspace_home().glob("[!.]*") if home != cache else ())
+        for path in (workspace_home().glob("*") if home != cache else ())
+        if not path.name.startswith(".mlxk-")
         if (is_folder(path) or path.exists()) and not cache.is_relative_to(os.path.realpath(path))
     }
 
