@@ -220,3 +220,11 @@ def test_unpacked_weights_stay_unverified_until_a_verified_pack_comes(tmp_path):
     assert (actions(mended), doubts()) == (["repaired"], set())
     assert "model.safetensors of t/m looks edited; it is kept as" in mended.stderr
     assert target("pack", "t/m").stdout == sound("pack", "t/m").stdout
+
+
+@pytest.mark.parametrize("name", ["org/tiny", "./tiny"])
+def test_a_damaged_pack_fails_even_where_its_model_is_in_place(mlxk, model, name):
+    assert mlxk("pack", name, "-o", "backup.tar").ok and mlxk("unpack", "backup.tar").ok
+    pack = bytearray((mlxk.home / "backup.tar").read_bytes())
+    pack[len(pack) // 2] ^= 1
+    assert "does not have the hash" in mlxk("unpack", stdin=bytes(pack)).error["message"]

@@ -1,6 +1,7 @@
 """Writes a pack's files to the disk, and checks each against its hashes."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,25 +16,24 @@ from mlxk.core.progress import Progress
 def receive(
     reader: PackReader, model: PackedModel, places: dict[PackedFile, Path], progress: Progress
 ) -> None:
-    """Write the files that have a place, and pass over the model's others."""
+    """Write the files that have a place. All are checked, since the pack may be a backup."""
     for file in reader.files(model):
-        if path := places.get(file):
-            sha256 = _write(reader.chunks(), path, progress)
-            # Later downloads trust a blob's name, so it too must be a hash of the content.
-            if sha256 != file.sha256 or not matches(path, file.blob or sha256, sha256=sha256):
-                cause = f"{file.path} of {model.name} does not have the hash in the pack's manifest"
-                message = f"{cause}; copy or make the pack again"
-                raise Failure("invalid_input", message, file=file.path)
-        else:
-            for chunk in reader.chunks():
-                progress.advance(len(chunk))
+        path = places.get(file)
+        sha256 = _write(reader.chunks(), path, progress)
+        # Later downloads trust a blob's name, so it too must be a hash of the content.
+        if sha256 != file.sha256 or (
+            path and not matches(path, file.blob or sha256, sha256=sha256)
+        ):
+            cause = f"{file.path} of {model.name} does not have the hash in the pack's manifest"
+            raise Failure("invalid_input", f"{cause}; copy or make the pack again", file=file.path)
 
 
-def _write(chunks: Iterable[bytes], path: Path, progress: Progress) -> str:
+def _write(chunks: Iterable[bytes], path: Path | None, progress: Progress) -> str:
     """Write a file and return its SHA-256, which a second thread computes meanwhile."""
     digest = hashlib.sha256()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "xb") as file, ThreadPoolExecutor(1) as hasher:
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path or os.devnull, "xb" if path else "wb") as file, ThreadPoolExecutor(1) as hasher:
         hashing = None
         for chunk in chunks:
             if hashing:
