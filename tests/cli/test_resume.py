@@ -329,6 +329,10 @@ def test_answers_past_the_end_of_an_input_without_ids_are_warned_of(served, babb
     chain = f"mlxk-gen {babbler} --input lines --choices x,y | mlxk-gen {babbler} --choices x"
     assert served.pipeline(f"{chain} --resume second >/dev/null", "a\nb\n").stderr == ""
     assert "does not have: 1" in served.pipeline(f"{chain} --resume second", "a\n").stderr
+    ranked = [{"id": n, "text": "q", "rank": n, "score": 0.5} for n in (1, 2)]
+    command = ["gen", babbler, "--choices", "x", "--resume", "third"]
+    assert served(*command, stdin=ranked).stderr == ""
+    assert "does not have: 1" in served(*command, stdin=ranked[:1]).stderr
 
 
 def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):
@@ -338,6 +342,9 @@ def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):
     assert real_served.pipeline(f"mlxk-split before | {index}").stderr == ""
     ran = real_served.pipeline(f"mv before after && mlxk-split after | {index}")
     assert "before, which is gone" in ran.stderr
+    assert "after" not in real_served.pipeline(f"mlxk-split after/* | {index}").stderr
+    ran = real_served.pipeline(f"mv after later && mlxk-split later/* | {index}")
+    assert "after, which is gone" in ran.stderr
 
 
 def test_passages_of_piped_text_are_not_taken_for_those_of_deleted_files(real_served, tmp_path):

@@ -26,7 +26,8 @@ class RunInput:
     def add(self, job: Job) -> None:
         """Take note of a job, whose older records are out of date unless one is reused."""
         if self._carried != "file" and not (job.is_result and job.fields.get("file")):
-            self._is_numbered |= fingerprint.is_numbered(job) and fingerprint.has_positional_id(job)
+            may_shift = fingerprint.has_positional_id(job) or job.is_ranked
+            self._is_numbered |= fingerprint.is_numbered(job) and may_shift
         self._has_numbers |= fingerprint.is_numbered(job) or str(job.id).isdecimal()
         self.subjects.add(fingerprint.subject(job, self._carried))
         if origin := fingerprint.origin(job):
@@ -94,9 +95,10 @@ class RunInput:
                 f"results in {path} for positions that this input does not have: {count}; "
                 "they stay, so if their lines were deleted, remove them too"
             )
-        for root in sorted({e.passage.root for e in kept if e.passage and e.passage.root}):
-            if not os.path.exists(root):
-                notices.warning(
-                    f"{path} has passages of {root}, which is gone or was named from another "
-                    "folder; they stay, so if it was renamed or deleted, remove them too"
-                )
+        folders = {e.passage.folder for e in kept if e.passage and not e.passage.is_piped}
+        gone = {f for f in folders if not (os.path.exists(f) or "\ufffd" in f)}
+        for folder in sorted(f for f in gone if gone.isdisjoint(map(str, PurePath(f).parents))):
+            notices.warning(
+                f"{path} has passages of {folder}, which is gone or was named from another "
+                "folder; they stay, so if it was renamed or deleted, remove them too"
+            )
