@@ -411,3 +411,8 @@ def test_a_hidden_folder_in_the_workspace_home_protects_what_it_links_to(mlxk):
     shutil.copytree(snapshot, mlxk.home / "workspaces/.mine", copy_function=os.symlink)
     assert mlxk("ls", "--unused", "30d").ok == []
     assert "workspace .mine" in mlxk("rm", "--force", "t/m").error["message"]
+
+
+def test_any_folder_in_the_cache_that_links_to_the_deleted_model_is_named(mlxk):
+    shutil.copytree(add(mlxk.cache, "t/m", model()), mlxk.cache / "mine", copy_function=os.symlink)
+    assert "mine links to t/m" in mlxk("rm", "--dry-run", "t/m").stderr

@@ -143,3 +143,11 @@ def test_length_settings_that_a_pull_left_out_are_told(real_home, mlxk):
     caches.add(mlxk.cache, "t/m", caches.without(files, "sentence_bert_config.json"), tree=files)
     assert "which may be too many" in mlxk("embed", "t/m", "hello").stderr
     assert [found["code"] for found in mlxk("health", "t/m").one["warnings"]] == ["maybe_missing"]
+
+
+def test_a_modules_folder_may_be_a_link(real):
+    (real.home / "linked").mkdir()
+    for path in real_models.folder(real_models.EMBEDDER).iterdir():
+        (real.home / "linked" / path.name).symlink_to(path)
+    assert real("health", "./linked").one["warnings"] == []
+    assert "is a link to a folder" in real("pack", "./linked", "-o", "p.tar").error["message"]

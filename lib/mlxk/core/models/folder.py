@@ -4,6 +4,7 @@ import json
 import os
 import re
 import stat
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,6 +25,7 @@ from mlxk.core.fs.folders import (
 )
 
 _NOT_THE_MODEL = (".git/", ".cache/", ".hf_cache/")
+_MODULE = re.compile(r"\d+_\w+")  # sentence-transformers names them so, as in 1_Pooling.
 _FRONT_MATTER = re.compile(r"\ufeff?---\s*\n(.*?)(?:\n---|\Z)", re.DOTALL)
 
 
@@ -51,7 +53,7 @@ class ModelFolder:
             return {}
         return {
             name: content_status(entry)
-            for name, entry in walk(self.path)
+            for name, entry in _entries(self.path)
             if self.repository or not name.startswith(_NOT_THE_MODEL)
         }
 
@@ -102,6 +104,14 @@ class ModelFolder:
         except (ValueError, RecursionError):
             return {}
         return value if isinstance(value, dict) else {}
+
+
+def _entries(folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Of the links to folders, only a module's is entered, since others may lead anywhere."""
+    for name, entry in walk(folder):
+        yield name, entry
+        if _MODULE.fullmatch(name) and is_folder(entry.path):
+            yield from walk(entry.path, f"{name}/")
 
 
 def workspace_home() -> Path:

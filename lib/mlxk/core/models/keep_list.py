@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from mlxk.core.cache.repository import Repository, cache_root, repositories
-from mlxk.core.fs.folders import is_folder
+from mlxk.core.fs.folders import entries, is_folder
 from mlxk.core.models.folder import ModelFolder, workspace_home
 from mlxk.core.models.names import ModelName, is_path
 
@@ -82,7 +82,7 @@ def _workspace_links() -> dict[Path, KeepList]:
 
 
 def linking_models(model: ModelFolder) -> list[str]:
-    """Name the other cached models that link into this one, as an alias does."""
+    """Name the other models and folders in the cache that link into this one, as an alias does."""
     if not model.repository or model.repository.path.is_symlink():
         return []
     return [
@@ -97,7 +97,9 @@ def _cache_links() -> dict[Repository, KeepList]:
     def leaves(path: str) -> bool:
         return any("models--" in target for _, target in _links(path))
 
+    others = (e for e in entries(cache_root()) if not e.name.startswith(("models--", ".")))
     linking = [r for r in repositories() if r.path.is_symlink() or leaves(str(r.path))]
+    linking += [Repository(e.name, Path(e.path)) for e in others if leaves(e.path)]
     return {repository: KeepList([ModelName(str(repository.path))]) for repository in linking}
 
 
