@@ -103,6 +103,7 @@ def test_braces_that_miss_their_field_are_told_once(served, babbler):
     ran = served("gen", babbler, "--template", template, "--choices", "a", stdin=jobs)
     assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 3)
     assert "{tags[0]} is not filled in; the field is {tags}" in ran.stderr
+    assert "{.body} is not filled in; the field is {body}" in ran.stderr
 
 
 @pytest.mark.parametrize(

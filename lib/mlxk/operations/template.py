@@ -55,7 +55,7 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
             return escaped
         # A template that got no field at all would give every job the same text.
         if name not in names and (names or _EXAMPLE.search(name)):
-            _warn_of_unfilled(name, [field for field in fields if field not in names])
+            _warn_of_unfilled(name, sorted(fields, key=names.__contains__))
             return match[0]
         found: object = fields
         for step in [name] if name in fields else name.split("."):

@@ -91,6 +91,8 @@ class AudioDecoder:
                 length += len(chunk)
                 yield chunk
             stated = 0 if is_unfinished(source.head) else (container.duration or 0) / av.time_base
+            if container.format.name in ("asf", "avi") and source.is_cut_off():
+                stated = 0  # FFmpeg scales their length down to the bytes that are there.
             lost_start = packets.lost_start(source.head)
         if not length:
             raise Failure("invalid_input", "it holds no sound that can be decoded")
@@ -152,7 +154,7 @@ def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stat
     if source.is_overlong():
         return "it goes on past its stated end; if files were joined, later ones may be garbled"
     if packets.reached < stated - SLACK:
-        return f"it is cut off after {seconds:.1f} s of {stated:.1f} s"
+        return f"it is cut off after {seconds:.1f} s of {stated:.1f} s, or a part of it is missing"
     stated_end = min(stated_size(source.head), source.untagged_size)
     if source.is_cut_off() or packets.stops_before(stated_end):
         return f"it is cut off after {seconds:.1f} s"
