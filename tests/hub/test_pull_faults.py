@@ -164,6 +164,7 @@ def test_a_killed_pull_is_unhealthy_and_a_rerun_fetches_only_the_rest(online, hu
         assert online("prune", "--force").ok == []
         process.kill()
     assert online("health", "t/m").data[0]["health"] == "unhealthy"
+    assert "download has not finished" in online("pack", "t/m", "-o", "p.tar").error["message"]
     hub.downloads()
     assert (online("pull", "t/m").one["action"], hub.downloads()) == ("downloaded", [WEIGHTS])
     assert online("health", "--deep", "t/m").one["warnings"][0]["code"] == "partial_download"

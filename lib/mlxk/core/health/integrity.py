@@ -57,6 +57,8 @@ def require_healthy(model: ModelFolder) -> None:
         whole = model.scope == "model" or not model.hash
         name = shlex.quote(model.name if whole else f"{model.name}@{model.hash}")
         remedy = f"run: mlxk-pull --repair {name}" if model.repository else "restore or remake it"
+        if model.repository and model.hash in model.repository.noted("pulling"):
+            remedy = f"its download has not finished, so run: mlxk-pull {name}"
         raise unhealthy(model, problems, remedy)
     if _has_lost_main(model) and model.repository and len(model.repository.commits()) > 1:
         cause = (
