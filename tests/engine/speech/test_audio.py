@@ -277,6 +277,22 @@ def test_a_skipped_word_at_the_very_end_is_told(gain, warned):
     assert ["from 10.0 to 11.1 s" in text for text in coverage.warnings()] == [True] * warned
 
 
+@pytest.mark.parametrize(
+    ("after", "segments", "told"),
+    [
+        (0.02, [Segment(0, 6.2, SENTENCE)], "is very quiet"),
+        (0, [Segment(0, 4, SENTENCE), Segment(4.4, 6.4, SENTENCE)], "lie over silence"),
+        (0, [Segment(0, 4, "It is at 10 on a Friday in May or June. " * 5)], "is unsure"),
+    ],
+)
+def test_words_that_do_not_fit_their_sound_are_told(after, segments, told):
+    parts = [speech(4), silence(0.8), after * speech(2.2)]
+    samples = (np.concatenate(parts) / 32768).astype(np.float32)
+    coverage, window = Coverage(), Window(samples, 0, VoiceActivity(samples), complete=True)
+    coverage.add(window, len(samples), segments)
+    assert told in "".join(coverage.warnings())
+
+
 def test_a_pause_inside_a_segment_is_no_quiet_speaker():
     pause = np.random.default_rng(0).normal(0, 30, 6 * RATE)
     samples = (np.concatenate([speech(5), pause, speech(5)]) / 32768).astype(np.float32)

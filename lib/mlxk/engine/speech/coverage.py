@@ -24,8 +24,13 @@ _VERY_QUIET = 2 * 10 ** (-50 / 20)
 """Under this swing, which is 50 dB below full scale, rounding to 16 bits is itself noise."""
 _MIN_SPEECH_SECONDS = 0.8
 """A shorter sound without words is taken for a breath, unless it is as loud as a word."""
-_LOOP = re.compile(r"\b([^\W\d]\D{0,30}?)(?:\W+\1\b){4}", re.IGNORECASE)
-"""A short phrase five times over, which is too little text for Whisper's own test of a loop."""
+_FADE = 2 * RATE // 5
+"""A mere pause has some activity too, where the words before it fade."""
+_MIN_QUIET_SECONDS = 1.2
+_MIN_LETTERS, _MAX_PACE = 12, 40
+"""Speech has about 15 letters a second."""
+_LOOP = re.compile(r"\b([^\W\d].{0,60}?)(?:\W+\1\b){4}", re.IGNORECASE)
+"""A phrase five times over. Whisper's own test of a loop may pass it, with a repeat too many."""
 
 _Span = tuple[float, float]
 
@@ -41,6 +46,7 @@ class Coverage:
     faint: list[_Span] = field(default_factory=list)
     unsure: list[_Span] = field(default_factory=list)
     sparse: list[_Span] = field(default_factory=list)
+    misplaced: list[_Span] = field(default_factory=list)
 
     def listen(self, samples: Samples) -> None:
         """Take note of audio, whether or not the model is given it."""
@@ -50,13 +56,16 @@ class Coverage:
         """Take note of what the model made of the first `covered` samples of a window."""
         spoken = [segment for segment in segments if any(map(str.isalnum, segment.text))]
         start = 0
-        for segment in spoken:
+        starts = [*(window.sample(segment.start) for segment in spoken), covered]
+        for segment, following in zip(spoken, starts[1:], strict=True):
             self._add_gap(window, start, window.sample(segment.start - SLACK_SECONDS))
             first, last = max(0, window.sample(segment.start)), window.sample(segment.end)
-            self._add_lull(window, first, last)
             if is_sparse(segment.text, window.samples[first:last]):
                 self.sparse.append((segment.start, segment.end))
+            elif _is_over_silence(window, segment.text, first, last):
+                self.misplaced.append((segment.start, segment.end))
             start = window.sample(segment.end + SLACK_SECONDS)
+            self._add_lull(window, first, max(last, min(start, following)))
         self._add_gap(window, start, covered)
         if text := " ".join(segment.text for segment in spoken):
             self.has_words, self.spoken_swing = True, float(np.ptp(window.samples))
@@ -80,8 +89,8 @@ class Coverage:
     def _add_lull(self, window: Window, start: int, end: int) -> None:
         """Whisper may skip a quiet speaker, and stretch a loud one's segment over the place."""
         first, last = (start + place for place in longest_lull(window.samples[start:end]))
-        # A mere pause has some activity too, where the words around it fade.
-        if _activity_alone(window, first, last) >= max(2, (last - first) / RATE / 3):
+        activity = _activity_alone(window, first + _FADE, last)
+        if activity >= max(_MIN_QUIET_SECONDS, (last - first) / RATE / 3):
             self.faint.append((window.time(first / RATE), window.time(last / RATE)))
 
     def warnings(self) -> list[str]:
@@ -94,6 +103,9 @@ class Coverage:
             ),
             "the model is unsure of what it heard {}; words may be wrong": self.unsure,
             "there are few words for so much sound {}; some may be missing": self.sparse,
+            "the words {} lie over silence; they are invented, or the times have drifted": (
+                self.misplaced
+            ),
         }
         warnings = [text.format(places(spans)) for text, spans in found.items() if spans]
         if self.has_sound and not self.has_words and not warnings:
@@ -106,6 +118,17 @@ def _has_word(window: Window, start: int, end: int) -> bool:
     if window.activity.is_faint or not window.activity.seconds(start, end):
         return False
     return any(start <= first and last <= end for first, last in loud_sounds(window.samples))
+
+
+def _is_over_silence(window: Window, text: str, start: int, end: int) -> bool:
+    """Between long pauses, Whisper's times may run ahead.
+
+    Hearing the window again up to that pause mends them, but invents words at the new end.
+    """
+    if window.activity.is_faint or window.activity.is_short or len(text) < _MIN_LETTERS:
+        return False
+    seconds = max(window.activity.seconds(start, end), _activity_alone(window, start, end))
+    return len(text) > _MAX_PACE * seconds and 2 * seconds < (end - start) / RATE
 
 
 def _activity_alone(window: Window, start: int, end: int) -> float:
