@@ -119,6 +119,11 @@ def test_a_folder_gives_only_its_documents(mlxk):
     assert "files that have no text: 1, such as d/empty.txt" in ran.stderr
 
 
+def test_another_programs_reply_is_no_index(mlxk):
+    write(mlxk.home / "d", {"reply.json": '{"status":"success","command":"deploy"}'})
+    assert mlxk("split", "d").one["id"] == "d/reply.json#1"
+
+
 def test_a_listed_file_without_text_is_named(mlxk):
     write(mlxk.home, {"a.md": "Red.", "b.html": "<html><script>a</script></html>"})
     ran = mlxk("split", "--input", "files", stdin="a.md\nb.html\n")
@@ -244,7 +249,7 @@ def test_an_empty_folder_promises_older_passages_only_for_excluded_files(mlxk):
 
 
 def test_only_our_own_records_are_left_out_of_a_folder(mlxk):
-    ours = '{"status":"success","command":"ls","data":{},"error":null}\n'
+    ours = '{"status":"success","command":"list","data":{},"error":null}\n'
     files = {"index": ours * 2, "notes.md": f"{ours}Why?", "tickets": '{"status":"error","id":1}'}
     write(mlxk.home, {f"n/{name}": text for name, text in files.items()})
     assert [data["file"] for data in mlxk("split", "n").ok] == ["n/notes.md", "n/tickets"]

@@ -15,7 +15,10 @@ from mlxk.operations.passages import Splitter
 # These are hidden files, and the lock files that Word keeps beside an open document.
 _ALWAYS_EXCLUDED = (".*", "~$*", "__pycache__/")
 _MEDIA = ("image/", "audio/", "video/", "font/")
-_RECORD_START = re.compile(rb'\{"status":"(?:success|error)","command":"[a-z]+"')
+_RECORD_START = re.compile(
+    rb'\{"status":"(?:success|error)","command":"(?:bench|clone|convert|embed|fmt|gen|health|list'
+    rb'|pack|prune|pull|push|rank|rm|search|serve|show|split|transcribe|unpack)"'
+)
 
 
 @dataclass(frozen=True)
