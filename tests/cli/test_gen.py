@@ -97,6 +97,13 @@ def test_a_field_with_signs_in_its_name_is_never_missing_in_silence(served, babb
     assert ([data["id"] for data in alone.data], alone.error["id"]) == ([1], 2)
 
 
+def test_a_template_that_gets_a_tools_field_for_the_jobs_own_is_told(served, babbler):
+    first = served("gen", babbler, "--choices", "a", stdin=[{"text": "q", "model": "Civic"}])
+    for template, is_told in (("{model} {text}", True), ("{input.model} {text}", False)):
+        ran = served("gen", babbler, "--template", template, "--choices", "a", stdin=first.stdout)
+        assert ("as in {input.model}" in ran.stderr) == is_told
+
+
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
     template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no}'
     jobs = [{"body": "x", "tags": ["p"]}] * 2

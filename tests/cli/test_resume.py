@@ -450,6 +450,14 @@ def test_results_of_another_model_or_tool_that_stay_are_warned_of(real_served, b
     assert f"not from mlxk-embed with {EMBEDDER}@" in warning("x", "embed", EMBEDDER)
 
 
+def test_a_recording_is_known_by_its_name_further_down_a_chain(served, babbler, tmp_path):
+    command = ["gen", babbler, "--choices", "a"]
+    for file in ("a.wav", "b.wav"):
+        heard = {"id": 1, "model": "m", "hash": None, "text": file, "file": file, "input": {}}
+        last = served(*command, "--resume", "out", stdin=served(*command, stdin=[heard]).stdout)
+    assert (len(saved(tmp_path / "out")), last.stderr) == (2, "")
+
+
 def test_passages_of_segments_follow_their_recording(real_served, tmp_path):
     def index(file, *starts):
         segment = {"id": 1, "file": file, "text": "Hi.", "fingerprint": "f"}

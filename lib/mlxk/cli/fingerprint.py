@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mlxk.cli.input.jobs import Job
 from mlxk.engine.base import ModelIdentity
-from mlxk.output.envelope import added_fields, encode, is_result
+from mlxk.output.envelope import added_fields, encode, first_input, is_result
 
 _PLACE = ("line", "page", "root", "last", "piped", "within")
 
@@ -42,7 +42,7 @@ def passage_of(job: Job) -> Passage | None:
     """Recognise a passage by its id, which is its file's name, # and a number."""
     if not isinstance(job.id, str) or "#" not in job.id:
         return None
-    fields = _first_input(job.fields)
+    fields = first_input(job.fields)
     file, _, number = job.id.rpartition("#")
     if fields.get("file") != file or not (number.isdecimal() and len(number) < 20):
         return None
@@ -57,14 +57,15 @@ def passage_of(job: Job) -> Passage | None:
 
 def passage_place(job: Job) -> dict[str, object] | None:
     """If the job is a passage or a result for one, return the fields that say where that lies."""
-    fields = _first_input(job.fields) if passage_of(job) else {}
+    fields = first_input(job.fields) if passage_of(job) else {}
     return {name: fields[name] for name in ("file", *_PLACE) if name in fields} or None
 
 
-def _first_input(fields: dict[str, object]) -> dict[str, object]:
-    while is_result(fields) and isinstance(inner := fields["input"], dict):
-        fields = inner
-    return fields
+def file_of(fields: Mapping[str, object]) -> object:
+    """The job's file or, in a chain of results, that of the latest one that names a file."""
+    while not fields.get("file") and is_result(fields) and isinstance(job := fields["input"], dict):
+        fields = job
+    return fields.get("file")
 
 
 def has_positional_id(job: Job) -> bool:
@@ -92,7 +93,7 @@ def subject(job: Job, carried: str) -> str:
 
     `find` lists files in any order, so a recording's position says nothing.
     """
-    file = job.fields.get("file")
+    file = file_of(job.fields)
     is_recording = type(job.id) is int and file and (carried == "file" or job.is_result)
     return digest(_spelled(file if is_recording else job.id))
 

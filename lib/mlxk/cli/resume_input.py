@@ -25,7 +25,7 @@ class RunInput:
 
     def add(self, job: Job) -> None:
         """Take note of a job, whose older records are out of date unless one is reused."""
-        if self._carried != "file" and not (job.is_result and job.fields.get("file")):
+        if self._carried != "file" and not (job.is_result and fingerprint.file_of(job.fields)):
             may_shift = fingerprint.has_positional_id(job) or job.is_ranked
             self._is_numbered |= fingerprint.is_numbered(job) and may_shift
         self._has_numbers |= fingerprint.is_numbered(job) or str(job.id).isdecimal()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
-from mlxk.output.envelope import encode
+from mlxk.output.envelope import encode, first_input
 
 _NAME = re.compile(r"\w[\w .-]*")
 _BRACES = re.compile(
@@ -48,6 +48,11 @@ def _first_word(text: str) -> str:
 def fill_template(template: str, fields: Mapping[str, object]) -> str:
     """Substitute in one pass, so that a value is never read as a template."""
     names = template_fields(template, fields)
+    if (first := first_input(fields)) is not fields:
+        for name in sorted(names & first.keys() & fields.keys() - {"text"}):
+            if first[name] != fields[name]:
+                cause = f"the template's {{{name}}} is the earlier tool's, not the job's own field"
+                notices.warning_once(f"{cause}; that one is under input, as in {{input.{name}}}")
 
     def value(match: re.Match[str]) -> str:
         escaped, wrapped, name = match.groups()

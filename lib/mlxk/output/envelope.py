@@ -55,6 +55,13 @@ def is_result(data: Mapping[str, object]) -> bool:
     return data.keys() >= {"model", "hash", "text", "input"}
 
 
+def first_input(fields: Mapping[str, object]) -> Mapping[str, object]:
+    """The job with which a chain of results began."""
+    while is_result(fields) and isinstance(inner := fields["input"], dict):
+        fields = inner
+    return fields
+
+
 def added_fields(result: Mapping[str, object]) -> dict[str, object]:
     """The fields that no tool of ours writes, which the user has added to a result."""
     return {name: value for name, value in result.items() if name not in _RESULT_FIELDS}
