@@ -1,6 +1,7 @@
 """The messages of a conversation, checked and in the form that chat templates take."""
 
 import json
+from itertools import groupby
 from typing import Literal, NotRequired, TypedDict
 
 import orjson
@@ -96,6 +97,20 @@ def _with_parsed_arguments(function: FunctionCall) -> FunctionCall:
     if isinstance(arguments, str):
         return {**function, "arguments": json.loads(arguments or "{}")}
     return function
+
+
+def with_results_in_order(messages: list[Message]) -> list[Message]:
+    """Most templates show no ids, so a model matches a tool's result to its call by the order."""
+    ordered: list[Message] = []
+    for is_result, group in groupby(messages, lambda message: message["role"] == "tool"):
+        run = list(group)
+        ids = [call.get("id") for call in ordered[-1].get("tool_calls", ())] if ordered else []
+        # Files are matched to their messages by the order too.
+        has_files = any(message.get("images") or message.get("audio") for message in run)
+        if is_result and not has_files and all(m.get("tool_call_id") in ids for m in run):
+            run.sort(key=lambda message: ids.index(message.get("tool_call_id")))
+        ordered += run
+    return ordered
 
 
 def with_text_arguments(call: ToolCall) -> dict[str, object]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
-from mlxk.engine.text.messages import Message, with_text_arguments
+from mlxk.engine.text.messages import Message, with_results_in_order, with_text_arguments
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
@@ -35,6 +35,7 @@ class PromptBuilder:
         return settings.raw or self._template is None
 
     def text(self, messages: list[Message], settings: SamplingParams) -> str:
+        messages = with_results_in_order(messages)
         template = str(self._vocabulary.tokenizer.chat_template)
         drops_calls = "tool_calls" not in template and any(m.get("tool_calls") for m in messages)
         if (settings.callable_tools or drops_calls) and not self._vocabulary.tool_format:

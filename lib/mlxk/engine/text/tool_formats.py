@@ -5,16 +5,18 @@ mlx-lm has the markers and parsers of most families. Those of gpt-oss, Llama and
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import orjson
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.errors import Failure
+from mlxk.engine.text.call_parsers import Parser, lossless
 from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.sampling_params import Tool
 
+_CALL_START = re.compile(r"<\|tool_call_begin\|>|<｜tool▁call▁begin｜>|<｜DSML｜invoke ")
 _JSON_CALL = '\n{"name": "$name", "arguments": $arguments}\n'
 
 
@@ -30,7 +32,7 @@ class ToolFormat:
 
     start: str
     end: str
-    parser: Callable[[str, list[Tool] | None], object]
+    parser: Parser
     body: str = _JSON_CALL
     lead: str = ""
     is_unmarked: bool = False
@@ -41,7 +43,10 @@ class ToolFormat:
             parsed = _json_call(text) or self.parser(text, tools)
             if not parsed:
                 raise ValueError("it names no function")
-            return [_checked(call) for call in (parsed if isinstance(parsed, list) else [parsed])]
+            calls = parsed if isinstance(parsed, list) else [parsed]
+            if len(calls) < len(_CALL_START.findall(text)):
+                raise ValueError("one of its calls is not closed")
+            return list(map(_checked, calls))
         except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
             message = (
                 f"the model wrote a malformed tool call, {text!r:.200} ({error!s:.100}); "
@@ -89,7 +94,7 @@ def _checked(call: object) -> ToolCall:
     return checked
 
 
-def _by_pattern(pattern: str) -> Callable[[str, list[Tool] | None], object]:
+def _by_pattern(pattern: str) -> Parser:
     """A parser for a regular expression with the groups `name` and `arguments`."""
     return lambda text, _: [call.groupdict() for call in re.finditer(pattern, text, re.DOTALL)]
 
@@ -148,7 +153,7 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
         body = _BODIES.get(start, _JSON_CALL)
         if start == "[TOOL_CALLS]" and "[ARGS]" in template:
             body = "$name[ARGS]$arguments"
-        end, parser = tokenizer.tool_call_end, tokenizer.tool_parser
+        end, parser = tokenizer.tool_call_end, lossless(tokenizer.tool_parser)
         return ToolFormat(start, end, parser, body, _LEADS.get(start, ""))
     if "<|channel|>" in added_tokens and "<|message|>" in added_tokens:
         return HARMONY

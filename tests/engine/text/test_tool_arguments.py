@@ -1,0 +1,83 @@
+"""A call's arguments arrive as the model wrote them, or the call is an error."""
+
+import importlib
+
+import pytest
+
+from mlxk.core.errors import Failure
+from mlxk.engine.text.call_parsers import lossless
+from mlxk.engine.text.messages import with_results_in_order
+from mlxk.engine.text.tool_formats import ToolFormat
+
+STRING = {"type": "string"}
+NOTATIONS = {
+    "qwen3_coder": "\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n",
+    "glm47": "f\n<arg_key>a</arg_key>\n<arg_value>{}</arg_value>\n",
+    "longcat": "f<longcat_arg_key>a</longcat_arg_key><longcat_arg_value>{}</longcat_arg_value>",
+    "minimax_m2": '\n<invoke name="f">\n<parameter name="a">{}</parameter>\n</invoke>\n',
+}
+VALUES = [
+    ({"type": "integer"}, "9007199254740993", 9007199254740993),
+    ({"type": "integer"}, "3.0", 3),
+    ({"type": "number"}, "1.5", 1.5),
+    ({"type": "boolean"}, "True", True),
+    ({"type": "boolean"}, "yes", "yes"),
+    ({"type": "array"}, '[1, "b"]', [1, "b"]),
+    (STRING, "null", "null"),
+    (STRING, '"quoted"', '"quoted"'),
+    (STRING, "  indented\n", "  indented\n"),
+    (STRING, "a </parameter> b </arg_value> c", "a </parameter> b </arg_value> c"),
+    ({"type": ["string", "null"]}, "12345", "12345"),
+    ({"type": ["string", "null"]}, "null", None),
+    ({"anyOf": [STRING, {"type": "null"}]}, "1.10", "1.10"),
+    ({"$ref": "#/$defs/S"}, "true", "true"),
+    ({"enum": ["1", "2"]}, "2", "2"),
+    ({}, '{"b": 1}', {"b": 1}),
+]
+
+
+def arguments(family, text, schema=STRING):
+    stock = importlib.import_module(f"mlx_lm.tool_parsers.{family}").parse_tool_call
+    parameters = {"properties": {"a": schema}, "$defs": {"S": STRING}}
+    tools = [{"function": {"name": "f", "parameters": parameters}}]
+    calls = ToolFormat("", "", lossless(stock)).parse(text, tools)
+    return [call["function"]["arguments"] for call in calls]
+
+
+@pytest.mark.parametrize("family", NOTATIONS)
+def test_the_schema_tells_the_type_of_a_value_between_tags(family):
+    for schema, written, expected in VALUES:
+        found = arguments(family, NOTATIONS[family].format(written), schema)
+        assert repr(found) == repr([{"a": expected}])
+
+
+def test_no_call_and_no_nested_value_is_lost():
+    assert len(arguments("qwen3_coder", NOTATIONS["qwen3_coder"].format("x") * 2)) == 2
+    nested = "call:f{a:[1,2],o:{k:<escape>v}<escape>,j:2}}"
+    assert arguments("function_gemma", nested) == [{"a": [1, 2], "o": {"k": "v}", "j": 2}}]
+    assert arguments("function_gemma", "call:f{a:Paris}") == [{"a": "Paris"}]
+
+
+KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
+
+
+@pytest.mark.parametrize(
+    ("family", "text"),
+    [
+        ("qwen3_coder", "<function=f><parameter=a>x</function>"),
+        ("qwen3_coder", "<function=f><parameter=a>x<parameter=b>y</parameter></function>"),
+        ("glm47", "f<arg_key>a</arg_key><arg_value>x</arg_value><arg_key>b</arg_key><arg_value>y"),
+        ("kimi_k2", f"{KIMI}<|tool_call_end|>{KIMI}"),
+        ("pythonic", '[f("Paris")]'),
+    ],
+)
+def test_a_call_with_a_part_that_cannot_be_read_is_an_error(family, text):
+    with pytest.raises(Failure, match="malformed"):
+        arguments(family, text)
+
+
+def test_results_are_put_in_the_order_of_their_calls():
+    asked = {"role": "assistant", "content": "", "tool_calls": [{"id": "p"}, {"id": "r"}]}
+    paris, rome, other = ({"role": "tool", "content": "", "tool_call_id": id} for id in "prx")
+    assert with_results_in_order([asked, rome, paris] * 2) == [asked, paris, rome] * 2
+    assert with_results_in_order([asked, other, paris]) == [asked, other, paris]
