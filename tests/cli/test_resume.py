@@ -347,6 +347,16 @@ def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):
     assert "after, which is gone" in ran.stderr
 
 
+def test_a_split_that_is_cut_off_in_a_file_takes_nothing_out(real_served, tmp_path):
+    (tmp_path / "d").mkdir()
+    for name in "ab":
+        (tmp_path / "d" / name).write_text("A cat. A dog.")
+    passages = real_served("split", "d", "--tokens", 4).records
+    assert len(real_served("embed", EMBEDDER, "--resume", "out", stdin=passages).ok) == 4
+    ran = real_served("embed", EMBEDDER, "--resume", "out", stdin=passages[:1])
+    assert (len(saved(tmp_path / "out")), "as if it was cut off" in ran.stderr) == (4, True)
+
+
 def test_passages_of_piped_text_are_not_taken_for_those_of_deleted_files(real_served, tmp_path):
     (tmp_path / "a.txt").write_text("A bird.")
     piped = [[{"id": "monday", "text": "A cat."}], "A cow.", [{"id": "tuesday", "text": "A dog."}]]

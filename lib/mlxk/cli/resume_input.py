@@ -15,7 +15,7 @@ from mlxk.output.envelope import Record
 class RunInput:
     def __init__(self, carried: str) -> None:
         self._is_numbered, self._carried = False, carried
-        self._has_numbers = False
+        self._has_numbers = self._is_cut = False
         self.subjects: set[str] = set()
         self._split: set[str] = set()
         self._files: set[str] = set()
@@ -34,6 +34,7 @@ class RunInput:
             self.subjects.add(origin)
         self._add_file(job.fields.get("file"))
         passage = fingerprint.passage_of(job)
+        self._is_cut = bool(passage and not (passage.is_last or passage.is_derived))
         while passage:
             self._files.add(passage.file)
             if not passage.is_piped:
@@ -73,7 +74,8 @@ class RunInput:
     def _lacks(self, passage: Passage | None) -> bool:
         if not passage:
             return False
-        if not self._split.isdisjoint([passage.file, passage.root, passage.recording]):
+        is_read = not self._split.isdisjoint([passage.file, passage.root, passage.recording])
+        if is_read and not self._is_cut:
             return True
         if passage.number > self._lengths.get(passage.file, passage.number):
             return True
@@ -89,6 +91,9 @@ class RunInput:
 
     def warn_of_strays(self, kept: list[Entry], path: str) -> None:
         """Name the results that stay in the file, though they may not belong with this run's."""
+        if self._is_cut and any(entry.passage for entry in kept):
+            cause = "the input ends before its file's last passage, as if it was cut off"
+            notices.warning(f"{cause}, so {path} keeps the passages that did not come")
         has_none = not self._has_numbers and self._carried != "file"
         if (self._is_numbered or has_none) and (count := sum(entry.is_numbered for entry in kept)):
             notices.warning(
