@@ -44,6 +44,7 @@ def text_of(tmp_path):
         ),
         ("<math><menclose notation=updiagonalstrike><mn>5</mn></menclose><mn>6</mn>", "~~5~~ 6"),
         ("<p>10<noscript>5 items</noscript>", "10 5 items"),
+        ('<html xmlns="http://www.w3.org/1999/xhtml"><script src="a"/><p>Red.', "Red."),
         ("<strike>10</strike>20", "~~10~~20"),
         ("<del><p>One</p><p>Two</p></del><p>Three", "~~One~~ ~~Two~~ Three"),
         ("<ruby>a<rp>(</rp><rt>b</rt><rp>)</rp></ruby>", "a(b)"),
@@ -158,7 +159,14 @@ def test_pdfs_in_a_row_are_warned_of(mlxk):
 
 @pytest.mark.parametrize(
     ("rest", "is_lost"),
-    [("<!-- a -><p>Two", True), ("<style><p>Two</p>", True), ("<!-- <p> -->", False)],
+    [
+        ("<!-- a -><p>Two", True),
+        ("<style><p>Two</p>", True),
+        ("<!-- <p> -->", False),
+        ('<a href="x>Two</a>', True),
+        ("<script>Two", True),
+        ("<table><tr><td>Two</html>", False),
+    ],
 )
 def test_html_that_ends_inside_a_comment_is_warned_of(mlxk, rest, is_lost):
     assert ("ends inside" in mlxk("split", stdin=f"<html><p>One{rest}\r\n").stderr) == is_lost

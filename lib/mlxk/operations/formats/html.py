@@ -3,7 +3,7 @@
 import re
 
 from bs4 import BeautifulSoup, UnicodeDammit
-from bs4.element import Comment, NavigableString, Tag
+from bs4.element import NavigableString, Tag
 from markdownify import MarkdownConverter
 
 from mlxk.core.progress import notices
@@ -11,6 +11,7 @@ from mlxk.operations.formats.formulas import EDGE, part_numbers, tidy, written
 
 # Unicode's noncharacters carry a tag's line number through the conversion to Markdown.
 _LINE_MARK = re.compile("\ufdd0(\\d+)\ufdd1")
+_END_MARK = "\ufdd3"
 _BLOCKS = {
     *("title", "address", "details", "summary", "main", "nav", "aside", "header", "footer"),
     *("figure", "form", "fieldset", "legend", "center", "hgroup", "dialog", "menu", "search"),
@@ -36,8 +37,12 @@ def to_markdown(
     """Return the Markdown and, if asked, the source's line for each of its lines."""
     markup = UnicodeDammit(source, is_html=True).unicode_markup or ""
     markup = re.sub(r"\A\s*<\?xml[^>\n]*>", "", re.sub("\r\n?", "\n", markup))
-    soup = BeautifulSoup(markup, parser)
-    _warn_if_unclosed(soup, markup, name)
+    if "http://www.w3.org/1999/xhtml" in markup:  # In HTML, <script/> would take in the rest.
+        markup = re.sub(
+            r"<(script|style|title|textarea|iframe)\b([^<>]*)/>", r"<\1\2></\1>", markup
+        )
+    soup = BeautifulSoup(markup + _END_MARK, parser)
+    _warn_if_unclosed(soup, name)
     for tag in soup.find_all(["script", "style", "template", "datalist", "rp"]):
         tag.decompose()
     for tag in soup.find_all(True):
@@ -62,12 +67,13 @@ def to_markdown(
     return part_numbers(_LINE_MARK.sub("", "\n".join(lines))), numbers[::-1]
 
 
-def _warn_if_unclosed(soup: BeautifulSoup, markup: str, name: str) -> None:
-    """A comment, script or style without its end takes in the rest of the file."""
-    for text in soup.find_all(string=True):
-        is_code = text.parent is not None and text.parent.name in ("script", "style")
-        if (is_code or isinstance(text, Comment)) and "<" in text and markup.endswith(text):
-            notices.warning(f"{name} ends inside a comment, script or style, which is left out")
+def _warn_if_unclosed(soup: BeautifulSoup, name: str) -> None:
+    """A tag, comment, script or style without its end takes in the rest, and our mark with it."""
+    ends = [t for t in soup.strings if isinstance(t, NavigableString) and t.endswith(_END_MARK)]
+    if not (ends or soup.frameset) or any(t.find_parent(["script", "style"]) for t in ends):
+        notices.warning(f"{name} ends inside a tag, comment, script or style, which is left out")
+    for text in ends:
+        text.replace_with(text.removesuffix(_END_MARK))
 
 
 def _make_explicit(soup: BeautifulSoup, tag: Tag) -> None:
