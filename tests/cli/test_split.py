@@ -119,6 +119,17 @@ def test_a_folder_gives_only_its_documents(mlxk):
     assert "files that have no text: 1, such as d/empty.txt" in ran.stderr
 
 
+@pytest.mark.parametrize("pattern", ["d/priv", "./d/priv/s.txt", "./priv", "priv/"])
+def test_a_path_may_be_excluded_as_it_is_shown(mlxk, pattern):
+    write(mlxk.home / "d", {"a.txt": "Red.", "priv/s.txt": "Blue."})
+    assert mlxk("split", "d", "--exclude", pattern).one["id"] == "d/a.txt#1"
+
+
+def test_a_named_file_is_read_though_it_is_excluded_and_that_is_told(mlxk):
+    write(mlxk.home, {"a.txt": "Red."})
+    assert "a named file is read" in mlxk("split", "a.txt", "--exclude", "a*").stderr
+
+
 def test_another_programs_reply_is_no_index(mlxk):
     write(mlxk.home / "d", {"reply.json": '{"status":"success","command":"deploy"}'})
     assert mlxk("split", "d").one["id"] == "d/reply.json#1"
@@ -249,7 +260,7 @@ def test_an_empty_folder_promises_older_passages_only_for_excluded_files(mlxk):
 
 
 def test_only_our_own_records_are_left_out_of_a_folder(mlxk):
-    ours = '{"status":"success","command":"list","data":{},"error":null}\n'
+    ours = '{"status":"success","command":"list","data":{},"error":null}' + " " * 9000 + "\n"
     files = {"index": ours * 2, "notes.md": f"{ours}Why?", "tickets": '{"status":"error","id":1}'}
     write(mlxk.home, {f"n/{name}": text for name, text in files.items()})
-    assert [data["file"] for data in mlxk("split", "n").ok] == ["n/notes.md", "n/tickets"]
+    assert {data["file"] for data in mlxk("split", "n").ok} == {"n/notes.md", "n/tickets"}
