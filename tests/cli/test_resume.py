@@ -355,6 +355,12 @@ def test_a_split_that_is_cut_off_in_a_file_takes_nothing_out(real_served, tmp_pa
     assert len(real_served("embed", EMBEDDER, "--resume", "out", stdin=passages).ok) == 4
     ran = real_served("embed", EMBEDDER, "--resume", "out", stdin=passages[:1])
     assert (len(saved(tmp_path / "out")), "as if it was cut off" in ran.stderr) == (4, True)
+    vectors = saved(tmp_path / "out")
+    assert real_served("embed", EMBEDDER, "--resume", "next", stdin=vectors).stderr == ""
+    assert (
+        "but not in it: 2"
+        in real_served("embed", EMBEDDER, "--resume", "next", stdin=vectors[:2]).stderr
+    )
 
 
 def test_passages_of_piped_text_are_not_taken_for_those_of_deleted_files(real_served, tmp_path):

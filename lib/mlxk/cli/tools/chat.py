@@ -115,7 +115,8 @@ def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
     elif command[1] in ("/help", "/?", "/"):
         _say(args, _KEYS)
     else:
-        _say(args, f"Nothing was sent; to send {command[1]}, begin with /{command[1]}. {_KEYS}")
+        unknown = command[1]
+        _say(args, f"Nothing was sent; {unknown} is no command. As text, it is /{unknown}. {_KEYS}")
 
 
 def _open(args: Namespace, session: SessionFile | None) -> Conversation:
