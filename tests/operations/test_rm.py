@@ -263,6 +263,7 @@ def test_a_killed_removal_of_the_current_revision_leaves_no_damaged_model(mlxk):
     add(mlxk.cache, "t/m", model(2))
     assert mlxk.run(mishaps.killed_at(1, "rm", "-f", "t/m@main")).status == -signal.SIGKILL
     assert mlxk("health", "--all").one["hash"] == mlxk("ls", "--revisions").one["hash"] == old
+    assert "mlxk-prune frees" in mlxk("rm", "-f", "t/m@v0").error["message"]
     assert mlxk("rm", "-f", "t/m@main").one["freed_bytes"] > 4096
 
 

@@ -136,6 +136,8 @@ def cached_commit(repository: Repository, refs: dict[str, str], revision: str) -
         raise Failure("ambiguous_match", message, name=name, matches=matches)
     if not matches:
         message = f"{name} has no cached revision {revision}; see mlxk-ls --revisions"
+        if repository.removals():
+            message += ", and mlxk-prune frees what a killed removal has left"
         if revision in repository.broken_refs():
             message = f"refs/{revision} of {name} is damaged; run: mlxk-pull {name}@{revision}"
         raise Failure("hash_not_found", message, name=name)
