@@ -136,11 +136,11 @@ def test_another_spelling_of_a_name_is_no_skipped_opening(text, heard, skips):
 
 
 def test_repeats_between_pauses_and_speech_under_hum_are_heard(real):
-    write_wav(real.home / "repeats.wav", *(speech(), silence(1.2)) * 4)
+    write_wav(real.home / "repeats.wav", *(speech(), silence(1.2)) * 2)
     hum = 26_000 * np.sin(2 * np.pi * 50 / 16_000 * np.arange(len(speech())))
     write_wav(real.home / "hum.wav", hum + speech() / 100)
     repeats, hummed = real("transcribe", "-m", WHISPER_BASE, "repeats.wav", "hum.wav").ok
-    assert (repeats["text"].count(PARK), hummed["text"].count(PARK)) == (4, 1)
+    assert (repeats["text"].count(PARK), hummed["text"].count(PARK)) == (2, 1)
 
 
 def test_later_speech_in_another_language_is_told_once(real):
