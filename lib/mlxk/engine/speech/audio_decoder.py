@@ -22,6 +22,7 @@ from mlxk.engine.speech.voice_activity import Samples
 _MAX_GAP = 3600
 _MAX_DROPOUT = 10
 """In a format whose clock may jump, FFmpeg too takes a longer gap than this for a jump."""
+_OR_A_HOLE = ", or a part of it is missing"
 _LATE_START = "it is damaged there, or was cut from a stream; times leave that part out"
 _NO_PROBING = {"probesize": "32", "analyzeduration": "1"}
 """Without these options, FFmpeg waits for seconds of a live stream before it decodes any."""
@@ -154,10 +155,10 @@ def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stat
     if source.is_overlong():
         return "it goes on past its stated end; if files were joined, later ones may be garbled"
     if packets.reached < stated - SLACK:
-        return f"it is cut off after {seconds:.1f} s of {stated:.1f} s, or a part of it is missing"
+        return f"it is cut off after {seconds:.1f} s of {stated:.1f} s{_OR_A_HOLE}"
     stated_end = min(stated_size(source.head), source.untagged_size)
     if source.is_cut_off() or packets.stops_before(stated_end):
-        return f"it is cut off after {seconds:.1f} s"
+        return f"it is cut off after {seconds:.1f} s" + _OR_A_HOLE * bool(packets.lost)
     if unread := packets.unread_bytes(source.untagged_size):
         cause = "a download did not finish, or files were joined"
         return f"the {unread} bytes after its first {seconds:.1f} s gave no sound; perhaps {cause}"
