@@ -1,6 +1,7 @@
 """Writes a formula of MathML or Word on one line, where its bare text would make 12 of a half."""
 
 import re
+from itertools import pairwise
 
 EDGE = "\ufdd2"
 """This noncharacter stands around a formula until `part_numbers` has seen its neighbours."""
@@ -16,7 +17,7 @@ _FORMS = {
 }
 _SEPARATORS = {
     **dict.fromkeys(("mtable", "m", "eqArr", "oMathPara"), "; "),
-    **dict.fromkeys(("mtr", "mlabeledtr", "mr", "mfenced"), ", "),
+    **dict.fromkeys(("mtr", "mlabeledtr", "mr"), ", "),
     **dict.fromkeys(("func", "mmultiscripts"), " "),
 }
 
@@ -28,8 +29,12 @@ def written(name: str, parts: list[str]) -> str:
     form = _FORMS.get(name)
     if form and form.count("{") == len(parts):
         return f" {form.format(*map(_grouped, parts))} "
-    text = _SEPARATORS.get(name, " " if form else "").join(parts)
-    return f"({text})" if name == "mfenced" else text
+    # A fraction, which is written between spaces, stays whole as a divisor.
+    parts = [
+        f"({tidy(part)})" if before.endswith(("÷", "/")) and re.fullmatch(" .+/.+ ", part) else part
+        for before, part in pairwise(["", *parts])
+    ]
+    return _SEPARATORS.get(name, " " if form else "").join(parts)
 
 
 def tidy(formula: str) -> str:

@@ -7,7 +7,8 @@ from bs4.element import NavigableString, Tag
 from markdownify import MarkdownConverter
 
 from mlxk.core.progress import notices
-from mlxk.operations.formats.formulas import EDGE, part_numbers, tidy, written
+from mlxk.operations.formats.formulas import EDGE, part_numbers, tidy
+from mlxk.operations.formats.mathml import formula
 
 # Unicode's noncharacters carry a tag's line number through the conversion to Markdown.
 _LINE_MARK = re.compile("\ufdd0(\\d+)\ufdd1")
@@ -20,10 +21,11 @@ _BLOCKS = {
 """A browser sets these apart, and markdownify would join them. The last is a label in SVG."""
 _STYLE = re.compile(
     r"vertical-align:\s*(?:(?P<sup>super)|(?P<sub>sub))|(?P<del>line-through)"
-    r"|display:\s*(?P<div>block|flex|grid|table|list-item)",
+    r"|display:\s*(?P<div>none|block|flex|grid|table|list-item)",
     re.IGNORECASE,
 )
 """Each group is named for the tag that has the same effect."""
+_SYMBOL = re.compile(r"font-family:\W*symbol\b", re.IGNORECASE)
 _SIGNS = {"sup": "^", "sub": "~", "del": "~~", "s": "~~", "strike": "~~"}
 _CODE = ["pre", "code", "kbd", "samp"]
 _PARTS = ["p", "div", "li", "tr", "br"]
@@ -78,13 +80,16 @@ def _warn_if_unclosed(soup: BeautifulSoup, name: str) -> None:
 
 def _make_explicit(soup: BeautifulSoup, tag: Tag) -> None:
     """Put into the text what a reader sees and markdownify would lose."""
-    if tag.name == "span" and (style := _STYLE.search(str(tag.get("style")))):
+    declared = "display:none" if tag.has_attr("hidden") else str(tag.get("style"))
+    if tag.name == "span" and (style := _STYLE.search(declared)):
         tag.name = style.lastgroup or "span"
+    if _SYMBOL.search(f"{tag.get('style')} font-family:{tag.get('face')}"):
+        _translate_symbols(tag)
     match tag.name:
         case "img":
             tag.replace_with(str(tag.get("alt") or ""))
         case "math":
-            tag.string = EDGE + tidy(_formula(tag)) + EDGE
+            tag.string = EDGE + tidy(formula(tag)) + EDGE
         case "input" if shown := _entry(tag):
             tag.replace_with(f" {shown} ")
         case "option" if tag.has_attr("selected"):
@@ -121,15 +126,14 @@ def _mark_each_text(tag: Tag) -> None:
             text.replace_with(re.sub(r"(?s)\S(.*\S)?", rf"{sign}\g<0>{sign}", text))
 
 
-def _formula(tag: Tag) -> str:
-    if tag.name in ("annotation", "annotation-xml", "mphantom"):
-        return ""
-    children = tag.find_all(True, recursive=False)
-    is_stack = re.fullmatch(r"0\D*", str(tag.get("linethickness")))  # As a binomial coefficient is.
-    parts = [_formula(child) for child in children] or [tag.get_text()]
-    if "strike" in str(tag.get("notation")):
-        return written("struck", ["".join(parts)])
-    return written("mtable" if is_stack else tag.name, parts)
+def _translate_symbols(tag: Tag) -> None:
+    """In the font Symbol a letter stands for another sign, as m does for the micro of a unit."""
+    from mammoth.docx.dingbats import dingbats
+
+    signs = {n: sign for (font, n), sign in dingbats.items() if font == "Symbol" and n < 128}
+    for text in list(tag.children):
+        if type(text) is NavigableString:
+            text.replace_with(text.translate(signs))
 
 
 def _entry(tag: Tag) -> str:
