@@ -21,6 +21,7 @@ VALUES = [
     ({"type": "integer"}, "3.0", 3),
     ({"type": "number"}, "1.5", 1.5),
     ({"type": "boolean"}, "True", True),
+    ({"type": "boolean"}, "FALSE", False),
     ({"type": "boolean"}, "yes", "yes"),
     ({"type": "array"}, '[1, "b"]', [1, "b"]),
     (STRING, "null", "null"),
@@ -36,12 +37,15 @@ VALUES = [
 ]
 
 
-def arguments(family, text, schema=STRING):
+def calls(family, text, parameters):
     stock = importlib.import_module(f"mlx_lm.tool_parsers.{family}").parse_tool_call
-    parameters = {"properties": {"a": schema}, "$defs": {"S": STRING}}
     tools = [{"function": {"name": "f", "parameters": parameters}}]
-    calls = ToolFormat("", "", lossless(stock)).parse(text, tools)
-    return [call["function"]["arguments"] for call in calls]
+    return [call["function"] for call in ToolFormat("", "", lossless(stock)).parse(text, tools)]
+
+
+def arguments(family, text, schema=STRING):
+    parameters = {"properties": {"a": schema}, "$defs": {"S": STRING}}
+    return [call["arguments"] for call in calls(family, text, parameters)]
 
 
 @pytest.mark.parametrize("family", NOTATIONS)
@@ -55,7 +59,32 @@ def test_no_call_and_no_nested_value_is_lost():
     assert len(arguments("qwen3_coder", NOTATIONS["qwen3_coder"].format("x") * 2)) == 2
     nested = "call:f{a:[1,2],o:{k:<escape>v}<escape>,j:2}}"
     assert arguments("function_gemma", nested) == [{"a": [1, 2], "o": {"k": "v}", "j": 2}}]
-    assert arguments("function_gemma", "call:f{a:Paris}") == [{"a": "Paris"}]
+    assert arguments("function_gemma", 'call:f{a:Paris,b:"c:d",e:null}') == [
+        {"a": "Paris", "b": "c:d", "e": None}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("family", "text"),
+    [
+        ("pythonic", """[get-x.y(from="a, \\"b\\")\nc", my-key=['x', true]), g()]"""),
+        ("pythonic", """[get-x.y(from='a, "b")\nc', my-key=["x", True])], [g()]"""),
+        ("gemma4", 'call:get-x.y{from:<|"|>a, "b")\nc<|"|>,my-key:[<|"|>x<|"|>,true]}call:g{}'),
+        (
+            "mistral",
+            'get-x.y[CALL_ID]abc[ARGS]{"from": "a, \\"b\\")\\nc", "my-key": ["x", true]}g[ARGS]{}',
+        ),
+    ],
+)
+def test_names_need_not_be_identifiers(family, text):
+    first = {"name": "get-x.y", "arguments": {"from": 'a, "b")\nc', "my-key": ["x", True]}}
+    assert calls(family, text, {}) == [first, {"name": "g", "arguments": {}}]
+
+
+def test_a_tools_whole_schema_may_be_a_reference():
+    parameters = {"$ref": "#/$defs/A", "$defs": {"A": {"properties": {"a": {"type": "integer"}}}}}
+    (call,) = calls("qwen3_coder", NOTATIONS["qwen3_coder"].format(5), parameters)
+    assert call["arguments"] == {"a": 5}
 
 
 KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
@@ -69,6 +98,11 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("glm47", "f<arg_key>a</arg_key><arg_value>x</arg_value><arg_key>b</arg_key><arg_value>y"),
         ("kimi_k2", f"{KIMI}<|tool_call_end|>{KIMI}"),
         ("pythonic", '[f("Paris")]'),
+        ("pythonic", '[f(**{"a": "x"})]'),
+        ("pythonic", '[f(a="x"y")]'),
+        ("gemma4", "call:f{a:1}call:g"),
+        ("glm47", "f some words"),
+        ("json_tools", '{"name": "f", "arguments": {}, "parameters": {"a": 1}}'),
     ],
 )
 def test_a_call_with_a_part_that_cannot_be_read_is_an_error(family, text):

@@ -1,14 +1,24 @@
 """Takes mlx-lm's parser for a family's tool calls, except where that would lose part of a call."""
 
-import ast
+import json
+import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
+from mlxk.engine.text import pythonic_calls
 from mlxk.engine.text.sampling_params import Tool
 from mlxk.engine.text.tagged_calls import NOTATIONS
 
 Parser = Callable[[str, list[Tool] | None], object]
+
+_GEMMA_QUOTES = {"gemma4": '<|"|>', "function_gemma": "<escape>"}
+_GEMMA_HEADER = re.compile(r"\s*call:(?P<name>[\w.-]+)\s*")
+_BARE = re.compile(
+    r'"(?:\\.|[^"\\])*"|call:[\w.-]+(?=\{)|(?<=:)\s*(?:true|false|null)\b'
+    r"|(?P<word>[\w.-]+(?=\s*:)|(?<=:)[^\W\d][\w .-]*(?=[,}]))"
+)
+"""This passes over JSON's strings and constants and a call's header, and finds keys and words."""
+_MISTRAL_HEADER = re.compile(r"\s*(?P<name>[\w.-]+)\s*(?:\[CALL_ID\]\w*)?\[ARGS\]\s*")
 
 
 def lossless(stock: Parser) -> Parser:
@@ -18,27 +28,36 @@ def lossless(stock: Parser) -> Parser:
 def _parse(family: str, stock: Parser, text: str, tools: list[Tool] | None) -> object:
     if family in NOTATIONS and NOTATIONS[family][0] in text:
         return NOTATIONS[family][1].parse(text, tools)
-    if family == "function_gemma":
-        return _function_gemma(stock, text, tools)
-    if family == "pythonic" and _has_unnamed_argument(text):
-        raise ValueError("an argument has no name")
-    return stock(text, tools)
+    if family == "pythonic":
+        return pythonic_calls.parse(text)
+    if family in _GEMMA_QUOTES:
+        return _headed(_GEMMA_HEADER, _gemma_as_json(text, _GEMMA_QUOTES[family]), "call")
+    if family == "mistral" and _MISTRAL_HEADER.match(text):
+        return _headed(_MISTRAL_HEADER, text, "[ARGS]")
+    call = stock(text, tools)
+    arguments = call.get("arguments") if isinstance(call, dict) else None
+    if family == "glm47" and isinstance(arguments, dict) and arguments.keys() == {"raw"}:
+        raise ValueError("its arguments have no names")  # mlx-lm has made this one up.
+    return call
 
 
-def _function_gemma(stock: Parser, text: str, tools: list[Tool] | None) -> object:
-    """Its own parser knows no arrays or objects. Gemma 4 writes the same with other quotes."""
-    from mlx_lm.tool_parsers import gemma4
+def _headed(header: re.Pattern[str], text: str, sign: str) -> list[dict[str, object]]:
+    """Read calls that are a header and JSON. Only text without the `sign` of one may follow."""
+    calls, position = [], 0
+    while found := header.match(text, position):
+        arguments, position = json.JSONDecoder(strict=False).raw_decode(text, found.end())
+        calls.append({"name": found["name"], "arguments": arguments})
+        position += len(text[position:]) - len(text[position:].lstrip(", \n"))
+    if sign in text[position:]:
+        raise ValueError("one of its calls cannot be read")
+    return calls
 
-    try:
-        return gemma4.parse_tool_call(text.replace("<escape>", '<|"|>'))
-    except ValueError:
-        if "[" in text or text.count("{") > 1:
-            raise
-        return stock(text, tools)  # It also reads a string that lacks its quotes.
 
+def _gemma_as_json(text: str, quote: str) -> str:
+    """Gemma has a token for quotes, and writes keys, and at times a word, without any."""
 
-def _has_unnamed_argument(text: str) -> bool:
-    with suppress(SyntaxError, ValueError):
-        nodes = ast.walk(ast.parse(text.strip(), mode="eval"))
-        return any(isinstance(node, ast.Call) and node.args for node in nodes)
-    return False
+    def quoted(match: re.Match[str]) -> str:
+        return json.dumps(match["word"]) if match["word"] else match[0]
+
+    parts = enumerate(text.split(quote))
+    return "".join(json.dumps(part) if n % 2 else _BARE.sub(quoted, part) for n, part in parts)

@@ -56,9 +56,6 @@ def _message(given: object) -> Message:
     reasoning = given.get("reasoning_content") or given.get("reasoning")
     if isinstance(content, list) and all(_is_text_part(part) for part in content):
         content = "\n".join(part["text"] for part in content)
-    if not isinstance(content, str) and not (content is None and (calls or reasoning)):
-        problem = "a message's content must be text; a job lists its image files under images"
-        raise Failure("invalid_input", problem)
     for field, remedy in _MISPLACED.items():
         if (
             (value := given.get(field))
@@ -66,6 +63,9 @@ def _message(given: object) -> Message:
             and value != content
         ):
             raise Failure("invalid_input", f'a message cannot hold "{field}"; {remedy}')
+    if not isinstance(content, str) and not (content is None and (calls or reasoning)):
+        problem = "a message's content must be text; a job lists its image files under images"
+        raise Failure("invalid_input", problem)
     message: Message = {"role": _ROLES[given["role"]], "content": content or ""}
     for key in ("name", "tool_call_id"):
         if given.get(key):

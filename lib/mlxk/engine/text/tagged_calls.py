@@ -22,7 +22,7 @@ _TYPES: Mapping[type, set[str]] = {
     dict: {"object"},
     type(None): {"null"},
 }
-_DEEPEST = 16
+_DEEPEST = 6
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ def _parts(text: str, opening: str, ending: str) -> Iterator[tuple[str, str]]:
 def _literal(text: str) -> object:
     """Templates write a value as JSON, or as Python prints it."""
     with suppress(ValueError):
-        return json.loads(text, strict=False, parse_constant=str)
+        return json.loads(
+            text.lower() if text.isalpha() else text, strict=False, parse_constant=str
+        )
     with suppress(ValueError, SyntaxError):
         return ast.literal_eval(text)
     return text
@@ -84,20 +86,25 @@ def _literal(text: str) -> object:
 
 def _types(schema: object, key: str) -> set[str]:
     """The types that a tool's schema allows for one argument."""
+    found: set[str] = set()
+    for whole in _alternatives(schema, schema):
+        for node in _alternatives(_at(whole, "properties", key), schema):
+            named, values = node.get("type", []), node.get("enum")
+            found.update(map(str, named if isinstance(named, list) else [named]))
+            values = [node["const"]] if "const" in node else values
+            found.update(*(_TYPES[type(v)] for v in (values if isinstance(values, list) else ())))
+    return found
 
-    def of(node: object, depth: int) -> set[str]:
-        if not isinstance(node, dict) or depth > _DEEPEST:
-            return set()
-        named = node.get("type", [])
-        found = set(map(str, named if isinstance(named, list) else [named]))
-        for value in [*node.get("enum", ()), *([node["const"]] if "const" in node else ())]:
-            found |= _TYPES[type(value)]
+
+def _alternatives(node: object, root: object, depth: int = 0) -> Iterator[dict[str, object]]:
+    """Yield a schema, and those that it combines or refers to."""
+    if isinstance(node, dict) and depth <= _DEEPEST:
+        yield node
         others = [part for word in ("anyOf", "oneOf", "allOf") for part in node.get(word, ())]
         if "$ref" in node:
-            others.append(_at(schema, *str(node["$ref"]).split("/")[1:]))
-        return found.union(*(of(other, depth + 1) for other in others))
-
-    return of(_at(schema, "properties", key), 0)
+            others.append(_at(root, *str(node["$ref"]).split("/")[1:]))
+        for other in others:
+            yield from _alternatives(other, root, depth + 1)
 
 
 def _at(node: object, *steps: str) -> object:

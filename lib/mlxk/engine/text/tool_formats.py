@@ -77,6 +77,8 @@ def _json_call(text: str) -> object:
 def _checked(call: object) -> ToolCall:
     if not isinstance(call, dict) or not isinstance(name := call.get("name"), str) or not name:
         raise ValueError("it names no function")
+    if call.get("parameters") and call.get("arguments", call["parameters"]) != call["parameters"]:
+        raise ValueError("it has both arguments and parameters")
     key = next((key for key in ("arguments", "parameters") if key in call), None)
     if key is None and call.keys() - {"name", "id", "type"}:
         raise ValueError("its arguments are not under the key arguments")
