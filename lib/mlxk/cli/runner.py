@@ -49,6 +49,8 @@ def run(tool: Tool, argv: list[str] | None) -> int:
     # worker threads, and takes long beside a short run; it matters only to libraries' exit hooks.
     if status > 128 or "atexit" not in sys.modules:
         os._exit(status)
+    if mlx := sys.modules.get("mlx.core"):
+        mlx.synchronize()  # A step that was queued ahead would crash while the libraries unload.
     gc.freeze()  # collecting the engines' modules at exit takes longer than a short answer
     return status
 
