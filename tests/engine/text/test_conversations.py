@@ -297,6 +297,12 @@ def functions(record):
     return [call["function"] for call in record.get("tool_calls", ())]
 
 
+def test_the_answers_call_comes_before_one_from_the_reasoning(served, scripted):
+    draft = '<think><tool_call>{"name": "time", "arguments": {}}</tool_call></think>'
+    (answer,) = outcomes(served, scripted, [f"{draft}<tool_call>{CALL}</tool_call>"])
+    assert [function["name"] for function in functions(answer)] == ["weather", "time"]
+
+
 def test_a_tool_call_inside_reasoning(served, scripted):
     call = f"<tool_call>{CALL}</tool_call>"
     unclosed, closed, drafted, quoted, named, broken = outcomes(

@@ -57,6 +57,8 @@ def test_the_schema_tells_the_type_of_a_value_between_tags(family):
 
 def test_no_call_and_no_nested_value_is_lost():
     assert len(arguments("qwen3_coder", NOTATIONS["qwen3_coder"].format("x") * 2)) == 2
+    assert arguments("gemma4", "call:f{a:False,b:None}") == [{"a": False, "b": None}]
+    assert arguments("pythonic", "[f(a='x\r\ny')]") == [{"a": "x\r\ny"}]
     nested = "call:f{a:[1,2],o:{k:<escape>v}<escape>,j:2}}"
     assert arguments("function_gemma", nested) == [{"a": [1, 2], "o": {"k": "v}", "j": 2}}]
     assert arguments("function_gemma", 'call:f{a:Paris,b:"c:d",e:null}') == [
@@ -102,6 +104,7 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("pythonic", '[f(a="x"y")]'),
         ("gemma4", "call:f{a:1}call:g"),
         ("glm47", "f some words"),
+        ("kimi_k2", f"{KIMI}<|tool_call_end|>functions.g:1<|tool_call_argument_begin|>{{}}"),
         ("json_tools", '{"name": "f", "arguments": {}, "parameters": {"a": 1}}'),
     ],
 )

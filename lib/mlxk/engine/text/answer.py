@@ -142,6 +142,7 @@ def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> li
         for section in sections
         for call in tool_format.parse(section.text, answer.settings.tools)
     ]
+    parsed.sort(key=lambda pair: pair[0])  # A client that takes one call must get the answer's.
     # A call in the reasoning is only a draft if the answer goes on to call the same tool.
     final = {call["function"]["name"] for is_thought, call in parsed if not is_thought}
     calls = [c for is_thought, c in parsed if not (is_thought and c["function"]["name"] in final)]

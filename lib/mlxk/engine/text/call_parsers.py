@@ -13,6 +13,7 @@ Parser = Callable[[str, list[Tool] | None], object]
 
 _GEMMA_QUOTES = {"gemma4": '<|"|>', "function_gemma": "<escape>"}
 _GEMMA_HEADER = re.compile(r"\s*call:(?P<name>[\w.-]+)\s*")
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _BARE = re.compile(
     r'"(?:\\.|[^"\\])*"|call:[\w.-]+(?=\{)|(?<=:)\s*(?:true|false|null)\b'
     r"|(?P<word>[\w.-]+(?=\s*:)|(?<=:)[^\W\d][\w .-]*(?=[,}]))"
@@ -57,7 +58,7 @@ def _gemma_as_json(text: str, quote: str) -> str:
     """Gemma has a token for quotes, and writes keys, and at times a word, without any."""
 
     def quoted(match: re.Match[str]) -> str:
-        return json.dumps(match["word"]) if match["word"] else match[0]
+        return _CONSTANTS.get(match[0]) or (json.dumps(match[0]) if match["word"] else match[0])
 
     parts = enumerate(text.split(quote))
     return "".join(json.dumps(part) if n % 2 else _BARE.sub(quoted, part) for n, part in parts)

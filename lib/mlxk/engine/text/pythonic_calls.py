@@ -50,7 +50,7 @@ def _items(text: str) -> list[str]:
 
 def _value(text: str) -> object:
     def as_python(match: re.Match[str]) -> str:
-        return _CONSTANTS.get(match[0]) or match[0].replace("\n", "\\n")
+        return _CONSTANTS.get(match[0]) or match[0].replace("\n", "\\n").replace("\r", "\\r")
 
     with suppress(ValueError):
         return json.loads(text, strict=False)

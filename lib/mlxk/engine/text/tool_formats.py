@@ -16,7 +16,10 @@ from mlxk.engine.text.call_parsers import Parser, lossless
 from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.sampling_params import Tool
 
-_CALL_START = re.compile(r"<\|tool_call_begin\|>|<｜tool▁call▁begin｜>|<｜DSML｜invoke ")
+_ONCE_A_CALL = (
+    *("<|tool_call_begin|>", "<|tool_call_argument_begin|>"),
+    *("<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜DSML｜invoke "),
+)
 _JSON_CALL = '\n{"name": "$name", "arguments": $arguments}\n'
 
 
@@ -44,8 +47,8 @@ class ToolFormat:
             if not parsed:
                 raise ValueError("it names no function")
             calls = parsed if isinstance(parsed, list) else [parsed]
-            if len(calls) < len(_CALL_START.findall(text)):
-                raise ValueError("one of its calls is not closed")
+            if len(calls) < max(map(text.count, _ONCE_A_CALL)):
+                raise ValueError("one of its calls lacks a marker")
             return list(map(_checked, calls))
         except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
             message = (
