@@ -43,6 +43,11 @@ class Listing(NamedTuple):
     needed: tuple[str, ...] = ()
     unverified: tuple[str, ...] = ()
 
+    @property
+    def verified(self) -> dict[str, RemoteFile]:
+        """The files that the hub is known to have. A pack also lists those that its maker added."""
+        return {name: file for name, file in self.files.items() if name not in self.unverified}
+
 
 def read_listing(repository: Repository, commit: str) -> Listing | None:
     ours, libraries = f"{NOTES}/{commit}.json", f"trees/{commit}.json"

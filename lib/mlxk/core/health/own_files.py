@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from mlxk.core.cache.listing import Listing, RemoteFile, read_listing
+from mlxk.core.cache.listing import Listing, read_listing
 from mlxk.core.cache.removal import blobs_used
 from mlxk.core.cache.repository import COMMIT, NOTES, PARTS, Repository
 from mlxk.core.errors import DamagedFile
@@ -97,14 +97,8 @@ def _added(repository: Repository, commit: str) -> list[str]:
     if not listing:
         # Every download makes this folder, even where there can be no links into it.
         return [] if (repository.path / "blobs").is_dir() else plain
-    sizes = {name: file.size for name, file in _published(listing).items()}
+    sizes = {name: file.size for name, file in listing.verified.items()}
     return [name for name in plain if sizes.get(name) != found[name].stat().st_size]
-
-
-def _published(listing: Listing | None) -> dict[str, RemoteFile]:
-    """The files that the hub is known to have. A pack also lists those that its maker added."""
-    files, _, unverified = listing or Listing({})
-    return {name: file for name, file in files.items() if name not in unverified}
 
 
 def _edited(
@@ -117,7 +111,7 @@ def _edited(
     """
     from mlxk.core.health.checksums import verify
 
-    listed = _published(read_listing(repository, commit))
+    listed = (read_listing(repository, commit) or Listing({})).verified
     for name in names:
         path, published = repository.snapshot(commit) / name, listed.get(name)
         if not path.is_file():

@@ -126,7 +126,7 @@ def _register(repository: Repository, model: PackedModel) -> None:
         needed = {name for name in files if not file_roles.is_incidental(name)}
         unverified = set(model.unverified)
         if listing:  # It came from an earlier pack, which may have had other files.
-            known = {n: file for n, file in listing.files.items() if n not in listing.unverified}
+            known = listing.verified
             unverified = (unverified | (listing.files.keys() - files.keys())) - known.keys()
             files, needed = listing.files | files | known, needed.union(listing.needed)
         write_listing(repository, commit, files, needed, unverified)
