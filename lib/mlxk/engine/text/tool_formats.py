@@ -1,6 +1,7 @@
 """How each family of models writes a tool call.
 
-mlx-lm has the markers and parsers of most families. Those of gpt-oss, Llama and DeepSeek are here.
+mlx-lm has the markers and parsers of most families, and `call_parsers` replaces those that lose
+part of a call. The markers and parsers of gpt-oss, Llama and DeepSeek are here.
 """
 
 import json
