@@ -133,7 +133,7 @@ def test_a_file_waits_until_a_question_is_answered(served, scripted, tmp_path):
     (tmp_path / "notes.txt").write_text("noted")
     terminal = Terminal(served, model, "--file", "notes.txt")
     terminal.type(b"hush\n")
-    terminal.type(b"and?\n")
+    assert b"not kept; its files go with the next" in terminal.type(b"and?\n")
     assert b"with file" in terminal.type(b"and?\n")
     assert b"without" in terminal.type(b"/exit\n")
     assert terminal.process.wait() == 0

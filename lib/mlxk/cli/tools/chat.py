@@ -70,7 +70,7 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
     pressed: list[int] = []
     usual = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
     dim = "{}" if os.environ.get("NO_COLOR") else "\x1b[2m{}\x1b[0m"
-    last = None
+    last, earlier = None, len(conversation.turns)
     try:
         with closing(conversation.ask(question)) as events:
             for last in events:
@@ -84,6 +84,11 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
         args.stdout.write(b"\n" if last else b"")
     if isinstance(last, Completion) and last.finish_reason == "length":
         notices.warning("the answer was cut off by --max-tokens or the model's context")
+    if len(conversation.turns) == earlier:
+        waiting = (
+            "" if conversation.attachments == Attachments() else "; its files go with the next"
+        )
+        _say(args, f"There was no answer, so the question is not kept{waiting}.")
 
 
 def _path(typed: str) -> str:
