@@ -335,11 +335,11 @@ def test_arguments_as_a_string_or_under_another_key(served, scripted):
 
 def test_arguments_that_json_cannot_hold_fail_only_their_job(served, scripted):
     values = ["1e999", "100000000000000000000", "{1, 2}", "1e20"]
-    texts = [f"<|tool_call_start|>[weather(city={value})]<|tool_call_end|>" for value in values]
+    texts = [f"<|tool_call_start|>[weather(x={value})]<|tool_call_end|>" for value in values]
     *errors, good = outcomes(served, scripted, texts, "<|tool_call_start|>")
     for error, cause in zip(errors, ["Out of range", "64-bit", "set"], strict=True):
         assert (error["type"], cause in error["message"]) == ("unsupported_model", True)
-    assert functions(good)[0]["arguments"] == {"city": 1e20}
+    assert functions(good)[0]["arguments"] == {"x": 1e20}
 
 
 def test_json_that_is_no_call_stays_llamas_answer(served, scripted):
@@ -347,6 +347,20 @@ def test_json_that_is_no_call_stays_llamas_answer(served, scripted):
     answer, broken = outcomes(served, scripted, texts, FAMILIES["llama"].marks)
     assert "malformed tool call" in broken["message"]
     assert (answer["text"], answer["finish_reason"]) == ('{"name": "Ada"}', "stop")
+
+
+def test_llamas_call_may_have_any_layout(served, scripted):
+    call = {"type": "function", "parameters": {"city": "Köln"}, "name": "weather"}
+    texts = [json.dumps(call, indent=2), f"{CALL}; {CALL}", '{"city": "Köln"} it is']
+    spread, two, answer = outcomes(served, scripted, texts, FAMILIES["llama"].marks)
+    assert functions(spread) * 2 == functions(two) == [json.loads(CALL)] * 2
+    assert answer["text"] == texts[2]
+
+
+def test_an_unclosed_parameter_of_deepseek_is_an_error(served, scripted):
+    text = "".join(FAMILIES["deepseek_v32"].call).replace("</｜DSML｜parameter>", "")
+    (broken,) = outcomes(served, scripted, [text], "｜DSML｜")
+    assert "city has no closing tag" in broken["message"]
 
 
 def test_kimis_own_call_id_is_kept(server, scripted):

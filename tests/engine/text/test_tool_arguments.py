@@ -15,6 +15,9 @@ NOTATIONS = {
     "glm47": "f\n<arg_key>a</arg_key>\n<arg_value>{}</arg_value>\n",
     "longcat": "f<longcat_arg_key>a</longcat_arg_key><longcat_arg_value>{}</longcat_arg_value>",
     "minimax_m2": '\n<invoke name="f">\n<parameter name="a">{}</parameter>\n</invoke>\n',
+    "muse_spark": '<atem:invoke name="f"><atem:parameter name="a">{}</atem:parameter>'
+    "</atem:invoke>",
+    "minicpm5": '"f"><param name="a">{}</param>',
 }
 VALUES = [
     ({"type": "integer"}, "9007199254740993", 9007199254740993),
@@ -34,6 +37,7 @@ VALUES = [
     ({"$ref": "#/$defs/S"}, "true", "true"),
     ({"enum": ["1", "2"]}, "2", "2"),
     ({}, '{"b": 1}', {"b": 1}),
+    ({"type": "array", "items": STRING}, "[3.10, 'b']", ["3.10", "b"]),
 ]
 
 
@@ -89,6 +93,48 @@ def test_a_tools_whole_schema_may_be_a_reference():
     assert call["arguments"] == {"a": 5}
 
 
+@pytest.mark.parametrize(
+    ("family", "text"),
+    [
+        ("gemma4", "call:f{a:{b:[3.10,-1],c:2.50}}"),
+        ("pythonic", "[f(a={'b': (3.10, -1), 'c': 2.50})]"),
+        ("json_tools", '{"name": "f", "arguments": {"a": {"b": [3.10, -1], "c": 2.50}}}'),
+        ("glm47", 'f\n{"a": {"b": [3.10, -1], "c": 2.50}}'),
+        ("mistral", 'f[ARGS]{"a": {"b": [3.10, -1], "c": 2.50}}'),
+    ],
+)
+def test_a_number_in_place_of_a_string_keeps_its_digits(family, text):
+    schema = {"properties": {"b": {"items": {"$ref": "#/$defs/S"}}, "c": {"type": "number"}}}
+    assert arguments(family, text, schema) == [{"a": {"b": ["3.10", "-1"], "c": 2.5}}]
+
+
+def test_a_python_string_may_span_lines():
+    found = arguments(
+        "pythonic", """[f(a=r'x\\d\ny', b='x\\\ny', c=r\"\"\"\r\n\"\"\", d='\\\\\n')]"""
+    )
+    assert found == [{"a": "x\\d\ny", "b": "xy", "c": "\r\n", "d": "\\\n"}]
+
+
+def xtml(tag, attributes, content):
+    return f"<|open|>{tag} {attributes}<|sep|>{content}<|close|>{tag}<|sep|>"
+
+
+def test_a_tag_that_names_its_type_or_holds_cdata():
+    values = [('key="a" type="string"', " 1"), ('key="b" type="number"', "2"), ('key="c"', "3")]
+    text = xtml("call", 'tool="f" index="1"', "".join(xtml("argument", *v) for v in values))
+    text += xtml("call", 'tool="f"', xtml("json", 'type="object"', '{"a": "x"}'))
+    assert arguments("kimi_k3", text) == [{"a": " 1", "b": 2, "c": "3"}, {"a": "x"}]
+    assert arguments("minicpm5", NOTATIONS["minicpm5"].format("<![CDATA[ <b>\n]]>")) == [
+        {"a": " <b>\n"}
+    ]
+
+
+@pytest.mark.parametrize("family", ["glm47", "json_tools", "mistral"])
+def test_every_call_in_a_list_is_read(family):
+    call = '{"name": "f", "arguments": {"raw": "x"}}'
+    assert arguments(family, f"[{call}, {call}]") == [{"raw": "x"}] * 2
+
+
 KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
 
 
@@ -98,13 +144,21 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("qwen3_coder", "<function=f><parameter=a>x</function>"),
         ("qwen3_coder", "<function=f><parameter=a>x<parameter=b>y</parameter></function>"),
         ("glm47", "f<arg_key>a</arg_key><arg_value>x</arg_value><arg_key>b</arg_key><arg_value>y"),
-        ("kimi_k2", f"{KIMI}<|tool_call_end|>{KIMI}"),
+        ("kimi_k2", KIMI * 2),
         ("pythonic", '[f("Paris")]'),
         ("pythonic", '[f(**{"a": "x"})]'),
         ("pythonic", '[f(a="x"y")]'),
         ("gemma4", "call:f{a:1}call:g"),
         ("glm47", "f some words"),
-        ("kimi_k2", f"{KIMI}<|tool_call_end|>functions.g:1<|tool_call_argument_begin|>{{}}"),
+        ("glm47", "f a=1 and words"),
+        ("json_tools", '{"name": "f", "arguments": {"a": 1}, "name": "g", "arguments": {}}'),
+        ("pythonic", "[f(a=1, a=2)]"),
+        ("gemma4", "call:f{a:1,a:2}"),
+        ("qwen3_coder", f"<function=f>{'<parameter=a>%d</parameter>' * 2 % (1, 2)}</function>"),
+        ("minicpm5", '"f"><param name="a">x</param><param name="b">y'),
+        ("muse_spark", '<atem:invoke name="f"><atem:parameter name="a">x</atem:invoke>'),
+        ("kimi_k3", xtml("call", 'tool="f"', "") + xtml("call", 'tool="f"', xtml("json", "", "{"))),
+        ("kimi_k2", f"{KIMI}<|tool_call_end|>functions.g<|tool_call_argument_begin|>{{}}"),
         ("json_tools", '{"name": "f", "arguments": {}, "parameters": {"a": 1}}'),
     ],
 )

@@ -121,7 +121,7 @@ def _parser(
     vocabulary: Vocabulary, settings: SamplingParams, section: str | None, continuation: bool
 ) -> OutputParser:
     tools, tool_format = settings.callable_tools, vocabulary.tool_format
-    transitions = vocabulary.transitions(tools=bool(tools)) if section else {}
+    transitions = vocabulary.transitions(settings) if section else {}
     return OutputParser(
         # Once JSON has begun, a marker can only be text in one of its strings.
         {**transitions, "normal": {}} if settings.constrained else transitions,
@@ -140,7 +140,7 @@ def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> li
     parsed = [
         (section.section == "tool_in_reasoning", call)
         for section in sections
-        for call in tool_format.parse(section.text, answer.settings.tools)
+        for call in tool_format.parse(section.written, answer.settings.tools)
     ]
     parsed.sort(key=lambda pair: pair[0])  # A client that takes one call must get the answer's.
     # A call in the reasoning is only a draft if the answer goes on to call the same tool.

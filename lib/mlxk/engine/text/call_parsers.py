@@ -1,4 +1,4 @@
-"""Takes mlx-lm's parser for a family's tool calls, except where that would lose part of a call."""
+"""Reads each family's tool calls. Most of mlx-lm's parsers would lose part of one."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from mlxk.engine.text import pythonic_calls
+from mlxk.engine.text.call_values import JSON, literal
 from mlxk.engine.text.sampling_params import Tool
 from mlxk.engine.text.tagged_calls import NOTATIONS
 
@@ -20,33 +21,59 @@ _BARE = re.compile(
 )
 """This passes over JSON's strings and constants and a call's header, and finds keys and words."""
 _MISTRAL_HEADER = re.compile(r"\s*(?P<name>[\w.-]+)\s*(?:\[CALL_ID\]\w*)?\[ARGS\]\s*")
+_KIMI_HEADER = re.compile(
+    r"\s*(?:<\|tool_call_begin\|>)?\s*(?P<id>(?:functions\.)?(?P<name>[^<>]+?):\d+)\s*"
+    r"<\|tool_call_argument_begin\|>"
+)
+_KIMI_END = "<|tool_call_end|>"
+_GLM_PAIRS = re.compile(r"\s*[\w.-]+ +[\w.-]+=")
 
 
 def lossless(stock: Parser) -> Parser:
+    """`stock` is mlx-lm's parser, whose name tells the family."""
     return partial(_parse, stock.__module__.rpartition(".")[2], stock)
 
 
 def _parse(family: str, stock: Parser, text: str, tools: list[Tool] | None) -> object:
-    if family in NOTATIONS and NOTATIONS[family][0] in text:
-        return NOTATIONS[family][1].parse(text, tools)
+    if family == "glm47" and _GLM_PAIRS.match(text):
+        call = stock(text, tools)
+        if isinstance(call, dict) and call["arguments"] == {"raw": text.split(None, 1)[1].strip()}:
+            raise ValueError("its arguments have no names")  # mlx-lm has made this one up.
+        return call
+    if family in NOTATIONS:
+        return NOTATIONS[family].parse(text, tools)
     if family == "pythonic":
         return pythonic_calls.parse(text)
     if family in _GEMMA_QUOTES:
         return _headed(_GEMMA_HEADER, _gemma_as_json(text, _GEMMA_QUOTES[family]), "call")
-    if family == "mistral" and _MISTRAL_HEADER.match(text):
+    if family == "mistral":
         return _headed(_MISTRAL_HEADER, text, "[ARGS]")
-    call = stock(text, tools)
-    arguments = call.get("arguments") if isinstance(call, dict) else None
-    if family == "glm47" and isinstance(arguments, dict) and arguments.keys() == {"raw"}:
-        raise ValueError("its arguments have no names")  # mlx-lm has made this one up.
-    return call
+    if family == "kimi_k2":
+        return [_kimi_call(part) for part in text.split(_KIMI_END) if part.strip()]
+    return stock(text, tools)
+
+
+def json_calls(text: str) -> list[object]:
+    """Read calls that are JSON objects, alone, in a list or one after another."""
+    calls: list[object] = []
+    while text := text.lstrip(",; \t\r\n"):
+        value, end = JSON.raw_decode(text)
+        calls += value if isinstance(value, list) else [value]
+        text = text[end:]
+    return calls
+
+
+def _kimi_call(text: str) -> dict[str, object]:
+    if not (header := _KIMI_HEADER.match(text)):
+        raise ValueError("one of its calls cannot be read")
+    return header.groupdict() | {"arguments": literal(text[header.end() :].strip())}
 
 
 def _headed(header: re.Pattern[str], text: str, sign: str) -> list[dict[str, object]]:
     """Read calls that are a header and JSON. Only text without the `sign` of one may follow."""
     calls, position = [], 0
     while found := header.match(text, position):
-        arguments, position = json.JSONDecoder(strict=False).raw_decode(text, found.end())
+        arguments, position = JSON.raw_decode(text, found.end())
         calls.append({"name": found["name"], "arguments": arguments})
         position += len(text[position:]) - len(text[position:].lstrip(", \n"))
     if sign in text[position:]:

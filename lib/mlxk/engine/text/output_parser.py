@@ -44,6 +44,11 @@ class CallText:
     marker: str
     text: str = ""
 
+    @property
+    def written(self) -> str:
+        """The call itself, of which the marker is a part if it is only the start of its JSON."""
+        return self.marker + self.text if self.section == "tool_in_answer" else self.text
+
 
 @dataclass
 class OutputParser:
@@ -111,7 +116,7 @@ class OutputParser:
 
     def _take_back_false_call(self, closing: str) -> None:
         call = self.open_call
-        if call and call.section != "tool" and not self.is_call(call.text):
+        if call and call.section != "tool" and not self.is_call(call.written):
             self.rejected = self.calls.pop()
             self.section = "reasoning" if call.section == "tool_in_reasoning" else "normal"
             self._take(call.marker + call.text + closing)

@@ -4,16 +4,16 @@ They need not be valid Python: a name may have a hyphen or be a keyword, and a s
 lines. mlx-lm's parser then guesses, and merges calls.
 """
 
-import ast
 import json
 import re
 from contextlib import suppress
+
+from mlxk.engine.text.call_values import JSON, literal, unique
 
 _STRING = "|".join(rf"{q}(?:\\.|[^\\])*?{q}" for q in ('"""', "'''", '"', "'"))
 _TOKEN = re.compile(rf"{_STRING}|.", re.DOTALL)
 _CALL = re.compile(r"([\w.-]+)\s*\((.*)\)", re.DOTALL)
 _ARGUMENT = re.compile(r"([\w.-]+)\s*=\s*(.+)", re.DOTALL)
-_CONSTANTS = {"true": "True", "false": "False", "null": "None"}
 
 
 def parse(text: str) -> list[dict[str, object]]:
@@ -22,7 +22,7 @@ def parse(text: str) -> list[dict[str, object]]:
         for call in _items(listed[1:-1]) if listed[0] + listed[-1] == "[]" else [listed]:
             name, body = _halves(_CALL, call)
             pairs = (_halves(_ARGUMENT, item) for item in _items(body))
-            calls.append({"name": name, "arguments": {key: _value(v) for key, v in pairs}})
+            calls.append({"name": name, "arguments": unique((key, _value(v)) for key, v in pairs)})
     return calls
 
 
@@ -49,13 +49,20 @@ def _items(text: str) -> list[str]:
 
 
 def _value(text: str) -> object:
-    def as_python(match: re.Match[str]) -> str:
-        return _CONSTANTS.get(match[0]) or match[0].replace("\n", "\\n").replace("\r", "\\r")
-
-    with suppress(ValueError):
-        return json.loads(text, strict=False)
+    with suppress(json.JSONDecodeError):
+        return JSON.decode(text)
     with suppress(ValueError, SyntaxError):
-        return ast.literal_eval(re.sub(rf"(?s){_STRING}|\w+", as_python, text))
+        return literal(re.sub(rf"(?s)(\b[rR])?({_STRING})", _on_one_line, text))
     if re.search(r"""["'()\[\]{}]""", text):
         raise ValueError(f"{text!r:.40} is no value")
     return text
+
+
+def _on_one_line(match: re.Match[str]) -> str:
+    """Write a string's line ends as escapes, unless a backslash already continues the line."""
+    is_raw, string = match.groups()
+    if is_raw:
+        quotes = 3 if string.startswith(string[0] * 3) else 1
+        return repr(string[quotes:-quotes])
+    escapes = {"\n": "\\n", "\r": "\\r"}
+    return re.sub(r"(?s)\\\r\n|\\?.", lambda part: escapes.get(part[0], part[0]), string)

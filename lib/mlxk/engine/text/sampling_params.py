@@ -100,6 +100,10 @@ class SamplingParams(NamedTuple):
         return [] if choice == "none" else tools
 
     @property
+    def constrains_calls(self) -> bool:
+        return any(self.is_enforced or t["function"].get("strict") for t in self.callable_tools)
+
+    @property
     def hides_reasoning(self) -> bool:
         return self.no_think or self.reasoning_effort == "none"
 

@@ -116,8 +116,7 @@ class SequenceFactory:
                 message = "the prompt leaves too little of the context for the choices; shorten it"
                 raise Failure("context_overflow", message)
             return ChoiceSequence(key, answer, tree)
-        tools = settings.callable_tools
-        if any(settings.is_enforced or tool["function"].get("strict") for tool in tools):
+        if settings.constrains_calls:
             return Sequence(key, answer, self._grammars.for_tools(settings, answer.parser))
         if settings.schema is not None:
             return Sequence(key, answer, self._grammars.for_schema(settings.schema))

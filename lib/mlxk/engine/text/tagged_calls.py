@@ -1,141 +1,125 @@
-"""Reads the tool calls whose arguments stand between tags, where only the schema tells their types.
+"""Reads the tool calls whose arguments stand between tags, where no quotes tell their types.
 
 mlx-lm's parsers for these round large integers, turn strings into numbers, strip indentation, and
 pass over an argument or a call that they cannot match.
 """
 
-import ast
-import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
+from mlxk.engine.text.call_values import JSON, TYPES, Number, Slot, literal, unique
 from mlxk.engine.text.sampling_params import Tool
-
-_TYPES: Mapping[type, set[str]] = {
-    str: {"string"},
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"number"},
-    list: {"array"},
-    dict: {"object"},
-    type(None): {"null"},
-}
-_DEEPEST = 6
 
 
 @dataclass(frozen=True)
 class Notation:
-    """Each opening is a regular expression with a group for the name. Endings are plain text.
+    """A call and an argument each have an opening and an ending, which are regular expressions.
 
+    An opening has the group `name`. An argument's has `string` too, if it can say that it is one.
     `padding` matches what the template puts around a value. A notation that `guesses` reads a
-    value without a type as JSON; the others do so only for an array or an object.
+    value without a type as JSON; the others do so only for an array or an object. `whole` matches
+    a call's arguments where they may be given as one JSON object.
     """
 
     call: tuple[str, str]
     argument: tuple[str, str]
     padding: str = r"(.*)"
     guesses: bool = False
+    whole: str = r"(\{.*\})"
+
+    @property
+    def marks_strings(self) -> bool:
+        """Then a value that is not marked as a string is JSON, and a string in it has quotes."""
+        return "string" in re.compile(self.argument[0]).groupindex
 
     def parse(self, text: str, tools: list[Tool] | None) -> list[dict[str, object]]:
-        schemas = {t["function"]["name"]: t["function"].get("parameters") for t in tools or ()}
-        calls: list[dict[str, object]] = []
-        for name, body in _parts(text, *self.call):
-            arguments = {
-                key: self._value(value, _types(schemas.get(name), key))
-                for key, value in _parts(body, *self.argument)
-            }
-            calls.append({"name": name, "arguments": arguments})
-        return calls
+        calls = ((tag["name"].strip(), body) for tag, body in _parts(text, *self.call))
+        return [
+            {"name": name, "arguments": self._arguments(body, Slot.of_arguments(tools, name))}
+            for name, body in calls
+        ]
+
+    def _arguments(self, body: str, slot: Slot) -> object:
+        if whole := re.fullmatch(self.whole, body.strip(), re.DOTALL):
+            return JSON.decode(whole[1])
+        pairs = []
+        for tag, text in _parts(body, *self.argument):
+            key = tag["name"].strip()
+            is_string = tag.groupdict().get("string")
+            pairs.append((key, text if is_string else self._value(text, slot.member(key).types())))
+        return unique(pairs)
 
     def _value(self, text: str, types: set[str]) -> object:
         """A value that does not fit its type stays as it was written."""
-        text = match[1] if (match := re.fullmatch(self.padding, text, re.DOTALL)) else text
-        value = _literal(text.strip())
-        if isinstance(value, str) or type(value) not in _TYPES:
+        if padded := re.fullmatch(self.padding, text, re.DOTALL):
+            text = padded[padded.lastindex or 0]
+        try:
+            value = literal(text.strip().lower() if text.strip().isalpha() else text.strip())
+        except (ValueError, SyntaxError, TypeError):
             return text
-        if isinstance(value, float) and value.is_integer() and types & {"integer"}:
-            return int(value) if abs(value) <= 2**53 else value
-        if not types:
-            return value if self.guesses or isinstance(value, list | dict) else text
-        return text if "string" in types and types.isdisjoint(_TYPES[type(value)]) else value
+        fitting = TYPES[int] if isinstance(value, Number) else TYPES.get(type(value))
+        if isinstance(value, str):
+            return value if self.marks_strings else text
+        if not fitting or ("string" in types and types.isdisjoint(fitting)):
+            return text
+        return value if types or self.guesses or isinstance(value, list | dict) else text
 
 
-def _parts(text: str, opening: str, ending: str) -> Iterator[tuple[str, str]]:
-    """Yield the name and content of each part. Together they must make up the whole text."""
-    head, *rest = re.split(opening, text)
-    if head.strip():
-        raise ValueError(f"{head.strip()!r:.40} is no part of a call")
-    for name, content in zip(rest[::2], rest[1::2], strict=True):
-        if not content.rstrip().endswith(ending):
-            raise ValueError(f"{name} does not end in {ending}")
-        yield name.strip(), content.rstrip().removesuffix(ending)
-
-
-def _literal(text: str) -> object:
-    """Templates write a value as JSON, or as Python prints it."""
-    with suppress(ValueError):
-        return json.loads(
-            text.lower() if text.isalpha() else text, strict=False, parse_constant=str
-        )
-    with suppress(ValueError, SyntaxError):
-        return ast.literal_eval(text)
-    return text
-
-
-def _types(schema: object, key: str) -> set[str]:
-    """The types that a tool's schema allows for one argument."""
-    found: set[str] = set()
-    for whole in _alternatives(schema, schema):
-        for node in _alternatives(_at(whole, "properties", key), schema):
-            named, values = node.get("type", []), node.get("enum")
-            found.update(map(str, named if isinstance(named, list) else [named]))
-            values = [node["const"]] if "const" in node else values
-            found.update(*(_TYPES[type(v)] for v in (values if isinstance(values, list) else ())))
-    return found
-
-
-def _alternatives(node: object, root: object, depth: int = 0) -> Iterator[dict[str, object]]:
-    """Yield a schema, and those that it combines or refers to."""
-    if isinstance(node, dict) and depth <= _DEEPEST:
-        yield node
-        others = [part for word in ("anyOf", "oneOf", "allOf") for part in node.get(word, ())]
-        if "$ref" in node:
-            others.append(_at(root, *str(node["$ref"]).split("/")[1:]))
-        for other in others:
-            yield from _alternatives(other, root, depth + 1)
-
-
-def _at(node: object, *steps: str) -> object:
-    for step in steps:
-        node = node.get(step) if isinstance(node, dict) else None
-    return node
+def _parts(text: str, opening: str, ending: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Yield the opening and content of each part. Together they must make up the whole text."""
+    tags = list(re.finditer(opening, text))
+    starts = [*(tag.start() for tag in tags), len(text)]
+    if head := text[: starts[0]].strip():
+        raise ValueError(f"{head!r:.40} is no part of a call")
+    for tag, end in zip(tags, starts[1:], strict=True):
+        if not (content := re.fullmatch(f"(.*){ending}", text[tag.end() : end].rstrip(), re.S)):
+            raise ValueError(f"{tag['name']} has no closing tag")
+        yield tag, content[1]
 
 
 def _keyed(prefix: str) -> Notation:
-    opening = rf"<{prefix}arg_key>([^<>]+)</{prefix}arg_key>(?:\\n|\s)*<{prefix}arg_value>"
-    return Notation((r"\A\s*([^\s<>]+)", ""), (opening, f"</{prefix}arg_value>"), guesses=True)
+    key = rf"<{prefix}arg_key>(?P<name>[^<>]+)</{prefix}arg_key>"
+    argument = (rf"{key}(?:\\n|\s)*<{prefix}arg_value>", f"</{prefix}arg_value>")
+    return Notation((r"\A\s*(?P<name>[^\s<>{]+)", ""), argument, guesses=True)
 
 
-NOTATIONS: Mapping[str, tuple[str, Notation]] = {
-    "qwen3_coder": (
-        "<function=",
-        Notation(
-            (r"<function=\s*([^\s<>]+)>?", "</function>"),
-            (r"<parameter=\s*([^\s<>]+)>?", "</parameter>"),
-            padding=r"\n?(.*?)\n?",
-        ),
+def _element(tag: str, more: str = "") -> tuple[str, str]:
+    return rf"""<{tag}\s+name\s*=\s*["']?(?P<name>[^"'<>]+)["']?{more}\s*>""", f"</{tag}>"
+
+
+def _xtml(tag: str, attributes: str) -> tuple[str, str]:
+    return rf"<\|open\|>{tag}{attributes}[^<>]*<\|sep\|>", rf"<\|close\|>{tag}<\|sep\|>"
+
+
+_NO_OTHER_TYPE = r'(?![^<>]* type="(?!string"))'
+DSML = Notation(
+    _element("｜DSML｜invoke"),
+    _element("｜DSML｜parameter", r'(?: string="(?:(?P<string>true)|false)")?'),
+    guesses=True,
+)
+NOTATIONS: Mapping[str, Notation] = {
+    "qwen3_coder": Notation(
+        (r"<function=\s*(?P<name>[^\s<>]+)>?", "</function>"),
+        (r"<parameter=\s*(?P<name>[^\s<>]+)>?", "</parameter>"),
+        padding=r"\n?(.*?)\n?",
     ),
-    "minimax_m2": (
-        "<invoke name=",
-        Notation(
-            (r"""<invoke name=["']?([^"'<>]+)["']?>""", "</invoke>"),
-            (r"""<parameter name=["']?([^"'<>]+)["']?>""", "</parameter>"),
-            padding=r"\n(.*)\n",
-        ),
+    "minimax_m2": Notation(_element("invoke"), _element("parameter"), padding=r"\n(.*)\n"),
+    "glm47": _keyed(""),
+    "longcat": _keyed("longcat_"),
+    "muse_spark": Notation(
+        _element("atem:invoke"), _element("atem:parameter", "[^<>]*"), guesses=True
     ),
-    "glm47": ("<arg_key>", _keyed("")),
-    "longcat": ("<longcat_arg_key>", _keyed("longcat_")),
+    "minicpm5": Notation(
+        (r"""\A\s*["']?(?P<name>[^\s"'<>]+)["']?\s*>""", ""),
+        _element("param"),
+        padding=r"\s*<!\[CDATA\[(.*)\]\]>\s*|\n(.*)\n",
+    ),
+    "kimi_k3": Notation(
+        _xtml("call", r'[^<>]* tool="(?P<name>[^"]+)"'),
+        _xtml("argument", rf'(?P<string>{_NO_OTHER_TYPE} )?[^<>]*?key="(?P<name>[^"]+)"'),
+        guesses=True,
+        whole="(.*)".join(_xtml("json", "")),
+    ),
 }
-"""By the name of mlx-lm's parser: the sign of a call in this notation, and the notation."""
+"""By the name of mlx-lm's parser."""

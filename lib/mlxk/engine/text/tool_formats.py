@@ -7,20 +7,21 @@ part of a call. The markers and parsers of gpt-oss, Llama and DeepSeek are here.
 import json
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import orjson
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.errors import Failure
-from mlxk.engine.text.call_parsers import Parser, lossless
+from mlxk.engine.text.call_parsers import Parser, json_calls, lossless
+from mlxk.engine.text.call_values import JSON, Slot
 from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.sampling_params import Tool
+from mlxk.engine.text.tagged_calls import DSML
 
-_ONCE_A_CALL = (
-    *("<|tool_call_begin|>", "<|tool_call_argument_begin|>"),
-    *("<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜DSML｜invoke "),
-)
+_ONCE_A_CALL = ("<｜tool▁call▁begin｜>", "<｜tool▁sep｜>")
+_NAMED = re.compile(r'\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"([^"]*)"')
 _JSON_CALL = '\n{"name": "$name", "arguments": $arguments}\n'
 
 
@@ -31,7 +32,7 @@ class ToolFormat:
     A grammar that enforces a call writes `lead`, `start`, `body` and `end`. The body is the
     family's own where that has JSON arguments. The others are held to JSON between their markers,
     because their own notations cannot express every schema. A format `is_unmarked` if its start
-    could also begin an ordinary answer.
+    could also begin an ordinary answer, and is then part of the call's text.
     """
 
     start: str
@@ -44,13 +45,13 @@ class ToolFormat:
     def parse(self, text: str, tools: list[Tool] | None) -> list[ToolCall]:
         """The calls in one tool section."""
         try:
-            parsed = _json_call(text) or self.parser(text, tools)
+            parsed = self._read(text, tools)
             if not parsed:
                 raise ValueError("it names no function")
             calls = parsed if isinstance(parsed, list) else [parsed]
             if len(calls) < max(map(text.count, _ONCE_A_CALL)):
                 raise ValueError("one of its calls lacks a marker")
-            return list(map(_checked, calls))
+            return [_checked(call, tools) for call in calls]
         except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
             message = (
                 f"the model wrote a malformed tool call, {text!r:.200} ({error!s:.100}); "
@@ -58,11 +59,16 @@ class ToolFormat:
             )
             raise Failure("unsupported_model", message) from error
 
+    def _read(self, text: str, tools: list[Tool] | None) -> object:
+        with suppress(json.JSONDecodeError):
+            return json_calls(text)
+        return self.parser(text, tools)
+
     def is_call(self, tools: list[Tool], text: str) -> bool:
         """Whether text that may be no call is a call of these tools."""
         names = {tool["function"]["name"] for tool in tools}
-        if self.is_unmarked:
-            return text.lstrip().startswith(tuple(f'"{name}"' for name in names))
+        if self.is_unmarked and (named := _NAMED.match(text)):
+            return named[1] in names
         try:
             called = {call["function"]["name"] for call in self.parse(text, tools)}
         except Failure:
@@ -70,15 +76,7 @@ class ToolFormat:
         return called <= names
 
 
-def _json_call(text: str) -> object:
-    try:
-        call = json.loads(text)
-    except ValueError:
-        return None
-    return call if isinstance(call, dict) else None
-
-
-def _checked(call: object) -> ToolCall:
+def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     if not isinstance(call, dict) or not isinstance(name := call.get("name"), str) or not name:
         raise ValueError("it names no function")
     if call.get("parameters") and call.get("arguments", call["parameters"]) != call["parameters"]:
@@ -88,9 +86,10 @@ def _checked(call: object) -> ToolCall:
         raise ValueError("its arguments are not under the key arguments")
     arguments = call.get(key)
     if isinstance(arguments, str):
-        arguments = json.loads(arguments or "{}")
+        arguments = JSON.decode(arguments or "{}")
     if not isinstance(arguments := {} if arguments is None else arguments, dict):
         raise ValueError("its arguments are not an object")
+    arguments = Slot.of_arguments(tools, name).settled(arguments)
     # json refuses sets and infinity, and orjson refuses the integers that no record can hold.
     arguments = json.loads(json.dumps(arguments, allow_nan=False))
     checked: ToolCall = {"type": "function", "function": {"name": name, "arguments": arguments}}
@@ -105,21 +104,6 @@ def _by_pattern(pattern: str) -> Parser:
     return lambda text, _: [call.groupdict() for call in re.finditer(pattern, text, re.DOTALL)]
 
 
-def _parse_dsml(text: str, _: list[Tool] | None) -> object:
-    calls = re.findall(r'<｜DSML｜invoke name="(.*?)">(.*?)</｜DSML｜invoke>', text, re.DOTALL)
-    parameter = r'(?s)<｜DSML｜parameter name="(.*?)" string="(\w+)">(.*?)</｜DSML｜parameter>'
-    return [
-        {
-            "name": name,
-            "arguments": {
-                key: value if is_string == "true" else json.loads(value)
-                for key, is_string, value in re.findall(parameter, body)
-            },
-        }
-        for name, body in calls
-    ]
-
-
 HARMONY = ToolFormat(
     "to=",
     "",
@@ -130,7 +114,7 @@ HARMONY = ToolFormat(
 _LLAMA = ToolFormat(
     '{"name":',
     "",
-    lambda text, _: json.loads('{"name":' + text),
+    lambda text, _: json_calls(text),
     body=' "$name", "parameters": $arguments}',
     is_unmarked=True,
 )
@@ -165,7 +149,7 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
         return HARMONY
     if "｜DSML｜" in added_tokens or "｜DSML｜" in template:
         block = "｜DSML｜tool_calls" if "tool_calls>" in template else "｜DSML｜function_calls"
-        return ToolFormat(f"<{block}>", f"</{block}>", _parse_dsml)
+        return ToolFormat(f"<{block}>", f"</{block}>", DSML.parse)
     # The templates of these families often show earlier calls, but never the tools on offer.
     if not re.search(r"\b(?:in|if|set) tools\b", template):
         return None

@@ -7,6 +7,7 @@ from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.text.output_parser import CALL_SECTIONS, Transitions
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.tool_formats import HARMONY, tool_format
 
 # Published models have forgotten to declare each of these. They count if the template has them.
@@ -18,6 +19,11 @@ _TURN_ENDS = (
 # GLM stops by opening the user's turn, and Llama ends a tool call with a token of its own.
 _IMPLIED_ENDS = {"[gMASK]": "<|user|>", "<|start_header_id|>": "<|eom_id|>"}
 _MORE_THINK_TOKENS = (("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
+_NAME_FIRST = [
+    f'{{{space}{kind}"name":'
+    for space in ("", " ", "\n", "\n  ", "\n    ", "\n\t")
+    for kind in ("", f'"type": "function",{space or " "}', '"type":"function",')
+]
 _HARMONY: Transitions = {
     "channel": {"<|message|>": "addressed", HARMONY.start: "tool"},
     **{section: {"<|end|>": "channel"} for section in ("normal", "reasoning", "tool")},
@@ -83,8 +89,8 @@ class Vocabulary:
     def _word(self) -> list[int]:
         return list(self.tokenizer.encode("a", add_special_tokens=False))
 
-    def transitions(self, *, tools: bool) -> Transitions:
-        """The markers of the model's output. Those of tool calls count only with `tools`."""
+    def transitions(self, settings: SamplingParams) -> Transitions:
+        """The markers of the model's output. Those of tool calls count only with tools."""
         if self.has_channels:
             return _HARMONY
         start, end = self._think
@@ -92,10 +98,11 @@ class Vocabulary:
         if self._has_think_tokens:
             normal |= {start: "reasoning", end: "normal"}
         table = {"normal": normal, "reasoning": {end: "normal"}, "opening": {}}
-        if tools and (calls := self.tool_format):
+        if settings.callable_tools and (calls := self.tool_format):
             if calls.is_unmarked:
                 normal["<|python_tag|>"] = "opening"
-                starts = (calls.start, '{"type": "function", "name":')
+                # A grammar takes over at the marker, so that must not fit every JSON answer.
+                starts = _NAME_FIRST if settings.constrains_calls else ["{"]
                 table["opening"] = dict.fromkeys(starts, "tool_in_answer")
             else:
                 normal[calls.start] = "tool"
