@@ -209,10 +209,12 @@ def test_a_field_that_asks_for_something_and_is_not_used_is_warned_of_once(gen):
     turns = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "q"}]
     unused = {"prompt": "p", "text": "x", "system": "Be long", "model": "other", "n": 3}
     unused |= {"response_format": {"type": "json_object"}, "max_completion_tokens": 9}
+    unused |= {"parallel_tool_calls": False, "reasoning": {"effort": "none"}, "format": "json"}
     ran = gen(stdin=[{"messages": turns} | unused] * 2)
     assert len(ran.ok) == 2
     assert [ran.stderr.count(f'"{name}"') for name in unused] == [1] * len(unused)
-    repeated = gen(stdin=[{"messages": turns, "prompt": "q", "system": "Be brief", "n": 1}])
+    harmless = {"prompt": "q", "system": "Be brief", "n": 1, "format": "pdf"}
+    repeated = gen(stdin=[{"messages": turns} | harmless])
     assert (len(repeated.ok), '"' in repeated.stderr) == (1, False)
 
 

@@ -33,8 +33,15 @@ _MEANT = {
 _UNSUPPORTED = {
     *("model", "adapter", "adapters", "adapter_path", "kv_bits", "max_kv_size", "template"),
     *("n", "best_of", "logit_bias", "options", "min_tokens", "grammar", "regex", "guided_regex"),
+    *("parallel_tool_calls", "function_call", "prediction", "verbosity", "modalities"),
+    *("guided_grammar", "structured_outputs", "stop_token_ids", "ignore_eos", "bad_words"),
+    *("typical_p", "length_penalty", "num_beams", "num_ctx", "xtc_probability"),
+    *("repetition_context_size", "thinking_budget", "draft_model", "num_draft_tokens"),
+    *("extra_body", "generation_config", "sampling_params", "output_config"),
 }
 """These are flags for a whole run, or settings of other programs, that have no job field."""
+_GROUPS = {"thinking": "no_think", "reasoning": "reasoning_effort", "format": "schema"}
+"""Data often has these names too, so they count only with an object, or with Ollama's "json"."""
 
 
 class SettingWarnings:
@@ -54,7 +61,10 @@ class SettingWarnings:
     def check_settings(self, job: Job, fields: Mapping[str, object]) -> None:
         """`fields` are those of the job that may be settings."""
         for name in sorted(fields.keys() - SETTINGS):
-            if meant := _MEANT.get(name.lower().replace("_", "").replace("-", "")):
+            meant = _MEANT.get(name.lower().replace("_", "").replace("-", ""))
+            if name in _GROUPS and (isinstance(fields[name], dict) or fields[name] == "json"):
+                meant = _GROUPS[name]
+            if meant:
                 self._warn(job, name, f'"{name}" is no setting; that is "{meant}"')
         for name in () if self._args.template else sorted(_UNSUPPORTED & fields.keys()):
             if fields[name] not in (None, 1, getattr(self._args, name, None)):
