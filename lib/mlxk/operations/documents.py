@@ -92,7 +92,8 @@ def _plain(file: BinaryIO, name: str, *, markdown: bool) -> Iterator[Block]:
             line += block.count("\n", 0, bad.start())
             message = (
                 f"{name} is not HTML, PDF, DOCX or UTF-8 text (line {line} has the byte "
-                f"0x{ord(bad[0]) & 255:02x}); if it is text, save it as UTF-8"
+                f"0x{ord(bad[0]) & 255:02x}); if it is text, save it as UTF-8 "
+                "(an image or a recording is known by its extension)"
             )
             raise Failure("invalid_input", message)
         line += block.count("\n")

@@ -85,7 +85,8 @@ def _check_columns(columns: list[str], template: str | None, *, has_id: bool) ->
         remedy = "only commas, semicolons and tabs separate columns"
     elif not alike:
         remedy += ", or if that line is data or a title, put a header first"
-    listed = ", ".join(["id"] * (has_id or not columns) + columns)
+    shown = [f'"{name}"' if "," in name else name for name in columns]
+    listed = ", ".join(["id"] * (has_id or not columns) + shown)
     raise Failure("invalid_input", f"{cause}; its columns are: {listed}; {remedy}")
 
 
