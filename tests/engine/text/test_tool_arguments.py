@@ -27,6 +27,10 @@ VALUES = [
     ({"type": "boolean"}, "FALSE", False),
     ({"type": "boolean"}, "yes", "yes"),
     ({"type": "array"}, '[1, "b"]', [1, "b"]),
+    *(({"type": "number"}, text, text) for text in ("1,000", "1,250.50", "12 # or 13", "010")),
+    *(({"type": "array"}, text, text) for text in ('["a"\n"b"]', "['a' 'b']", "[1,000]")),
+    ({"type": "array"}, r'["C:\data\new"]', r'["C:\data\new"]'),
+    ({"type": "array"}, r"""['a#\n', "it's", None]""", ["a#\n", "it's", None]),
     (STRING, "null", "null"),
     (STRING, '"quoted"', '"quoted"'),
     (STRING, "  indented\n", "  indented\n"),
@@ -109,6 +113,7 @@ def test_a_number_in_place_of_a_string_keeps_its_digits(family, text):
 
 
 def test_a_python_string_may_span_lines():
+    assert arguments("pythonic", r"[f(a='\d\u00e9é\x41\'')]") == [{"a": r"\dééA'"}]
     found = arguments(
         "pythonic", """[f(a=r'x\\d\ny', b='x\\\ny', c=r\"\"\"\r\n\"\"\", d='\\\\\n')]"""
     )
@@ -153,6 +158,7 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("glm47", "f a=1 and words"),
         ("json_tools", '{"name": "f", "arguments": {"a": 1}, "name": "g", "arguments": {}}'),
         ("pythonic", "[f(a=1, a=2)]"),
+        ("pythonic", "[f(a=['x' 'y'])]"),
         ("gemma4", "call:f{a:1,a:2}"),
         ("qwen3_coder", f"<function=f>{'<parameter=a>%d</parameter>' * 2 % (1, 2)}</function>"),
         ("minicpm5", '"f"><param name="a">x</param><param name="b">y'),

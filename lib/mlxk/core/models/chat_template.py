@@ -39,9 +39,10 @@ def read_template(model: ModelFolder) -> str:
 def template_capabilities(template: str) -> list[str]:
     """Return those of `tools` and `reasoning` that a chat template shows."""
     has = template.__contains__
-    # Many templates of these two families show earlier calls, but never offer the model tools.
+    # Many templates of these families show earlier calls, but never offer the model tools.
     llama = has("<|start_header_id|>") and has('"parameters": ')
-    offered = (llama or has(_DEEPSEEK_CALLS)) and re.search(_OFFERS, template)
+    hermes = all(map(has, ("<tool_call>", '"name"', "tool_calls")))
+    offered = (llama or hermes or has(_DEEPSEEK_CALLS)) and re.search(_OFFERS, template)
     tagged = has("<tool_call>") and (has("tool_call.name") or has("<function="))
     tools = bool(offered) or tagged or any(map(has, _TOOL_CALL_MARKERS))
     return ["tools"] * tools + ["reasoning"] * any(map(has, _REASONING_MARKERS))

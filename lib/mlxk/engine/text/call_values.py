@@ -20,7 +20,9 @@ TYPES: Mapping[type, set[str]] = {
     type(None): {"null"},
 }
 _DEEPEST = 6
-_NUMBER = re.compile(rb"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_STRING = re.compile(r"""(["'])(?:\\[\\'"abfnrtvxuUN0-7]|(?!\1)[^\\])*\1""")
+_PRINTED = re.compile(rf"True|False|None|[+-]?(?!0\d)[\d.]+|{_STRING.pattern}")
 
 
 @dataclass(frozen=True)
@@ -44,24 +46,33 @@ JSON = json.JSONDecoder(
 
 
 def literal(text: str) -> object:
-    """Read JSON, or else a Python literal. Raise ValueError or SyntaxError if it is neither."""
+    """Read JSON, or a value as Python prints it. Otherwise raise ValueError or SyntaxError."""
     with suppress(json.JSONDecodeError):
         return JSON.decode(text)
+    if set("#\\") & set(_STRING.sub("", text)):
+        raise ValueError("it has a comment, or a backslash that escapes nothing")
     return _evaluated(ast.parse(text, mode="eval").body, text.encode().splitlines())
 
 
 def _evaluated(node: ast.expr | None, lines: list[bytes]) -> object:
-    if isinstance(node, ast.List | ast.Tuple):
-        return [_evaluated(item, lines) for item in node.elts]
+    """Python itself would take 1,000 for two numbers, and join strings that lack a comma."""
     if isinstance(node, ast.Dict):
         pairs = zip(node.keys, node.values, strict=True)
         return unique((_evaluated(key, lines), _evaluated(value, lines)) for key, value in pairs)
-    if isinstance(node, ast.Name) and node.id in ("true", "false", "null"):
-        return json.loads(node.id)
     if node is None:
         raise ValueError("** is no value")
-    written = lines[node.lineno - 1][node.col_offset : node.end_col_offset]
-    return Number(written.decode()) if _NUMBER.fullmatch(written) else ast.literal_eval(node)
+    is_one_line = node.lineno == node.end_lineno
+    end = node.end_col_offset if is_one_line else None
+    written = lines[node.lineno - 1][node.col_offset : end].decode()
+    if isinstance(node, ast.List | ast.Tuple) and written[0] in "[(":
+        return [_evaluated(item, lines) for item in node.elts]
+    if written in ("true", "false", "null"):
+        return json.loads(written)
+    if _NUMBER.fullmatch(written):
+        return Number(written)
+    if not (is_one_line and _PRINTED.fullmatch(written)):
+        raise ValueError(f"{written!r:.40} is no value")
+    return ast.literal_eval(node)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ They need not be valid Python: a name may have a hyphen or be a keyword, and a s
 lines. mlx-lm's parser then guesses, and merges calls.
 """
 
+import codecs
 import json
 import re
 from contextlib import suppress
@@ -14,6 +15,7 @@ _STRING = "|".join(rf"{q}(?:\\.|[^\\])*?{q}" for q in ('"""', "'''", '"', "'"))
 _TOKEN = re.compile(rf"{_STRING}|.", re.DOTALL)
 _CALL = re.compile(r"([\w.-]+)\s*\((.*)\)", re.DOTALL)
 _ARGUMENT = re.compile(r"([\w.-]+)\s*=\s*(.+)", re.DOTALL)
+_ESCAPES = re.compile(r"""\\(?:[\n\\'"abfnrtv]|[0-7]{1,3}|x\w\w|u\w{4}|U\w{8}|N\{.*?\})""")
 
 
 def parse(text: str) -> list[dict[str, object]]:
@@ -52,17 +54,19 @@ def _value(text: str) -> object:
     with suppress(json.JSONDecodeError):
         return JSON.decode(text)
     with suppress(ValueError, SyntaxError):
-        return literal(re.sub(rf"(?s)(\b[rR])?({_STRING})", _on_one_line, text))
+        return literal(re.sub(rf"(?s)(\b[rR])?({_STRING})", _as_printed, text))
     if re.search(r"""["'()\[\]{}]""", text):
         raise ValueError(f"{text!r:.40} is no value")
     return text
 
 
-def _on_one_line(match: re.Match[str]) -> str:
-    """Write a string's line ends as escapes, unless a backslash already continues the line."""
+def _as_printed(match: re.Match[str]) -> str:
+    """Rewrite a string that is raw, spans lines or has a backslash that escapes nothing."""
+
+    def meaning(escape: re.Match[str]) -> str:
+        return codecs.decode(escape[0], "unicode_escape")
+
     is_raw, string = match.groups()
-    if is_raw:
-        quotes = 3 if string.startswith(string[0] * 3) else 1
-        return repr(string[quotes:-quotes])
-    escapes = {"\n": "\\n", "\r": "\\r"}
-    return re.sub(r"(?s)\\\r\n|\\?.", lambda part: escapes.get(part[0], part[0]), string)
+    quotes = 3 if string.startswith(string[0] * 3) else 1
+    content = string[quotes:-quotes]
+    return repr(content if is_raw else _ESCAPES.sub(meaning, content))

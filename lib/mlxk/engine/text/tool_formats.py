@@ -118,6 +118,7 @@ _LLAMA = ToolFormat(
     body=' "$name", "parameters": $arguments}',
     is_unmarked=True,
 )
+_HERMES = ToolFormat("<tool_call>", "</tool_call>", lambda text, _: json_calls(text))
 _DEEPSEEK = ToolFormat(
     "<｜tool▁calls▁begin｜>",
     "<｜tool▁calls▁end｜>",
@@ -153,6 +154,8 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
     # The templates of these families often show earlier calls, but never the tools on offer.
     if not re.search(r"\b(?:in|if|set) tools\b", template):
         return None
+    if all(sign in template for sign in ("<tool_call>", '"name"', "tool_calls")):
+        return _HERMES  # mlx-lm knows it only by the name of a variable in the template.
     if _DEEPSEEK.start in template:
         return _DEEPSEEK
     # Models that are tuned from Llama keep its headers, but may ask for calls in another form.
