@@ -173,7 +173,7 @@ def test_a_ranked_column_that_becomes_a_setting_is_warned_of(real_served):
 
 
 def test_texts_that_the_model_cannot_read_are_warned_of(real_served):
-    lines = "Review: 😍\nReview: 🤮\nA cat.\n"
+    lines = f"Review: 😍\n{'An order of John. ' * 5}{'ฉันรักแมว' * 5}\nA cat.\n"
     embedded = real_served("embed", EMBEDDER, stdin=lines)
     assert [data.get("unreadable") for data in embedded.ok] == [True, True, None]
     for ran in (

@@ -1,11 +1,11 @@
 """Turns texts and pairs of texts into the padded batches that an encoder reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, BatchEncoding
 
 from mlxk.core.errors import Failure
 from mlxk.core.models import sentence_modules
@@ -18,11 +18,15 @@ _MANY_UNKNOWN = 0.1
 
 @dataclass(frozen=True)
 class Encoding:
-    """One input's tokens. For a pair, `type_ids` says which text each token belongs to."""
+    """One input's tokens. For a pair, `type_ids` says which text each token belongs to.
+
+    `unknown_share` is the share of its characters that the unknown token stands for.
+    """
 
     ids: list[int]
     truncated: bool
     type_ids: list[int] | None = None
+    unknown_share: float = 0
 
 
 class EncoderTokenizer:
@@ -43,12 +47,13 @@ class EncoderTokenizer:
         for index, row in enumerate(zip(*texts, strict=True)):
             if len(encodings[index].ids) > self._limit or max(map(len, row)) > most:
                 (cut,) = self._encode([[text[:most]] for text in row], self._limit)
-                encodings[index] = Encoding(cut.ids, True, cut.type_ids)
+                encodings[index] = replace(cut, truncated=True)
         return encodings
 
     def is_unreadable(self, encoding: Encoding) -> bool:
         """Whether much of an input has become the token that stands for every unknown word."""
-        return encoding.ids.count(self._unknown) >= _MANY_UNKNOWN * len(encoding.ids)
+        of_tokens = encoding.ids.count(self._unknown) / (len(encoding.ids) or 1)
+        return max(of_tokens, encoding.unknown_share) >= _MANY_UNKNOWN
 
     def accept(self, ids: list[int]) -> Encoding:
         """Check the token ids that a caller made, and cut them to the length of the model."""
@@ -74,6 +79,14 @@ class EncoderTokenizer:
         encoded = self._tokenizer(*columns, truncation=True, max_length=most)
         types = encoded.get("token_type_ids") if len(columns) == 2 else None
         return [
-            Encoding(ids, False, types[index] if types else None)
-            for index, ids in enumerate(encoded["input_ids"])
+            Encoding(ids, False, types[n] if types else None, self._unknown_share(encoded, n))
+            for n, ids in enumerate(encoded["input_ids"])
         ]
+
+    def _unknown_share(self, encoded: BatchEncoding, index: int) -> float:
+        """A whole sentence in a script without spaces can be one unknown token."""
+        ids = encoded["input_ids"][index]
+        if self._unknown not in ids or not encoded.encodings:
+            return 0
+        sizes = np.diff(encoded.encodings[index].offsets).ravel()
+        return float(sizes[np.equal(ids, self._unknown)].sum() / max(sizes.sum(), 1))
