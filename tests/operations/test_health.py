@@ -16,6 +16,9 @@ from support.commands import Shell
 WEIGHTS = "model.safetensors"
 SECOND = "model-00002-of-00003.safetensors"
 INDEX = "model.safetensors.index.json"
+JINJA = "chat_template.jinja"
+TWICE = as_json(dict.fromkeys("ab", {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}))
+OVERLAPPING = len(TWICE).to_bytes(8, "little") + TWICE + bytes(4)
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 4096\n"
 BARE = without(model(), WEIGHTS)
 WHISPER = {"config.json": as_json({"model_type": "whisper", "n_audio_ctx": 1500})}
@@ -105,6 +108,9 @@ DAMAGED = {
     "too-long": (replaced(WEIGHTS, safetensors() + b"more"), "size_mismatch", WEIGHTS),
     "empty": (replaced(WEIGHTS, b""), "empty_file", WEIGHTS),
     "zeros": (replaced(WEIGHTS, bytes(len(safetensors()))), "bad_header", WEIGHTS),
+    "wrong-type": (replaced(WEIGHTS, safetensors().replace(b"F32", b"F16")), "bad_header", WEIGHTS),
+    "overlap": (replaced(WEIGHTS, OVERLAPPING), "bad_header", WEIGHTS),
+    "zeroed-template": (cached(model() | {JINJA: bytes(99)}), "empty_file", JINJA),
     "noise": (replaced(WEIGHTS, b"\xff" * 999), "bad_header", WEIGHTS),
     "pointer": (replaced(WEIGHTS, POINTER), "lfs_pointer", WEIGHTS),
     "html": (replaced(WEIGHTS, b"<!DOCTYPE html><title>502</title>"), "error_page", WEIGHTS),
@@ -314,8 +320,12 @@ def test_an_empty_ref_is_warned_of(mlxk):
 
 def test_a_revision_that_is_chosen_without_its_ref_is_warned_of(mlxk):
     caches.add(mlxk.cache, "t/m", caches.model(1), days_old=9)
-    (caches.add(mlxk.cache, "t/m", caches.model(2)).parents[1] / "refs/main").write_bytes(b"")
+    newest = caches.add(mlxk.cache, "t/m", caches.model(2))
+    (newest.parents[1] / "refs/main").write_bytes(b"")
     assert "may not be its main revision" in mlxk("pack", "t/m").stderr
+    (newest.parents[1] / "refs/main").unlink()
+    assert "may not be its main revision" in mlxk("pack", "t/m").stderr
+    assert "main revision" not in mlxk("pack", f"t/m@{newest.name}").stderr
 
 
 def test_pull_says_that_it_cannot_repair_a_workspace(mlxk):

@@ -12,7 +12,7 @@ import orjson
 from mlxk.core.errors import DamagedFile
 from mlxk.core.fs.folders import inspecting
 from mlxk.core.models import file_roles
-from mlxk.core.models.safetensors import read_header
+from mlxk.core.models.safetensors import check_layout, read_header
 
 _HEAD = 256
 _LARGE_JSON = 2**18
@@ -37,6 +37,8 @@ def check_content(path: str, name: str, length: int, *, length_confirmed: bool) 
         vital = weights or parsed or name in _NEVER_EMPTY
         if not length and vital and (parsed or not length_confirmed):
             raise DamagedFile("empty_file", "is empty")
+        if name in _NEVER_EMPTY and head and not head.strip(b"\0"):
+            raise DamagedFile("empty_file", "starts with nothing but zeros")
         if head.startswith(b"version https://git-lfs.github.com/spec/") and length < 1024:
             raise DamagedFile("lfs_pointer", "is a Git LFS pointer, not the file it stands for")
         if (vital or name == "merges.txt") and _ERROR_PAGE.match(head):
@@ -62,13 +64,15 @@ def _check_json(file: BinaryIO, name: str, *, skim: bool) -> None:
             value = json.loads(content)
         except (ValueError, RecursionError) as error:
             raise DamagedFile("bad_json", f"is not valid JSON ({error})") from None
-    if name in ("config.json", "tokenizer.json") and not isinstance(value, dict):
+    if name in ("config.json", "tokenizer.json", "tokenizer_config.json") and not isinstance(
+        value, dict
+    ):
         raise DamagedFile("bad_json", "does not hold a JSON object")
 
 
 def _check_weights(file: BinaryIO, name: str, head: bytes, length: int) -> None:
     if name.endswith(".safetensors"):
-        read_header(file, length)
+        check_layout(read_header(file, length))
     elif name.endswith(".gguf"):
         check_gguf(file, length)
     elif name.endswith(".npz") or head.startswith(b"PK\3\4"):  # PyTorch's files are zips too

@@ -60,11 +60,11 @@ def require_healthy(model: ModelFolder) -> None:
         if model.repository and model.hash in model.repository.noted("pulling"):
             remedy = f"its download has not finished, so run: mlxk-pull {name}"
         raise unhealthy(model, problems, remedy)
-    if _has_lost_main(model) and model.repository and len(model.repository.commits()) > 1:
-        cause = (
-            f"refs/main of {model.name} is damaged, so {model.hash} may not be its main revision"
-        )
-        notices.warning(f"{cause}; mlxk-pull writes it anew")
+    is_guessed = model.scope == "model" and "main" not in model.refs
+    if is_guessed and model.repository and len(model.repository.commits()) > 1:
+        cause = f"refs/main of {model.name} is missing or damaged"
+        remedy = "pull the model, or name a revision"
+        notices.warning(f"{cause}, so {model.hash} may not be its main revision; {remedy}")
 
 
 def require_one_set(model: ModelFolder) -> None:

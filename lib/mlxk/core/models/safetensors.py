@@ -14,6 +14,7 @@ from mlxk.core.fs.folders import inspecting
 
 INDEX = "model.safetensors.index.json"
 _LARGEST_HEADER = 100_000_000  # the format's own limit
+_BYTES = {f"{kind}{bits}": bits // 8 for kind in ("F", "BF", "I", "U") for bits in (8, 16, 32, 64)}
 
 
 class HeaderEntry(TypedDict):
@@ -60,6 +61,20 @@ def read_header(file: BinaryIO, length: int) -> dict[str, HeaderEntry]:
         code = "truncated" if length < expected else "size_mismatch"
         raise DamagedFile(code, f"has {length} bytes, but its header declares {expected}")
     return header
+
+
+def check_layout(header: dict[str, HeaderEntry]) -> None:
+    """MLX reads a tensor from its first offset, and would load one that lies in another's place."""
+    position = 0
+    try:
+        for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+            start, end = entry["data_offsets"]
+            size = _BYTES.get(entry["dtype"], 0) * math.prod(entry["shape"])
+            if start < position or (size and size != end - start):
+                raise DamagedFile("bad_header", f"gives {name:.80} a place that does not fit it")
+            position = end
+    except (ValueError, TypeError, KeyError):
+        raise _broken() from None
 
 
 def _broken() -> DamagedFile:
