@@ -21,7 +21,7 @@ NOTATIONS = {
 }
 VALUES = [
     ({"type": "integer"}, "9007199254740993", 9007199254740993),
-    ({"type": "integer"}, "3.0", 3),
+    ({"type": "integer"}, "9007199254740993.0", 9007199254740993),
     ({"type": "number"}, "1.5", 1.5),
     ({"type": "boolean"}, "True", True),
     ({"type": "boolean"}, "FALSE", False),
@@ -158,6 +158,9 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("glm47", "f a=1 and words"),
         ("json_tools", '{"name": "f", "arguments": {"a": 1}, "name": "g", "arguments": {}}'),
         ("pythonic", "[f(a=1, a=2)]"),
+        ("json_tools", '{"name": "f", "arguments": {"b": 1}, "a": "x"}'),
+        ("json_tools", '{"name": "f", "arguments": null, "args": {"a": "x"}}'),
+        ("qwen3_coder", "<function=f><parameter=a>x</parameter><parm=b>y</parameter></function>"),
         ("pythonic", "[f(a=['x' 'y'])]"),
         ("gemma4", "call:f{a:1,a:2}"),
         ("qwen3_coder", f"<function=f>{'<parameter=a>%d</parameter>' * 2 % (1, 2)}</function>"),

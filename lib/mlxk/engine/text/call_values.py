@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Self
 
 from mlxk.engine.text.sampling_params import Tool
@@ -107,8 +108,8 @@ class Slot:
         if not isinstance(value, Number):
             return value
         number, types = json.loads(value.text), self.types()
-        if "integer" in types and abs(number) <= 2**53 and number == int(number):
-            return int(number)
+        if "integer" in types and abs(number) < 2**64 and not Decimal(value.text) % 1:
+            return int(Decimal(value.text))
         return value.text if "string" in types and types.isdisjoint(TYPES[type(number)]) else number
 
     def _nodes(self) -> list[dict[str, object]]:

@@ -46,6 +46,8 @@ class Notation:
         pairs = []
         for tag, text in _parts(body, *self.argument):
             key = tag["name"].strip()
+            if re.match(rf"[^<]*{self.argument[1]}\s*<", text):
+                raise ValueError(f"the tag after {key} cannot be read")
             is_string = tag.groupdict().get("string")
             pairs.append((key, text if is_string else self._value(text, slot.member(key).types())))
         return unique(pairs)

@@ -22,6 +22,7 @@ from mlxk.engine.text.tagged_calls import DSML
 
 _ONCE_A_CALL = ("<｜tool▁call▁begin｜>", "<｜tool▁sep｜>")
 _NAMED = re.compile(r'\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"([^"]*)"')
+_KEYS = {"name", "id", "index", "type", "arguments", "parameters"}
 _JSON_CALL = '\n{"name": "$name", "arguments": $arguments}\n'
 
 
@@ -82,14 +83,15 @@ def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     if call.get("parameters") and call.get("arguments", call["parameters"]) != call["parameters"]:
         raise ValueError("it has both arguments and parameters")
     key = next((key for key in ("arguments", "parameters") if key in call), None)
-    if key is None and call.keys() - {"name", "id", "type"}:
+    slot, strays = Slot.of_arguments(tools, name), call.keys() - _KEYS
+    if strays and (not call.get(key) or any(slot.member(stray).types() for stray in strays)):
         raise ValueError("its arguments are not under the key arguments")
     arguments = call.get(key)
     if isinstance(arguments, str):
         arguments = JSON.decode(arguments or "{}")
     if not isinstance(arguments := {} if arguments is None else arguments, dict):
         raise ValueError("its arguments are not an object")
-    arguments = Slot.of_arguments(tools, name).settled(arguments)
+    arguments = slot.settled(arguments)
     # json refuses sets and infinity, and orjson refuses the integers that no record can hold.
     arguments = json.loads(json.dumps(arguments, allow_nan=False))
     checked: ToolCall = {"type": "function", "function": {"name": name, "arguments": arguments}}
