@@ -14,6 +14,7 @@ from mlxk.operations.chat_session import SessionFile
 from support import caches
 from support.real_models import VISION
 from support.server import eventually
+from support.tiny import ECHO
 
 
 class Terminal:
@@ -45,7 +46,7 @@ class Terminal:
 
 def test_a_conversation(mlxk, scripted):
     count = "{{ 'z' if messages[-1].content == 'loop' else messages | length }}"
-    model = scripted(["1", "first"], ["3", "second"], ["z", "la", "la"], template=count)
+    model = scripted(["1", "first"], ["3", "second"], ["z", "la", "la"], template=ECHO + count)
     terminal = Terminal(mlxk, model, "--max-tokens", 4000)
     terminal.type(b"hello\n")
     assert b"first" in terminal.type(b"\x1b[A\n")
@@ -61,7 +62,7 @@ def test_a_conversation(mlxk, scripted):
 
 
 def test_through_a_server_with_a_system_prompt(served, scripted):
-    model = scripted(["f", "with system"], template="{{ messages[0].content }}")
+    model = scripted(["f", "with system"], template=ECHO + "{{ messages[0].content }}")
     terminal = Terminal(served, model, "--system", "Be brief")
     terminal.type(b"hello\n")
     assert b"with system" in terminal.type(b"/exit\n")
@@ -69,7 +70,7 @@ def test_through_a_server_with_a_system_prompt(served, scripted):
 
 
 def test_a_comment_of_code_is_sent_as_typed(served, scripted, tmp_path):
-    terminal = Terminal(served, scripted(["q", "a"], template="q"), "--session", "talk.json")
+    terminal = Terminal(served, scripted(["q", "a"], template=ECHO + "q"), "--session", "talk.json")
     for line in (b"// one", b"/// two", b"//-three", b"/exit"):
         terminal.type(line + b"\n")
     assert terminal.process.wait() == 0
@@ -79,7 +80,7 @@ def test_a_comment_of_code_is_sent_as_typed(served, scripted, tmp_path):
 
 @pytest.mark.skipif("libedit" in readline.__doc__, reason="needs GNU readline")
 def test_pasted_code_keeps_its_indent(served, scripted, tmp_path):
-    terminal = Terminal(served, scripted(["q", "a"], template="q"), "--session", "talk.json")
+    terminal = Terminal(served, scripted(["q", "a"], template=ECHO + "q"), "--session", "talk.json")
     terminal.type(b"\x1b[200~  a()\r  b()\r\x1b[201~\n")
     terminal.type(b"/exit\n")
     assert terminal.process.wait() == 0
@@ -105,7 +106,7 @@ def test_a_paste_is_one_turn_and_an_unknown_command_none(served, scripted):
 
 def test_a_session_keeps_turns_files_and_the_model(served, scripted, tmp_path):
     count = "{{ messages | length if 'noted' in messages[0].content else 0 }}"
-    model = scripted(["1", "first"], ["3", "second"], ["0", "no file"], template=count)
+    model = scripted(["1", "first"], ["3", "second"], ["0", "no file"], template=ECHO + count)
     (tmp_path / "my notes.txt").write_text("noted")
     terminal = Terminal(served, model, "--session", "talk.json")
     terminal.type(b"/fil my notes.txt\n")
@@ -129,7 +130,7 @@ def test_a_session_keeps_turns_files_and_the_model(served, scripted, tmp_path):
 def test_a_file_waits_until_a_question_is_answered(served, scripted, tmp_path):
     last = "{% set last = messages[-1].content %}"
     template = last + "{{ 'e' if 'hush' in last else 1 if 'noted' in last else 0 }}"
-    model = scripted(["e", " "], ["1", "with file"], ["0", "without"], template=template)
+    model = scripted(["e", " "], ["1", "with file"], ["0", "without"], template=ECHO + template)
     (tmp_path / "notes.txt").write_text("noted")
     terminal = Terminal(served, model, "--file", "notes.txt")
     terminal.type(b"hush\n")

@@ -35,13 +35,13 @@ def test_models_broken_on_purpose_each_fail_alone(mlxk, tmp_path):
     def model(name, *tokens, **options):
         return tiny.scripted_model(tmp_path / name, [["?", *tokens]], **options)
 
-    undeclared = {"special": ["<|im_end|>"], "template": "{# <|im_end|> #}" + tiny.ECHO_LAST}
+    undeclared = {"special": ["<|im_end|>"], "template": "{# <|im_end|> #}" + tiny.ECHO}
     broken = {
         model("endless", "Paris", " la", " la"): {"ends_turn"},
         model("wrong end", "Paris", "<|im_end|>", **undeclared): {"ends_turn"},
         model("leaking", "Paris", "<|eot|>"): {"no_leaks"},
         model("leaking special", "Paris", "<|user|>"): {"no_leaks"},
-        model("deaf template", "Paris", template="nothing"): {"answers"},
+        model("wrong answer", "Rome"): {"answers"},
         model("crashing", model_file="own.py"): {"finishes"},
         model("misshapen", num_hidden_layers=2): {"loads"},
         model("sound", "Paris"): set(),

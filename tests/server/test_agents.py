@@ -17,11 +17,13 @@ PIXEL = (
 )
 # The model says "warm" only if its call, its reasoning and the tool's result all come back to it.
 TEMPLATE = """{#- <tool_call> tool_call.name -#}
+{%- for m in messages if messages[1:] %}{{ m.content }}{% endfor -%}
 {%- set call = messages[-2].tool_calls[0] if messages[-1].role == 'tool' else none -%}
 {%- if call and call.function.arguments.city == 'Köln' and call.id == messages[-1].tool_call_id
     and messages[-2].reasoning_content == 'hmm' -%}
 {{ messages[-1].content }}
 {%- else -%}{{ messages[0].content }}{%- endif -%}"""
+LAST_PROMPT = "qWait25 C25 C"
 
 
 class Verdict(pydantic.BaseModel):
@@ -86,7 +88,7 @@ def test_a_tool_loop_through_responses(gpt, agent, stream):
             ask["input"].append({"type": "function_call_output", **result})
     assert kinds == [["reasoning", "message", "function_call"], ["message"]]
     assert (reply.output_text, reply.status) == ("warm", "completed")
-    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (len("25 C"), 3)
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (len(LAST_PROMPT), 3)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -108,7 +110,7 @@ def test_a_tool_loop_through_messages(claude, agent, stream):
     assert turns == [("tool_use", ["thinking", "text", "tool_use"]), ("end_turn", ["text"])]
     assert reply.content[0].text == "warm"
     prompt_tokens = reply.usage.input_tokens + reply.usage.cache_read_input_tokens
-    assert (prompt_tokens, reply.usage.output_tokens) == (len("25 C"), 3)
+    assert (prompt_tokens, reply.usage.output_tokens) == (len(LAST_PROMPT), 3)
 
 
 @pytest.mark.parametrize("stream", [False, True])

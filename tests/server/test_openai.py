@@ -68,7 +68,7 @@ def test_penalties(client, name):
 def test_reasoning_and_tool_calls(client, scripted):
     call = '{"name": "weather", "arguments": {"city": "Köln"}}'
     script = ["q", "<think>", "hmm", "</think>", "<tool_call>", call, "</tool_call>"]
-    template = "{# <tool_call> tool_call.name #}" + tiny.ECHO_LAST
+    template = "{# <tool_call> tool_call.name #}" + tiny.ECHO
     model = scripted(script, ["°", "warm"], ["C", "warm"], template=template).name
     ask = {"model": model, "messages": Q, "tools": TOOLS}
     (whole,) = client.chat.completions.create(**ask).choices

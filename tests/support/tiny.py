@@ -11,7 +11,7 @@ TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>{{ m.content }}</s>{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
-ECHO_LAST = "{{ messages[-1].content }}"
+ECHO = "{% for m in messages %}{{ m.content }}{% endfor %}"
 """A template that ends on the user's last character, which then picks a script."""
 
 
@@ -93,7 +93,7 @@ def random_model(folder, *, seed=0, template=TEMPLATE, **config):
     return _save(folder, weights, base | config)
 
 
-def scripted_model(folder, scripts, *, special=(), template=ECHO_LAST, **config):
+def scripted_model(folder, scripts, *, special=(), template=ECHO, **config):
     """A Llama whose next token depends on the last one alone.
 
     Each script is a list of tokens (text or bytes), and each token is followed by the next in its

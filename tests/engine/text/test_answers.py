@@ -8,7 +8,7 @@ from support import tiny
 
 THINKS = {"special": ["<think>", "</think>"]}
 TOOL = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
-CALLS_TOOLS = "{% if tools %}<tool_call>{{ tool_call.name if 0 }}{% endif %}" + tiny.ECHO_LAST
+CALLS_TOOLS = "{% if tools %}<tool_call>{{ tool_call.name if 0 }}{% endif %}" + tiny.ECHO
 
 
 def both_ways(served, model, prompt, *flags):
@@ -32,7 +32,7 @@ def test_every_declared_end_token_stops_and_none_shows(served, scripted):
 
 
 def test_the_templates_own_end_of_turn_stops_though_undeclared(served, scripted):
-    template = "{# <|im_end|> #}" + tiny.ECHO_LAST
+    template = "{# <|im_end|> #}" + tiny.ECHO
     model = scripted(["a", "hi", "<|im_end|>", "more"], special=["<|im_end|>"], template=template)
     assert both_ways(served, model, "a")["text"] == "hi"
 
@@ -85,7 +85,7 @@ def test_control_codes_reach_records_but_not_a_terminal(served, scripted):
     [
         (["q", "<think>", "hmm", "</think>", "\n\n", "yes"], THINKS),
         (["q", "<th", "ink>hmm</", "think>", "yes"], {}),
-        (["<think>", "hmm", "</think>", "yes"], THINKS | {"template": "q<think>"}),
+        (["<think>", "hmm", "</think>", "yes"], THINKS | {"template": tiny.ECHO + "<think>"}),
     ],
     ids=["tokens", "split tags", "opened by the template"],
 )
@@ -98,14 +98,18 @@ def test_channels(served, scripted):
     script = ["t", "<|channel|>analysis<|message|>", "hmm", "<|end|>"]
     script += ["<|start|>assistant<|channel|>final<|message|>", "yes", "<|return|>", "more"]
     special = ["<|channel|>", "<|message|>", "<|end|>", "<|return|>"]
-    answer = both_ways(served, scripted(script, special=special, template="assistant"), "q")
+    answer = both_ways(
+        served, scripted(script, special=special, template=tiny.ECHO + "assistant"), "q"
+    )
     assert (answer["reasoning"], answer["text"]) == ("hmm", "yes")
 
 
 @pytest.mark.parametrize("flag", ["--no-think", "--no-reasoning"])
 def test_no_think_tells_the_template(served, scripted, flag):
     scripts = ["q", "<think>", "hmm", "</think>", "slow"], ["n", "fast"]
-    model = scripted(*scripts, template="{{ 'q' if enable_thinking else 'n' }}", **THINKS)
+    model = scripted(
+        *scripts, template=tiny.ECHO + "{{ 'q' if enable_thinking else 'n' }}", **THINKS
+    )
     answer = served("gen", model, "q", flag).one
     assert answer["text"] == "fast"
     assert "reasoning" not in answer
@@ -142,7 +146,7 @@ def test_one_start_token(served, scripted, template, flags, tokens):
 
 def test_a_system_message_survives_a_template_that_rejects_it(served, scripted):
     rejects = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
-    answer = served("gen", scripted(template=rejects + tiny.ECHO_LAST), "q", "--system", "sys").one
+    answer = served("gen", scripted(template=rejects + tiny.ECHO), "q", "--system", "sys").one
     assert answer["usage"]["prompt_tokens"] == len("sys\n\nq")
 
 

@@ -168,7 +168,7 @@ def is_special(piece):
 def model_of(scripted, family, *more_scripts):
     script = [family.prompt[-1], *family.thought, *family.call, family.end]
     script += [] if family.end == "</s>" else ["more"]
-    template = f"{{# {family.marks} #}}{tiny.ECHO_LAST}"
+    template = f"{{# {family.marks} #}}{tiny.ECHO}"
     special = list(filter(is_special, script))
     return scripted(script, *more_scripts, special=special, template=template)
 
@@ -250,10 +250,10 @@ def test_a_strict_tools_parameters_must_be_an_object(server, scripted):
 def test_earlier_calls_that_the_template_would_drop_are_refused(server, scripted):
     call = {"id": "1", "type": "function", "function": {"name": "time", "arguments": "{}"}}
     turns = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "noon"}]
-    reply = server.chat(scripted(template=tiny.ECHO_LAST).name, "", messages=turns)
+    reply = server.chat(scripted(template=tiny.ECHO).name, "", messages=turns)
     assert (reply.status_code, "no tool calls" in reply.text) == (400, True)
-    shows = scripted(template="{{ messages[0].tool_calls[0].function.name }}")
-    assert prompt_length(server, shows, turns) == len("time")
+    shows = scripted(template="{{ messages[0].tool_calls[0].function.name }}" + tiny.ECHO)
+    assert prompt_length(server, shows, turns) == len("timenoon")
 
 
 def test_muse_sparks_headers(scripted):
@@ -289,7 +289,7 @@ def test_a_required_call_is_of_any_tool_and_skips_reasoning(server, scripted):
 def outcomes(served, scripted, texts, marks=QWEN):
     """The record for each text that a model writes when it is offered tools."""
     scripts = [[chr(ord("A") + number), text] for number, text in enumerate(texts)]
-    model = scripted(*scripts, special=THINK[::2], template=f"{{# {marks} #}}{tiny.ECHO_LAST}")
+    model = scripted(*scripts, special=THINK[::2], template=f"{{# {marks} #}}{tiny.ECHO}")
     jobs = [{"prompt": script[0], "tools": TOOLS} for script in scripts]
     return [r["data"] or r["error"] for r in served("gen", model, stdin=jobs).records]
 
@@ -376,6 +376,26 @@ def prompt_length(server, model, messages, **parameters):
     return reply.json()["usage"]["prompt_tokens"]
 
 
+def test_no_message_is_left_out_of_the_prompt(server, scripted):
+    def turns(*roles):
+        return [{"role": role, "content": "text"} for role in roles]
+
+    last_system = "{{ (messages | selectattr('role', 'eq', 'system') | list | last).content }}"
+    users = "{{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | join }}"
+    model = scripted(template=last_system + users)
+    assert prompt_length(server, model, turns("system", "developer", "user")) == 3 * 4 + 2
+    reply = server.chat(model.name, "", messages=turns("system", "user", "tool"))
+    assert (reply.status_code, "message 3, of the role tool" in reply.text) == (400, True)
+    parts = scripted(template="{% for part in messages[0].content %}{{ part.text }}{% endfor %}.")
+    assert prompt_length(server, parts, turns("user")) == len("text.")
+
+
+def test_an_answer_keeps_the_indent_of_its_first_line(served, scripted):
+    written = ["    x\n    y", "\tb", "<think>hmm</think>\n\n  x", " x", "\n \nx", " \n"]
+    texts = [answer["text"] for answer in outcomes(served, scripted, written)]
+    assert texts == ["    x\n    y", "\tb", "  x", "x", "x", ""]
+
+
 def test_a_template_may_edit_the_system_message(server, scripted):
     template = (
         "{% for m in messages %}{% if m.role == 'system' %}"
@@ -391,12 +411,13 @@ def test_a_template_may_edit_the_system_message(server, scripted):
 )
 def test_earlier_reasoning_and_the_effort_reach_the_template(server, scripted, field, special):
     model = scripted(
-        template=f"{{{{ messages[1].{field} }}}}{{{{ reasoning_effort }}}}", special=special
+        template=f"{tiny.ECHO}{{{{ messages[1].{field} }}}}{{{{ reasoning_effort }}}}",
+        special=special,
     )
     question = {"role": "user", "content": "q"}
     turns = [question, {"role": "assistant", "content": "a", "reasoning_content": "hmm"}, question]
-    assert prompt_length(server, model, turns) == len("hmm")
-    assert prompt_length(server, model, turns, reasoning_effort="medium") == len("hmmmedium")
+    assert prompt_length(server, model, turns) == len("qaqhmm")
+    assert prompt_length(server, model, turns, reasoning_effort="medium") == len("qaqhmmmedium")
 
 
 def test_deepseeks_python_template_gets_the_tools_and_earlier_calls(server, scripted):

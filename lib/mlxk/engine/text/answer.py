@@ -1,5 +1,6 @@
 """One answer while it is being written: it takes tokens, gives text, and decides when to end."""
 
+import re
 import time
 import zlib
 from functools import partial
@@ -20,6 +21,10 @@ from mlxk.engine.text.request import (
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.tool_formats import ToolFormat
 from mlxk.engine.text.vocabulary import Vocabulary
+
+_BLANKS = re.compile(r"\A\s+")
+_NO_INDENT = re.compile(r"\A(?:\s*[\r\n]| {1,2}(?=\S))")
+"""Many tokenizers start an answer with a space, and Llama 2 with two. More is an indent."""
 
 
 class Answer:
@@ -127,7 +132,7 @@ def _parser(
         {**transitions, "normal": {}} if settings.constrained else transitions,
         section or "normal",
         settings.stop or (),
-        trim=not continuation or settings.constrained,
+        lead=_BLANKS if settings.constrained else None if continuation else _NO_INDENT,
         is_call=partial(tool_format.is_call, tools) if tool_format else lambda _: False,
     )
 

@@ -5,6 +5,7 @@ first and not the one that starts first, which is wrong for overlapping stop str
 it cannot take back a section that turns out to be a quoted marker and no tool call.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -52,7 +53,7 @@ class CallText:
 
 @dataclass
 class OutputParser:
-    """With `trim`, the answer starts at its first character that is not blank.
+    """`lead` matches the blanks that are dropped from the start of the answer.
 
     `is_call` decides the sections that may be no call. `rejected` is the last one that it refused.
     """
@@ -60,7 +61,7 @@ class OutputParser:
     transitions: Transitions
     section: str
     stop: Collection[str]
-    trim: bool
+    lead: re.Pattern[str] | None
     is_call: Callable[[str], bool]
     text: str = ""
     reasoning: str = ""
@@ -123,8 +124,10 @@ class OutputParser:
 
     def _answer(self, text: str, *, final: bool) -> None:
         self._held += text
-        if self.trim and not self.text:
-            self._held = self._held.lstrip()
+        if self.lead:
+            if not self._held.strip():
+                return
+            self._held, self.lead = self.lead.sub("", self._held, count=1), None
         clear, stop = scan(self._held, self.stop, final=final)
         self.text += self._held[:clear]
         self._held = self._held[clear:]

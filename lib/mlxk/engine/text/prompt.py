@@ -1,12 +1,12 @@
 """Turns messages into the prompt that the model continues."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
 from mlxk.engine.text.messages import Message, with_results_in_order, with_text_arguments
+from mlxk.engine.text.rendering import render
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
 
@@ -15,7 +15,6 @@ Template = Callable[..., object]
 
 _LONGEST_TOKEN = 256
 _NEAREST_EFFORT = {"minimal": "low", "xhigh": "high", "max": "high"}
-_PROBE = "7310582946"
 
 
 class PromptBuilder:
@@ -49,7 +48,8 @@ class PromptBuilder:
         variables = _variables(self._vocabulary, settings)
         if self._vocabulary.has_channels:
             messages = list(map(_with_thinking, messages))
-        prompt = _render(partial(_apply, self._template, variables), messages, settings)
+        names = [tool["function"]["name"] for tool in settings.callable_tools]
+        prompt = render(partial(_apply, self._template, variables), messages, names)
         if variables.get("enable_thinking") is False:
             to_call = bool(settings.callable_tools)
             return self._vocabulary.past_reasoning(prompt, to_call=to_call)
@@ -147,38 +147,3 @@ def _apply(template: Template, variables: dict[str, object], messages: list[Mess
 def _with_text_arguments(message: Message) -> Mapping[str, object]:
     calls = [with_text_arguments(call) for call in message.get("tool_calls", ())]
     return {**message, "tool_calls": calls} if calls else message
-
-
-def _render(template: Template, messages: list[Message], settings: SamplingParams) -> str:
-    """Apply the template, and see to it that the system message and the tools are not dropped."""
-    first, *rest = messages
-    movable = first["role"] == "system" and bool(rest) and rest[0]["role"] == "user"
-    try:
-        prompt = str(template(messages))
-        if first["role"] != "system":
-            return _showing_tools(template, messages, settings, prompt)
-        if not movable or first["content"].strip() in prompt:
-            return prompt
-        # The template either edits the system message or drops it. Plain text tells which.
-        if _PROBE in str(template([{**first, "content": _PROBE}, *rest])):
-            return prompt
-    except Exception as error:  # a template is a program, and can raise anything
-        if not movable:
-            message = f"the model's chat template rejects these messages: {error}"
-            raise Failure("invalid_input", message) from error
-    question: Message = {**rest[0], "content": f"{first['content']}\n\n{rest[0]['content']}"}
-    return _render(template, [question, *rest[1:]], settings)
-
-
-def _showing_tools(
-    template: Template, messages: list[Message], settings: SamplingParams, prompt: str
-) -> str:
-    """DeepSeek's template lists the tools only if there is a system message to put them in."""
-    names = [tool["function"]["name"] for tool in settings.callable_tools]
-    if all(f'"{name}"' in prompt for name in names):
-        return prompt
-    with suppress(Exception):
-        with_system = str(template([{"role": "system", "content": ""}, *messages]))
-        if with_system.count(names[0]) > prompt.count(names[0]):
-            return with_system
-    return prompt

@@ -114,8 +114,8 @@ def require_whole(settings: SamplingParams, completion: Completion) -> None:
         what = "tool call" if settings.forces_call else "JSON"
         message = (
             f"the {what} was cut off after {completion.completion_tokens:,} tokens; raise "
-            "max_tokens, or bound the schema with maxLength, maxItems, an integer's maximum "
-            "or a decimal number's multipleOf"
+            "max_tokens, or bound the schema with additionalProperties false, maxLength, "
+            "maxItems, an integer's maximum or a decimal number's multipleOf"
         )
         raise Failure("invalid_input", message)
 
