@@ -22,6 +22,7 @@ def client(server, real_home):
 
 
 def test_embeddings(client, real_served):
+    assert client.embeddings.create(model=EMBEDDER, input="Note: \uf061\ufffd").data[0].unreadable
     texts = ["a cat", "the quick brown fox"]
     expected = [result["embedding"] for result in real_served("embed", EMBEDDER, *texts).ok]
     for options in ({}, {"encoding_format": "float", "dimensions": 384}):  # base64 by default
@@ -93,6 +94,7 @@ def test_rerank(server, real_home):
     assert [result["index"] for result in results] == [1, 2, 0]
     assert 1 > results[0]["relevance_score"] > 0.9 > 0.1 > results[2]["relevance_score"] > 0
     assert results[0].pop("document") == documents[1]
+    assert [result["unreadable"] for result in rerank(documents=["😡" * 99])["results"]] == [True]
     assert rerank(top_n=1, return_documents=False)["results"] == results[:1]
     for name, wrong in [("documents", []), ("documents", "a"), ("query", 1), ("top_n", 0)]:
         assert rerank(**{name: wrong})["error"]["param"] == name

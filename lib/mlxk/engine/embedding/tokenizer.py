@@ -1,5 +1,6 @@
 """Turns texts and pairs of texts into the padded batches that an encoder reads."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,13 +15,15 @@ from mlxk.core.models.folder import ModelFolder
 # Longer texts are cut first, which spares tokenizing megabytes only to drop them.
 _CHARACTERS_PER_TOKEN = 256
 _MANY_UNKNOWN = 0.1
+# Tokenizers delete private signs and the mark for a lost character, and leave no unknown token.
+_MEANINGLESS = re.compile("[\ue000-\uf8ff\ufffd\U000f0000-\U0010ffff]")
 
 
 @dataclass(frozen=True)
 class Encoding:
     """One input's tokens. For a pair, `type_ids` says which text each token belongs to.
 
-    `unknown_share` is the share of its characters that the unknown token stands for.
+    `unknown_share` is the share of its characters that the model does not know.
     """
 
     ids: list[int]
@@ -48,6 +51,9 @@ class EncoderTokenizer:
             if len(encodings[index].ids) > self._limit or max(map(len, row)) > most:
                 (cut,) = self._encode([[text[:most]] for text in row], self._limit)
                 encodings[index] = replace(cut, truncated=True)
+            if lost := sum(len(_MEANINGLESS.findall(text)) for text in row):
+                share = encodings[index].unknown_share + lost / sum(map(len, row))
+                encodings[index] = replace(encodings[index], unknown_share=share)
         return encodings
 
     def is_unreadable(self, encoding: Encoding) -> bool:

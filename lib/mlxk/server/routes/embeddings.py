@@ -66,7 +66,11 @@ def _entry(index: int, vector: Embedding, format: str) -> dict[str, object]:
     if format == "base64":
         values = base64.b64encode(struct.pack(f"<{len(vector.values)}f", *vector.values)).decode()
     entry = {"object": "embedding", "index": index, "embedding": values}
-    return entry | {"truncated": vector.truncated}
+    return entry | {"truncated": vector.truncated} | _if_unreadable(vector.unreadable)
+
+
+def _if_unreadable(is_unreadable: bool) -> dict[str, bool]:
+    return {"unreadable": True} if is_unreadable else {}
 
 
 @routes.post("/v1/embeddings")
@@ -111,6 +115,7 @@ async def rerank(http: Request) -> Response:
     scores = await request_queue.submit(http, RERANK, model, jobs).results()
     results = [
         {"index": index, "relevance_score": score.probability, "truncated": score.truncated}
+        | _if_unreadable(score.unreadable)
         | ({"document": {"text": jobs[index].text}} if with_documents else {})
         for index, score in sorted(enumerate(scores), key=lambda pair: -pair[1].logit)[:top_n]
     ]
