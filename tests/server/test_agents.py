@@ -17,13 +17,16 @@ PIXEL = (
 )
 # The model says "warm" only if its call, its reasoning and the tool's result all come back to it.
 TEMPLATE = """{#- <tool_call> tool_call.name -#}
-{%- for m in messages if messages[1:] %}{{ m.content }}{% endfor -%}
+{{- 't' if tools -}}
+{%- for m in messages if messages[1:] -%}
+{%- for c in m.tool_calls or () %}{{ c.function.arguments.values() | join }}{% endfor -%}
+{{ m.content }}{%- endfor -%}
 {%- set call = messages[-2].tool_calls[0] if messages[-1].role == 'tool' else none -%}
 {%- if call and call.function.arguments.city == 'Köln' and call.id == messages[-1].tool_call_id
     and messages[-2].reasoning_content == 'hmm' -%}
 {{ messages[-1].content }}
 {%- else -%}{{ messages[0].content }}{%- endif -%}"""
-LAST_PROMPT = "qWait25 C25 C"
+LAST_PROMPT = "tqKölnWait25 C25 C".encode()
 
 
 class Verdict(pydantic.BaseModel):

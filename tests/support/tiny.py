@@ -11,7 +11,11 @@ TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>{{ m.content }}</s>{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
-ECHO = "{% for m in messages %}{{ m.content }}{% endfor %}"
+ECHO = (
+    "{{ tools | length if tools }}{% for m in messages %}"
+    "{% for c in m.tool_calls or () %}{{ c.function.arguments }}{% endfor %}{{ m.content }}"
+    "{% endfor %}"
+)
 """A template that ends on the user's last character, which then picks a script."""
 
 

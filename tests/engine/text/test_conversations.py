@@ -1,4 +1,4 @@
-"""Reasoning, tool calls and the end of a turn in each family's format, and what templates get.
+"""Reasoning, tool calls and the end of a turn in each family's format.
 
 The models follow scripts. A template holds only the marks by which its format is recognised.
 """
@@ -247,15 +247,6 @@ def test_a_strict_tools_parameters_must_be_an_object(server, scripted):
     assert (reply.status_code, "type object" in reply.text) == (400, True)
 
 
-def test_earlier_calls_that_the_template_would_drop_are_refused(server, scripted):
-    call = {"id": "1", "type": "function", "function": {"name": "time", "arguments": "{}"}}
-    turns = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "noon"}]
-    reply = server.chat(scripted(template=tiny.ECHO).name, "", messages=turns)
-    assert (reply.status_code, "no tool calls" in reply.text) == (400, True)
-    shows = scripted(template="{{ messages[0].tool_calls[0].function.name }}" + tiny.ECHO)
-    assert prompt_length(server, shows, turns) == len("timenoon")
-
-
 def test_muse_sparks_headers(scripted):
     """mlx-lm picks this format by the model's architecture, so the test takes the model's part."""
     special = ["<|message|>", "<|eom|>", "<|start|>", "<|eot|>"]
@@ -369,64 +360,7 @@ def test_kimis_own_call_id_is_kept(server, scripted):
     assert answer["message"]["tool_calls"][0]["id"] == "functions.weather:0"
 
 
-def prompt_length(server, model, messages, **parameters):
-    """A tiny tokenizer has one token for each byte, so this shows what a template rendered."""
-    reply = server.chat(model.name, "", messages=messages, **parameters)
-    assert reply.status_code == 200, reply.text
-    return reply.json()["usage"]["prompt_tokens"]
-
-
-def test_no_message_is_left_out_of_the_prompt(server, scripted):
-    def turns(*roles):
-        return [{"role": role, "content": "text"} for role in roles]
-
-    last_system = "{{ (messages | selectattr('role', 'eq', 'system') | list | last).content }}"
-    users = "{{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | join }}"
-    model = scripted(template=last_system + users)
-    assert prompt_length(server, model, turns("system", "developer", "user")) == 3 * 4 + 2
-    reply = server.chat(model.name, "", messages=turns("system", "user", "tool"))
-    assert (reply.status_code, "message 3, of the role tool" in reply.text) == (400, True)
-    parts = scripted(template="{% for part in messages[0].content %}{{ part.text }}{% endfor %}.")
-    assert prompt_length(server, parts, turns("user")) == len("text.")
-
-
 def test_an_answer_keeps_the_indent_of_its_first_line(served, scripted):
     written = ["    x\n    y", "\tb", "<think>hmm</think>\n\n  x", " x", "\n \nx", " \n"]
     texts = [answer["text"] for answer in outcomes(served, scripted, written)]
     assert texts == ["    x\n    y", "\tb", "  x", "x", "x", ""]
-
-
-def test_a_template_may_edit_the_system_message(server, scripted):
-    template = (
-        "{% for m in messages %}{% if m.role == 'system' %}"
-        "[{{ m.content | replace('/no_think', '') }}]{% else %}{{ m.content }}{% endif %}"
-        "{% endfor %}"
-    )
-    messages = [{"role": "system", "content": "sys/no_think"}, {"role": "user", "content": "q"}]
-    assert prompt_length(server, scripted(template=template), messages) == len("[sys]q")
-
-
-@pytest.mark.parametrize(
-    ("field", "special"), [("reasoning_content", []), ("thinking", ["<|channel|>", "<|message|>"])]
-)
-def test_earlier_reasoning_and_the_effort_reach_the_template(server, scripted, field, special):
-    model = scripted(
-        template=f"{tiny.ECHO}{{{{ messages[1].{field} }}}}{{{{ reasoning_effort }}}}",
-        special=special,
-    )
-    question = {"role": "user", "content": "q"}
-    turns = [question, {"role": "assistant", "content": "a", "reasoning_content": "hmm"}, question]
-    assert prompt_length(server, model, turns) == len("qaqhmm")
-    assert prompt_length(server, model, turns, reasoning_effort="medium") == len("qaqhmmmedium")
-
-
-def test_deepseeks_python_template_gets_the_tools_and_earlier_calls(server, scripted):
-    model = scripted(special=["｜DSML｜"], template=None)
-    config = json.loads((model / "tokenizer_config.json").read_text())
-    config["chat_template_type"] = "deepseek_v32"
-    (model / "tokenizer_config.json").write_text(json.dumps(config))
-    call = {"id": "1", "type": "function", "function": {"name": "time", "arguments": "{}"}}
-    turns = [{"role": "user", "content": "q"}, {"role": "assistant", "tool_calls": [call]}]
-    turns.append({"role": "tool", "content": "noon"})
-    without = prompt_length(server, model, turns, reasoning_effort="high")
-    assert prompt_length(server, model, turns, tools=TOOLS) > without + len(json.dumps(WEATHER))

@@ -1,17 +1,14 @@
 """Turns messages into the prompt that the model continues."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
 from mlxk.engine.text.messages import Message, with_results_in_order, with_text_arguments
-from mlxk.engine.text.rendering import render
+from mlxk.engine.text.rendering import Template, render
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.vocabulary import Vocabulary
-
-Template = Callable[..., object]
-"""Takes messages and the template's variables, and returns the prompt."""
 
 _LONGEST_TOKEN = 256
 _NEAREST_EFFORT = {"minimal": "low", "xhigh": "high", "max": "high"}
@@ -35,9 +32,7 @@ class PromptBuilder:
 
     def text(self, messages: list[Message], settings: SamplingParams) -> str:
         messages = with_results_in_order(messages)
-        template = str(self._vocabulary.tokenizer.chat_template)
-        drops_calls = "tool_calls" not in template and any(m.get("tool_calls") for m in messages)
-        if (settings.callable_tools or drops_calls) and not self._vocabulary.tool_format:
+        if settings.callable_tools and not self._vocabulary.tool_format:
             message = "this model's chat template has no tool calls, or none in a known form"
             raise Failure("unsupported_model", message)
         size = sum(len(message["content"]) for message in messages)
@@ -49,7 +44,7 @@ class PromptBuilder:
         if self._vocabulary.has_channels:
             messages = list(map(_with_thinking, messages))
         names = [tool["function"]["name"] for tool in settings.callable_tools]
-        prompt = render(partial(_apply, self._template, variables), messages, names)
+        prompt = render(partial(_apply, partial(self._template, **variables)), messages, names)
         if variables.get("enable_thinking") is False:
             to_call = bool(settings.callable_tools)
             return self._vocabulary.past_reasoning(prompt, to_call=to_call)
@@ -136,7 +131,7 @@ def _with_thinking(message: Message) -> Message:
     return {**message, "thinking": message["reasoning_content"]}
 
 
-def _apply(template: Template, variables: dict[str, object], messages: list[Message]) -> object:
+def _apply(template: Template, messages: list[Message], **variables: object) -> object:
     try:
         return template(messages, **variables)
     except TypeError:
