@@ -296,6 +296,7 @@ def test_capabilities_follow_the_template_and_not_the_vocabulary(mlxk):
         "qwen": "{% if tools %}<tool_call>{{ tool_call.name }}{% endif %}<think>",
         "llama": '<|start_header_id|>{% for t in tools %}"parameters": {% endfor %}',
         "old-llama": "<|start_header_id|>",
+        "apriel": '{% if tools %}<tool_call>"name"<tool_calls>{% endif %}',
         "harmony": "<|channel|>analysis",
         "r1": "<think><\uff5ctool\u2581calls\u2581begin\uff5c>",
     }
@@ -307,6 +308,7 @@ def test_capabilities_follow_the_template_and_not_the_vocabulary(mlxk):
         "t/qwen": ["tools", "reasoning"],
         "t/llama": ["tools"],
         "t/old-llama": [],
+        "t/apriel": [],
         "t/harmony": ["tools", "reasoning"],
         "t/r1": ["reasoning"],
         "t/mistral": ["tools"],

@@ -65,7 +65,7 @@ def test_the_schema_tells_the_type_of_a_value_between_tags(family):
 
 def test_no_call_and_no_nested_value_is_lost():
     assert len(arguments("qwen3_coder", NOTATIONS["qwen3_coder"].format("x") * 2)) == 2
-    assert arguments("gemma4", "call:f{a:False,b:None}") == [{"a": False, "b": None}]
+    assert arguments("gemma4", "call:f{a:False,b:[1,None]}") == [{"a": False, "b": [1, None]}]
     assert arguments("pythonic", "[f(a='x\r\ny')]") == [{"a": "x\r\ny"}]
     nested = "call:f{a:[1,2],o:{k:<escape>v}<escape>,j:2}}"
     assert arguments("function_gemma", nested) == [{"a": [1, 2], "o": {"k": "v}", "j": 2}}]

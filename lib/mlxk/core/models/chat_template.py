@@ -1,7 +1,7 @@
 """Tells from a chat template's text whether a model calls tools or reasons before it answers.
 
-The engine decides the same from the loaded tokenizer. This is only a label for listings, which
-import no engine, so it never decides what a model may do.
+The engine decides the same from the loaded tokenizer. The capabilities are only a label for
+listings, which import no engine, so they never decide what a model may do.
 """
 
 import json
@@ -36,13 +36,20 @@ def read_template(model: ModelFolder) -> str:
         return ""
 
 
+def has_hermes_calls(template: str) -> bool:
+    """Apriel's template asks for these tags too, but shows calls between others."""
+    signs = ("<tool_call>", '"name"', "tool_calls")
+    return all(sign in template for sign in signs) and "<tool_calls>" not in template
+
+
 def template_capabilities(template: str) -> list[str]:
     """Return those of `tools` and `reasoning` that a chat template shows."""
     has = template.__contains__
     # Many templates of these families show earlier calls, but never offer the model tools.
     llama = has("<|start_header_id|>") and has('"parameters": ')
-    hermes = all(map(has, ("<tool_call>", '"name"', "tool_calls")))
-    offered = (llama or hermes or has(_DEEPSEEK_CALLS)) and re.search(_OFFERS, template)
+    offered = (llama or has_hermes_calls(template) or has(_DEEPSEEK_CALLS)) and re.search(
+        _OFFERS, template
+    )
     tagged = has("<tool_call>") and (has("tool_call.name") or has("<function="))
     tools = bool(offered) or tagged or any(map(has, _TOOL_CALL_MARKERS))
     return ["tools"] * tools + ["reasoning"] * any(map(has, _REASONING_MARKERS))

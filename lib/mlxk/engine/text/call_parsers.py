@@ -17,7 +17,7 @@ _GEMMA_HEADER = re.compile(r"\s*call:(?P<name>[\w.-]+)\s*")
 _CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _BARE = re.compile(
     r'"(?:\\.|[^"\\])*"|call:[\w.-]+(?=\{)|(?<=:)\s*(?:true|false|null)\b'
-    r"|(?P<word>[\w.-]+(?=\s*:)|(?<=:)[^\W\d][\w .-]*(?=[,}]))"
+    r"|(?P<word>[\w.-]+(?=\s*:)|(?<=:)[^\W\d][\w .-]*(?=[,}]))|\b(?:True|False|None)\b"
 )
 """This passes over JSON's strings and constants and a call's header, and finds keys and words."""
 _MISTRAL_HEADER = re.compile(r"\s*(?P<name>[\w.-]+)\s*(?:\[CALL_ID\]\w*)?\[ARGS\]\s*")

@@ -14,6 +14,7 @@ import orjson
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.errors import Failure
+from mlxk.core.models.chat_template import has_hermes_calls
 from mlxk.engine.text.call_parsers import Parser, json_calls, lossless
 from mlxk.engine.text.call_values import JSON, Slot
 from mlxk.engine.text.messages import ToolCall
@@ -156,7 +157,7 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
     # The templates of these families often show earlier calls, but never the tools on offer.
     if not re.search(r"\b(?:in|if|set) tools\b", template):
         return None
-    if all(sign in template for sign in ("<tool_call>", '"name"', "tool_calls")):
+    if has_hermes_calls(template):
         return _HERMES  # mlx-lm knows it only by the name of a variable in the template.
     if _DEEPSEEK.start in template:
         return _DEEPSEEK
