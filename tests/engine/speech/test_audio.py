@@ -1,8 +1,10 @@
 """Decoding: every container by path, redirect and pipe, and files that are not what they seem."""
 
+import contextlib
 import io
 import json
 import re
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -16,6 +18,7 @@ from mlxk.engine.speech.audio_decoder import decode_audio
 from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.coverage import Coverage
 from mlxk.engine.speech.pace import doubtful_pause
+from mlxk.engine.speech.packets import PacketReader
 from mlxk.engine.speech.recording import Recording
 from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest
 from mlxk.engine.speech.voice_activity import VoiceActivity, leading_noise
@@ -466,6 +469,12 @@ def test_a_track_that_begins_midway_is_told(tmp_path):
     more = encode(tmp_path / "b.ts", speech(), "mp2", 44_100, mpegts_start_pid="300")
     path.write_bytes(path.read_bytes() + more.read_bytes())
     assert "in the middle of the file was not heard" in both_ways(path)[1][0]
+    # Whether PyAV raises for such a track depends on memory that it never wrote.
+    with av.open(SimpleNamespace(read=io.BytesIO(path.read_bytes()).read)) as container:
+        with contextlib.suppress(IndexError):
+            list(container.demux())
+        reader = PacketReader(container, container.streams.audio[0])
+        assert (list(reader.frames()), reader.has_late_track) == ([], True)
 
 
 @pytest.mark.parametrize(("track", "seconds"), [(None, 2), ("1", 2), ("2", 4), ("SPA", 4)])

@@ -102,7 +102,8 @@ class AudioDecoder:
         if packets.is_overdriven:
             self.warnings.append("its samples lie far beyond full scale, so sound was clipped away")
         if packets.has_late_track:
-            self.warnings.append("a track that begins in the middle of the file was not heard")
+            cause = "a track that begins in the middle of the file was not heard"
+            self.warnings.append(f"{cause}; if files were joined, give each by itself")
         if ending := _bad_ending(source, packets, length / rate, stated):
             self.warnings.append(ending)
         if packets.lost:

@@ -1,5 +1,7 @@
 """Decodes the packets of one audio track, and keeps count of what could not be decoded."""
 
+import re
+import threading
 from collections.abc import Iterator
 
 import av
@@ -20,6 +22,8 @@ _STARTS_WITH_SOUND = dict.fromkeys(("mp3", "aac", "ac3", "eac3"), _PADDING)
 _STARTS_WITH_SOUND |= dict.fromkeys(("mpeg", "mpegts"), 8192)
 """The formats without a header, and the bytes that may come before their first packet."""
 _FIRST_FRAME_SECONDS = 0.05
+_GAINS_STREAMS = ("mpegts", "mpeg", "flv", "ogg")
+_LOG_LEVEL = threading.Lock()
 
 
 class PacketReader:
@@ -60,8 +64,10 @@ class PacketReader:
                 yield from frames
         except av.FFmpegError:
             self.lost += 1
-        except IndexError:  # PyAV raises this at the end, for a stream that it did not see open.
+        except IndexError:  # PyAV may raise this at the end, for a stream that it did not see open.
             self.has_late_track = True
+        if self._container.format.name in _GAINS_STREAMS:
+            self.has_late_track |= _stream_count(self._container) > len(self._container.streams)
         # In a bare stream, what fails at the end may be a tag; `unread_bytes` tells them apart.
         if not self._leeway and sum(failed) > SLACK:
             self.lost += len(failed)
@@ -85,6 +91,16 @@ class PacketReader:
         """Count what follows the last good packet, in a file of this size without its tags."""
         left = size - self._good_end
         return left if self._leeway and left > self._leeway else 0
+
+
+def _stream_count(container: InputContainer) -> int:
+    """Only FFmpeg's own description of a file, which it gives as a log, has its late streams."""
+    with _LOG_LEVEL:
+        av.logging.set_level(av.logging.INFO)
+        try:
+            return len(set(re.findall(r"(?m)^ +Stream #0:(\d+)", container.dumps_format())))
+        finally:
+            av.logging.set_level(None)
 
 
 def _most_bytes(frames: list[av.AudioFrame]) -> int:
