@@ -119,3 +119,25 @@ def test_the_tools_are_shown_or_refused(server, scripted):
     assert prompt_length(server, shy, turns, tools=TOOLS) == len("toolss\n\nq")
     reply = server.chat(scripted(template=texts).name, "", messages=turns, tools=TOOLS)
     assert (reply.status_code, "does not show it the tools" in reply.text) == (400, True)
+
+
+def test_a_schema_that_the_template_shows_in_part_is_added_to_the_description(server, scripted):
+    template = (
+        "{# <tool_call> tool_call.name #}{% for tool in tools or () %}"
+        "{{ tool.function.description }}{% for name, p in tool.function.parameters.properties"
+        ".items() if name != 'type' %}{{ name }}{{ p.description }}{% endfor %}{% endfor %}"
+        "{{ messages[0].content }}"
+    )
+    model, text = scripted(template=template), {"type": "string"}
+
+    def length(schema):
+        tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+        return prompt_length(server, model, [{"role": "user", "content": "q"}], tools=tools)
+
+    assert length({"properties": {"a": text}}) == len("aq")
+    nested = {
+        "properties": {"a": {"$ref": "#/$defs/A"}},
+        "$defs": {"A": {"properties": {"b": text}}},
+    }
+    for schema in ({"properties": {"a": text, "type": text}}, nested):
+        assert length(schema) == len(f"Its parameters' JSON schema: {json.dumps(schema)}aq")

@@ -1,13 +1,15 @@
 """Turns messages into the prompt that the model continues."""
 
+import json
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.answer import Answer
 from mlxk.engine.text.messages import Message, with_results_in_order, with_text_arguments
 from mlxk.engine.text.rendering import Template, render
-from mlxk.engine.text.sampling_params import SamplingParams
+from mlxk.engine.text.sampling_params import SamplingParams, Tool
+from mlxk.engine.text.tool_schemas import shown_whole
 from mlxk.engine.text.vocabulary import Vocabulary
 
 _LONGEST_TOKEN = 256
@@ -26,6 +28,7 @@ class PromptBuilder:
     ) -> None:
         self._vocabulary, self._template = vocabulary, template
         self._context, self._kv_tokens = context, kv_tokens
+        self._tools_shown = lru_cache(maxsize=8)(self._shown_whole)
 
     def is_raw(self, settings: SamplingParams) -> bool:
         return settings.raw or self._template is None
@@ -41,6 +44,8 @@ class PromptBuilder:
         if settings.raw or self._template is None:
             return _raw_text(messages, settings)
         variables = _variables(self._vocabulary, settings)
+        if settings.callable_tools:
+            variables["tools"] = self._tools_shown(json.dumps(settings.tools))
         if self._vocabulary.has_channels:
             messages = list(map(_with_thinking, messages))
         names = [tool["function"]["name"] for tool in settings.callable_tools]
@@ -49,6 +54,18 @@ class PromptBuilder:
             to_call = bool(settings.callable_tools)
             return self._vocabulary.past_reasoning(prompt, to_call=to_call)
         return prompt
+
+    def _shown_whole(self, tools_json: str) -> list[Tool]:
+        def prompt_with(tools: list[Tool]) -> str:
+            assert self._template
+            template = partial(_apply, partial(self._template, tools=tools))
+            return render(template, [{"role": "user", "content": "?"}], names)
+
+        tools: list[Tool] = json.loads(tools_json)
+        names = [tool["function"]["name"] for tool in tools]
+        if self._vocabulary.has_channels:  # gpt-oss's template raises without a description
+            tools = [{**t, "function": {"description": "", **t["function"]}} for t in tools]
+        return shown_whole(tools, prompt_with)
 
     def encode(self, prompt: str, settings: SamplingParams) -> list[int]:
         """The prompt's tokens. A start token is added only if no template has written its own."""
@@ -103,19 +120,14 @@ def _raw_text(messages: list[Message], settings: SamplingParams) -> str:
 
 
 def _variables(vocabulary: Vocabulary, settings: SamplingParams) -> dict[str, object]:
-    """The variables of the chat template."""
-    variables: dict[str, object] = {"tools": settings.tools} if settings.callable_tools else {}
-    if variables and vocabulary.has_channels:  # gpt-oss's template raises without a description
-        tools = settings.tools or []
-        variables["tools"] = [
-            {**t, "function": {"description": "", **t["function"]}} for t in tools
-        ]
+    """The variables of the chat template that concern reasoning."""
+    variables: dict[str, object] = {}
     effort, is_enforced = settings.reasoning_effort, settings.is_enforced
     if is_enforced and vocabulary.can_reason and effort not in (None, "none", "minimal"):
         message = "a schema, choices or a forced tool call skip reasoning; drop reasoning_effort"
         raise Failure("invalid_input", message, param="reasoning_effort")
     if settings.hides_reasoning or is_enforced:
-        return variables | {"enable_thinking": False}
+        return {"enable_thinking": False}
     if effort:
         variables["enable_thinking"] = True
         # A template that is written in Python raises on a variable that it does not know.

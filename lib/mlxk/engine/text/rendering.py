@@ -40,6 +40,7 @@ def render(template: Template, messages: list[Message], tool_names: list[str]) -
     what = "the tool calls" if has_calls else f"the {messages[place]['role']} text"
     message = f"the model's chat template leaves out {what} of message {place + 1}"
     remedy = "send it in the last user message" if messages[1:] else "see if it is damaged"
+    remedy = "see that a result follows each call" if has_calls else remedy
     raise Failure("unsupported_model", f"{message}; {remedy}, or use another model")
 
 
