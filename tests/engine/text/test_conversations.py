@@ -355,6 +355,13 @@ def test_an_unclosed_parameter_of_deepseek_is_an_error(served, scripted):
     assert "city has no closing tag" in broken["message"]
 
 
+@pytest.mark.parametrize("name", ["glm", "longcat", "minicpm5"])
+def test_a_call_that_only_its_end_shows_to_be_whole_needs_it(served, scripted, name):
+    family = FAMILIES[name]
+    (broken,) = outcomes(served, scripted, ["".join(family.call[:-1])], family.marks)
+    assert f"does not end in {family.call[-1]}" in broken["message"]
+
+
 def test_kimis_own_call_id_is_kept(server, scripted):
     (answer,) = choices(server, model_of(scripted, FAMILIES["kimi_k2"]), tools=TOOLS)
     assert answer["message"]["tool_calls"][0]["id"] == "functions.weather:0"

@@ -150,6 +150,7 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("qwen3_coder", "<function=f><parameter=a>x<parameter=b>y</parameter></function>"),
         ("glm47", "f<arg_key>a</arg_key><arg_value>x</arg_value><arg_key>b</arg_key><arg_value>y"),
         ("kimi_k2", KIMI * 2),
+        ("kimi_k2", KIMI.replace(".f:", ".:")),
         ("pythonic", '[f("Paris")]'),
         ("pythonic", '[f(**{"a": "x"})]'),
         ("pythonic", '[f(a="x"y")]'),

@@ -145,7 +145,9 @@ def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> li
     parsed = [
         (section.section == "tool_in_reasoning", call)
         for section in sections
-        for call in tool_format.parse(section.written, answer.settings.tools)
+        for call in tool_format.parse(
+            section.written, answer.settings.tools, is_closed=section.closing == tool_format.end
+        )
     ]
     parsed.sort(key=lambda pair: pair[0])  # A client that takes one call must get the answer's.
     # A call in the reasoning is only a draft if the answer goes on to call the same tool.

@@ -22,7 +22,7 @@ _BARE = re.compile(
 """This passes over JSON's strings and constants and a call's header, and finds keys and words."""
 _MISTRAL_HEADER = re.compile(r"\s*(?P<name>[\w.-]+)\s*(?:\[CALL_ID\]\w*)?\[ARGS\]\s*")
 _KIMI_HEADER = re.compile(
-    r"\s*(?:<\|tool_call_begin\|>)?\s*(?P<id>(?:functions\.)?(?P<name>[^<>]+?):\d+)\s*"
+    r"\s*(?:<\|tool_call_begin\|>)?\s*(?P<id>(?:functions\.)?+(?P<name>[^<>]+?):\d+)\s*"
     r"<\|tool_call_argument_begin\|>"
 )
 _KIMI_END = "<|tool_call_end|>"
@@ -31,7 +31,17 @@ _GLM_PAIRS = re.compile(r"\s*[\w.-]+ +[\w.-]+=")
 
 def lossless(stock: Parser) -> Parser:
     """`stock` is mlx-lm's parser, whose name tells the family."""
-    return partial(_parse, stock.__module__.rpartition(".")[2], stock)
+    return partial(_parse, _family(stock), stock)
+
+
+def has_no_ending(stock: Parser) -> bool:
+    """Whether the family's call is a name and tagged arguments, with no tag around them."""
+    notation = NOTATIONS.get(_family(stock))
+    return bool(notation and not notation.call[1])
+
+
+def _family(stock: Parser) -> str:
+    return stock.__module__.rpartition(".")[2]
 
 
 def _parse(family: str, stock: Parser, text: str, tools: list[Tool] | None) -> object:

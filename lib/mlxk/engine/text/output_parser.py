@@ -39,11 +39,12 @@ def scan(text: str, needles: Collection[str], *, final: bool) -> tuple[int, str 
 
 @dataclass(eq=False)
 class CallText:
-    """The text of one tool section, with the marker that opened it."""
+    """The text of one tool section, with the markers that opened and closed it."""
 
     section: str
     marker: str
     text: str = ""
+    closing: str = ""
 
     @property
     def written(self) -> str:
@@ -107,6 +108,8 @@ class OutputParser:
             self._header += text
 
     def _open(self, section: str, marker: str) -> None:
+        if call := self.open_call:
+            call.closing = marker
         self._take_back_false_call(marker if section == "reasoning" else "")
         header, self._header = self._header, ""
         if section == "addressed":

@@ -36,7 +36,9 @@ class PromptBuilder:
     def text(self, messages: list[Message], settings: SamplingParams) -> str:
         messages = with_results_in_order(messages)
         if settings.callable_tools and not self._vocabulary.tool_format:
-            message = "this model's chat template has no tool calls, or none in a known form"
+            message = (
+                "this model's chat template offers no tools, or has no tool calls in a known form"
+            )
             raise Failure("unsupported_model", message)
         size = sum(len(message["content"]) for message in messages)
         if self._context and size > self._context * _LONGEST_TOKEN:

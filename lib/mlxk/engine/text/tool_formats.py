@@ -15,7 +15,7 @@ from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from mlxk.core.errors import Failure
 from mlxk.core.models.chat_template import has_hermes_calls
-from mlxk.engine.text.call_parsers import Parser, json_calls, lossless
+from mlxk.engine.text.call_parsers import Parser, has_no_ending, json_calls, lossless
 from mlxk.engine.text.call_values import JSON, Slot
 from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.sampling_params import Tool
@@ -34,7 +34,8 @@ class ToolFormat:
     A grammar that enforces a call writes `lead`, `start`, `body` and `end`. The body is the
     family's own where that has JSON arguments. The others are held to JSON between their markers,
     because their own notations cannot express every schema. A format `is_unmarked` if its start
-    could also begin an ordinary answer, and is then part of the call's text.
+    could also begin an ordinary answer, and is then part of the call's text. It `needs_end` if
+    nothing else shows that a call has all its arguments.
     """
 
     start: str
@@ -43,10 +44,15 @@ class ToolFormat:
     body: str = _JSON_CALL
     lead: str = ""
     is_unmarked: bool = False
+    needs_end: bool = False
 
-    def parse(self, text: str, tools: list[Tool] | None) -> list[ToolCall]:
+    def parse(
+        self, text: str, tools: list[Tool] | None, *, is_closed: bool = True
+    ) -> list[ToolCall]:
         """The calls in one tool section."""
         try:
+            if self.needs_end and not is_closed and not text.rstrip().endswith("}"):
+                raise ValueError(f"it does not end in {self.end}")
             parsed = self._read(text, tools)
             if not parsed:
                 raise ValueError("it names no function")
@@ -148,7 +154,8 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
         if start == "[TOOL_CALLS]" and "[ARGS]" in template:
             body = "$name[ARGS]$arguments"
         end, parser = tokenizer.tool_call_end, lossless(tokenizer.tool_parser)
-        return ToolFormat(start, end, parser, body, _LEADS.get(start, ""))
+        lead, is_open_ended = _LEADS.get(start, ""), has_no_ending(tokenizer.tool_parser)
+        return ToolFormat(start, end, parser, body, lead, needs_end=is_open_ended)
     if "<|channel|>" in added_tokens and "<|message|>" in added_tokens:
         return HARMONY
     if "｜DSML｜" in added_tokens or "｜DSML｜" in template:
