@@ -243,6 +243,30 @@ def test_keep_protects_what_a_kept_folder_links_to(mlxk, kept, by_file, inner):
     assert [data["action"] for data in ran] == ["skipped", "deleted"]
 
 
+@pytest.mark.parametrize("by_file", [False, True])
+@pytest.mark.parametrize("kept", ["project", "workspaces/mine"])
+def test_links_protect_a_model_through_other_folders_and_in_a_circle(mlxk, kept, by_file):
+    snapshot = add(mlxk.cache, "t/m", model(), days_old=9)
+    add(mlxk.cache, "t/other", model(1), days_old=9)
+    start, near, far = (mlxk.home / name for name in (kept, "near", "far"))
+    for folder, target in ((start, near), (near, far), (far, start)):
+        folder.mkdir(parents=True)
+        (folder / "next").symlink_to(target)
+    if by_file:
+        shutil.copytree(snapshot, far / "model", copy_function=os.symlink)
+    else:
+        (far / "model").symlink_to(snapshot)
+    (mlxk.home / "keep").write_text("./project")
+    keep = ["--keep", "keep"] * (kept == "project")
+    assert [data["name"] for data in mlxk("ls", "--unused", "1d", *keep).ok] == ["t/other"]
+
+
+def test_a_kept_folder_without_a_model_is_not_called_absent(mlxk):
+    (mlxk.home / "empty").mkdir()
+    (mlxk.home / "keep").write_text("./empty")
+    assert "./empty leads to no model" in mlxk("ls", "--keep", "keep").stderr
+
+
 def test_keep_protects_the_model_behind_a_linked_name(mlxk):
     add(mlxk.cache, "t/new", model())
     (mlxk.cache / "models--t--old").symlink_to("models--t--new")

@@ -35,7 +35,9 @@ def read_keep_files(paths: list[str]) -> KeepList:
             if _is_relative(name):
                 remedy = "it is read from the current folder, so write an absolute path or org/name"
             raise _untrusted(path, f"{cause}; {remedy}", item.line)
-        notices.warning(f"--keep {path}: {name} is not on this machine")
+        is_there = is_path(name.name) and os.path.exists(name.name)
+        cause = "leads to no model" if is_there else "is not on this machine"
+        notices.warning(f"--keep {path}: {name} {cause}")
     return keep
 
 

@@ -95,7 +95,7 @@ def linking_models(model: ModelFolder) -> list[str]:
 @cache
 def _cache_links() -> dict[Repository, KeepList]:
     def leaves(path: str) -> bool:
-        return any("models--" in target for _, target in _links(path))
+        return any("models--" in target or os.path.isabs(target) for _, target in _links(path))
 
     others = (e for e in entries(cache_root()) if not e.name.startswith(("models--", ".")))
     linking = [r for r in repositories() if r.path.is_symlink() or leaves(str(r.path))]
@@ -113,11 +113,22 @@ def _links(folder: str) -> Iterator[tuple[str, str]]:
 
 @cache
 def _places(path: str) -> list[Path]:
-    """List where a path leads, and where the links under it do if it is a folder."""
-    targets = [path, *(os.path.join(top, target) for top, target in _links(path))]
-    # A snapshot's file may lead out of its model, into the store that models share.
-    folders = [os.path.dirname(t) for t in targets if os.path.isfile(t) and os.path.islink(t)]
-    return list({Path(os.path.realpath(place)) for place in (*targets, *folders)})
+    """List where a path leads and, if that is a folder, where its links lead, and so on."""
+    reached, on_the_way, pending = set[str](), set[str](), [path]
+    root = cache_root().resolve()
+    while pending:
+        place = pending.pop()
+        # A snapshot's file may lead out of its model, into the store that models share.
+        with suppress(OSError):
+            while os.path.isfile(place) and os.path.islink(place):
+                on_the_way.add(folder := os.path.realpath(os.path.dirname(place)))
+                place = os.path.join(folder, os.readlink(place))
+        if (real := os.path.realpath(place)) not in reached:
+            reached.add(real)
+            # A link to / or the home folder protects the whole cache without a search.
+            if os.path.isdir(real) and (place == path or not root.is_relative_to(real)):
+                pending += [os.path.join(top, target) for top, target in _links(real)]
+    return list(map(Path, reached | on_the_way))
 
 
 def _covers(kept: ModelName, revision: ModelFolder) -> bool:
