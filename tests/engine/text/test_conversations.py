@@ -241,6 +241,39 @@ def test_with_tools_and_a_schema_the_answer_is_one_call_or_the_json(served, scri
     assert forced["finish_reason"] == "tool_calls"
 
 
+@pytest.mark.parametrize("ending", [[], ["</tool_call>"]])
+def test_qwen3_coders_call_is_read_without_its_opening_marker(server, scripted, ending):
+    family = FAMILIES["qwen3_coder"]
+    header, rest = family.call[1].split(">", 1)
+    model = model_of(scripted, family._replace(call=["Wait.", f"{header}>", rest, *ending]))
+    (answer,) = choices(server, model, tools=TOOLS)
+    assert called(answer["message"]) == [("weather", {"city": "Köln"})]
+    assert answer["message"]["content"].strip() == "Wait."
+    (strict,) = choices(server, model, tools=STRICT)
+    assert called(strict["message"]) in ([("weather", {"city": c})] for c in ("Köln", "Oslo"))
+
+
+@pytest.mark.parametrize("name", ["qwen", "glm", "gemma4", "minimax"])
+def test_a_call_with_only_its_end_marker_is_an_error(served, scripted, name):
+    family = FAMILIES[name]
+    model = model_of(scripted, family._replace(call=family.call[1:]), family.call[:1])
+    job = {"prompt": "q", "tools": TOOLS}
+    assert "does not begin with" in served("gen", model, stdin=[job]).error["message"]
+
+
+def test_an_end_marker_too_many_does_no_harm(server, scripted):
+    family = FAMILIES["qwen"]
+    model = model_of(scripted, family._replace(call=["weather?", *family.call, " </tool_call>"]))
+    (answer,) = choices(server, model, tools=TOOLS)
+    assert called(answer["message"]) == [("weather", {"city": "Köln"})]
+
+
+def test_a_strict_call_cannot_pass_the_grammar_inside_one_token(server, scripted):
+    call = ['x<tool_call>{"name": "weather", "arguments": {}}</tool_call>']
+    model = model_of(scripted, FAMILIES["qwen"]._replace(call=call))
+    assert "malformed call of a strict tool" in server.chat(model.name, "q", tools=STRICT).text
+
+
 def test_a_strict_tools_parameters_must_be_an_object(server, scripted):
     tools = [{"function": {"name": "time", "strict": True, "parameters": {"type": "string"}}}]
     reply = server.chat(model_of(scripted, FAMILIES["qwen"]).name, "q", tools=tools)

@@ -98,6 +98,11 @@ def test_a_number_beyond_a_double_is_an_error(served, scripted):
     assert "4e512 is too large" in served("gen", huge, stdin=[job]).error["message"]
 
 
+def test_a_special_token_in_a_schema_is_named(real_served):
+    job = {"prompt": "q", "schema": {"const": "a<|im_end|>b"}}
+    assert "special tokens" in real_served("gen", CHAT, stdin=[job]).error["message"]
+
+
 def test_a_schema_that_cannot_be_enforced_is_refused(served, babbler):
     error = served("gen", babbler, stdin=[{"prompt": "q", "schema": {"type": "colour"}}]).error
     assert error["type"] == "invalid_input"

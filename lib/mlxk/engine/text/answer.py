@@ -19,7 +19,7 @@ from mlxk.engine.text.request import (
     TokenLogprob,
 )
 from mlxk.engine.text.sampling_params import SamplingParams
-from mlxk.engine.text.tool_formats import ToolFormat
+from mlxk.engine.text.tool_formats import ToolFormat, malformed
 from mlxk.engine.text.vocabulary import Vocabulary
 
 _BLANKS = re.compile(r"\A\s+")
@@ -139,6 +139,7 @@ def _parser(
 
 def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> list[ToolCall]:
     parser = answer.parser
+    _refuse_unopened_call(answer, tool_format)
     sections = [call for call in parser.calls if not (cut_off and call is parser.open_call)]
     if parser.rejected and not (cut_off or sections or parser.text):
         sections = [parser.rejected]  # it was all that the model had to say, so report its fault
@@ -154,6 +155,18 @@ def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> li
     final = {call["function"]["name"] for is_thought, call in parsed if not is_thought}
     calls = [c for is_thought, c in parsed if not (is_thought and c["function"]["name"] in final)]
     return [{"id": _call_id(answer, number), **call} for number, call in enumerate(calls)]
+
+
+def _refuse_unopened_call(answer: Answer, form: ToolFormat) -> None:
+    """Text that names a tool, and ends in the marker that ends a call, is no answer."""
+    parser, tools = answer.parser, answer.settings.callable_tools
+    named = [name for tool in tools if (name := tool["function"]["name"]) in parser.text]
+    if not (named and form.end) or form.end in parser.reasoning or answer.settings.constrained:
+        return
+    markers = {form.start, *(call.marker for call in parser.calls)}
+    for part in answer.vocabulary.decode(answer.tokens).split(form.end)[:-1]:
+        if any(name in part for name in named) and not any(start in part for start in markers):
+            raise malformed(part[-150:], f"it does not begin with {form.start}")
 
 
 def _call_id(answer: Answer, number: int) -> str:

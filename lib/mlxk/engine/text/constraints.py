@@ -43,6 +43,8 @@ class GrammarConstraint:
     def take(self, token: int) -> bool:
         if not self._matcher.consume_token(token):
             cause = self._matcher.get_error().partition("\n")[0]
+            if "\ufffd[" in cause:  # This is how llguidance shows a special token.
+                cause = "it asks for a text that is one of the model's special tokens"
             raise Failure("invalid_input", f"the schema cannot be followed: {cause}")
         return bool(self._matcher.is_stopped())
 
@@ -58,16 +60,18 @@ class StrictCallConstraint:
     ) -> None:
         self._fresh, self._fragments = matcher, fragments
         self._parser, self._ends_turn = parser, ends_turn
-        self._call: CallText | None = None
+        self._seen = set[CallText]()
         self._grammar: GrammarConstraint | None = None
         self._has_strayed = False
 
     def allowed(self) -> NDArray[np.uint32] | None:
-        if not self._grammar and (call := self._parser.open_call) not in (None, self._call):
-            assert call
-            self._call, matcher = call, self._fresh.deep_copy()
-            # The token that completed the marker may have begun the call too.
-            self._has_strayed = not self._fragments.consume(matcher, call.text.encode())
+        unseen = [call for call in self._parser.calls if call not in self._seen]
+        if unseen and not self._grammar:
+            self._seen.update(unseen)
+            matcher = self._fresh.deep_copy()
+            # The token that completed the marker may have begun the call too, or even ended it.
+            fits = self._fragments.consume(matcher, unseen[0].text.encode())
+            self._has_strayed = not fits or unseen != [self._parser.open_call]
             self._grammar = (
                 None if self._has_strayed else GrammarConstraint(matcher, self._fragments)
             )

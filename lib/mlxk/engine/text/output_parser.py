@@ -16,10 +16,10 @@ Transitions = Mapping[str, Mapping[str, str]]
 
 `normal` is the answer, and `opening` is the answer before its first character. The text of an
 unknown section is a header and is dropped. After a header, `addressed` stands for the section that
-the header names.
+the header names. `bare_tool` is a call that lacks its opening marker, and is known by its start.
 """
 
-CALL_SECTIONS = ("tool", "tool_in_reasoning", "tool_in_answer")
+CALL_SECTIONS = ("tool", "bare_tool", "tool_in_reasoning", "tool_in_answer")
 """The last two may prove to be no call, and their text then returns to where it stood."""
 
 
@@ -48,8 +48,9 @@ class CallText:
 
     @property
     def written(self) -> str:
-        """The call itself, of which the marker is a part if it is only the start of its JSON."""
-        return self.marker + self.text if self.section == "tool_in_answer" else self.text
+        """The call itself, of which the marker is a part if it is only the call's start."""
+        is_start = self.section in ("bare_tool", "tool_in_answer")
+        return self.marker + self.text if is_start else self.text
 
 
 @dataclass
@@ -120,7 +121,7 @@ class OutputParser:
 
     def _take_back_false_call(self, closing: str) -> None:
         call = self.open_call
-        if call and call.section != "tool" and not self.is_call(call.written):
+        if call and call.section not in ("tool", "bare_tool") and not self.is_call(call.written):
             self.rejected = self.calls.pop()
             self.section = "reasoning" if call.section == "tool_in_reasoning" else "normal"
             self._take(call.marker + call.text + closing)

@@ -45,6 +45,7 @@ class ToolFormat:
     lead: str = ""
     is_unmarked: bool = False
     needs_end: bool = False
+    bare: str = ""
 
     def parse(
         self, text: str, tools: list[Tool] | None, *, is_closed: bool = True
@@ -61,11 +62,11 @@ class ToolFormat:
                 raise ValueError("one of its calls lacks a marker")
             return [_checked(call, tools) for call in calls]
         except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
-            message = (
-                f"the model wrote a malformed tool call, {text!r:.200} ({error!s:.100}); "
-                "make the tool strict if it is not, or try another model"
-            )
-            raise Failure("unsupported_model", message) from error
+            raise malformed(text, str(error)) from error
+
+    def bare_starts(self, tools: list[Tool]) -> list[str]:
+        """How calls of these tools begin if the model leaves out `start`, as Qwen3-Coder does."""
+        return [self.bare.format(tool["function"]["name"]) for tool in tools if self.bare]
 
     def _read(self, text: str, tools: list[Tool] | None) -> object:
         with suppress(json.JSONDecodeError):
@@ -82,6 +83,12 @@ class ToolFormat:
         except Failure:
             return False
         return called <= names
+
+
+def malformed(text: str, cause: str) -> Failure:
+    fault = f"the model wrote a malformed tool call, {text!r:.200} ({cause:.100})"
+    remedy = "make the tool strict if it is not, or try another model"
+    return Failure("unsupported_model", f"{fault}; {remedy}")
 
 
 def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
@@ -155,7 +162,8 @@ def tool_format(tokenizer: TokenizerWrapper, added_tokens: Collection[str]) -> T
             body = "$name[ARGS]$arguments"
         end, parser = tokenizer.tool_call_end, lossless(tokenizer.tool_parser)
         lead, is_open_ended = _LEADS.get(start, ""), has_no_ending(tokenizer.tool_parser)
-        return ToolFormat(start, end, parser, body, lead, needs_end=is_open_ended)
+        bare = "<function={}>" if "<function=" in template else ""
+        return ToolFormat(start, end, parser, body, lead, needs_end=is_open_ended, bare=bare)
     if "<|channel|>" in added_tokens and "<|message|>" in added_tokens:
         return HARMONY
     if "｜DSML｜" in added_tokens or "｜DSML｜" in template:

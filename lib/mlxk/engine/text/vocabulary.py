@@ -110,6 +110,9 @@ class Vocabulary:
                 table["reasoning"][calls.start] = "tool_in_reasoning"
                 closing = {calls.end: "reasoning"} if calls.end else {}
                 table["tool_in_reasoning"] = table["reasoning"] | closing
+                bare = calls.bare_starts(settings.callable_tools)
+                normal |= dict.fromkeys(bare, "tool" if settings.constrains_calls else "bare_tool")
+                table["bare_tool"] = table["tool"] | {calls.start: "tool"}
         for section, transitions in self.tokenizer.response_transitions.items():
             table.setdefault(section, {}).update(transitions)
         # Where think tags are no tokens, they count only at the start, not quoted in an answer.
