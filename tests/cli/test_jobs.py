@@ -285,6 +285,8 @@ def test_a_backslash_and_an_n_are_told_from_a_line_break(gen, flag):
 def test_names_from_find_print0_are_pointed_to_their_flag(gen, tmp_path):
     (tmp_path / "a.txt").touch()
     assert "--input files" in gen(stdin="a.txt\0").error["message"]
+    (tmp_path / "a").touch()
+    assert "UTF-16" in gen(stdin="a".encode("utf-16-le")).error["message"]
 
 
 @pytest.mark.parametrize(

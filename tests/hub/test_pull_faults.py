@@ -48,6 +48,7 @@ def test_refusals_leave_no_debris_and_the_next_model_still_runs(online, hub):
     types = ["access_denied", "access_denied", "model_not_found", "hash_not_found"]
     assert ([error["type"] for error in ran.errors], ran.status) == (types, 1)
     assert "hf auth login" in ran.errors[0]["message"]
+    assert "has t/forbidden, but refuses" in ran.errors[1]["message"]
     assert {path.name for path in online.cache.rglob("models--*")} == {"models--t--m"}
 
 

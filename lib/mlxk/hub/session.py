@@ -91,6 +91,10 @@ def _failure(
             cause = f"{hub} has {name}, but does not serve {part} at {(revision or '')[:8]}"
             remedy = "run again later or, on a mirror, name a commit that it holds"
             return Failure("network_error", f"{cause}; {remedy}")
+        is_gated = isinstance(error, errors.GatedRepoError)
+        if part and error.response.status_code == 403 and not is_gated:
+            cause = f"{hub} has {name}, but refuses {part} (HTTP 403)"
+            return Failure("access_denied", f"{cause}; run again, then check HF_TOKEN or the proxy")
         return (None if part else _wrong_name(error, name, hub)) or _refusal(
             error, name, revision, hub
         )

@@ -63,6 +63,12 @@ def test_the_image_flags(real_served, tmp_path):
     assert 110 < real_served("gen", VISION, QUESTION, *flags).one["usage"]["prompt_tokens"] < 150
 
 
+def test_an_image_placeholder_in_the_text_is_named(real_served, tmp_path):
+    circle(tmp_path / "photo.jpg", "red")
+    ran = real_served("gen", VISION, "Is <image> a tag?", "--image", "photo.jpg", "--no-tiling")
+    assert "the text holds <image>" in ran.error["message"]
+
+
 def test_a_vision_model_samples_by_its_seed(real_served):
     jobs = [{"prompt": "Write a word.", "seed": seed} for seed in (1, 2, 1)]
     answers = real_served("gen", VISION, "--temperature", 2, "--max-tokens", 4, stdin=jobs).ok

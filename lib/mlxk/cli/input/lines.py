@@ -86,7 +86,8 @@ def decode(data: bytes, what: str, **details: object) -> str:
         text = data.decode("utf-8-sig")
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
-        if os.path.exists(text.partition("\0")[0]):
+        first = text.partition("\0")[0]  # In UTF-16, this is one letter.
+        if len(first) > 1 and os.path.exists(first):
             message = f"{what} is file names that NUL separates; read them with --input files"
             raise Failure("invalid_input", message, **details)
         cause = "it holds NUL bytes, as UTF-16 and binary files do"

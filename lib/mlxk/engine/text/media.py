@@ -75,7 +75,8 @@ class MediaProcessor:
         prompt = self._prompts.text(messages, settings)
         started = self._start_token and prompt.startswith(self._start_token)
         model_type = getattr(self._config, "model_type", None)
-        with _bounded(getattr(self._processor, "image_processor", None), settings):
+        images = getattr(self._processor, "image_processor", None)
+        with _bounded(images, settings), _naming_placeholder(self._processor, messages):
             inputs = mlx_vlm.prepare_inputs(
                 self._processor,
                 images=[image for image, _ in opened] or None,
@@ -149,6 +150,18 @@ def _in_parts(message: Message) -> Mapping[str, object]:
         return message
     parts = [*[{"type": "image"}] * count, {"type": "text", "text": message["content"]}]
     return {key: value for key, value in message.items() if key != "images"} | {"content": parts}
+
+
+@contextmanager
+def _naming_placeholder(processor: ProcessorMixin, messages: list[Message]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, IndexError, StopIteration) as error:
+        token = str(getattr(processor, "image_token", ""))
+        if not token or not any(token in message["content"] for message in messages):
+            raise
+        cause = f"the text holds {token}, which this model takes for the place of an image"
+        raise Failure("invalid_input", f"{cause}; remove it") from error
 
 
 @contextmanager
