@@ -114,6 +114,28 @@ def test_only_an_engine_moves_last_used(mlxk):
     assert names(mlxk("ls", "--sort", "used")) == ["t/m", "t/a"]
 
 
+@pytest.mark.parametrize("way", ["path", "link", "links", "blobs"])
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_the_use_of_a_folder_is_a_use_of_the_revision_behind_it(mlxk, babbler, way, is_writable):
+    files = {path.name: path.read_bytes() for path in babbler.iterdir()}
+    snapshot = add(mlxk.cache, "t/m", files, refs=())
+    add(mlxk.cache, "t/m", model())
+    if not is_writable:
+        (snapshot.parents[1] / ".mlxk").touch()  # This keeps root from writing a mark too.
+    folder = snapshot if way == "path" else mlxk.home / "mine"
+    if way == "link":
+        folder.symlink_to(snapshot)
+    elif way != "path":
+        folder.mkdir()
+        for file in snapshot.iterdir():
+            (folder / file.name).symlink_to(file.resolve() if way == "blobs" else file)
+    assert mlxk("ls").one["last_used"] is None
+    assert mlxk("gen", folder).ok == []
+    used = {data["hash"] for data in mlxk("ls", "--revisions").ok if data["last_used"]}
+    assert (snapshot.name in used, len(used)) == (True, 2 if way == "blobs" else 1)
+    assert mlxk("ls").one["last_used"]
+
+
 def test_a_run_whose_jobs_are_all_done_is_a_use(mlxk):
     folder = tiny.random_model(mlxk.home / "workspaces/tiny")
     command, used = ["gen", folder, "-n", "hi", "--max-tokens", 1, "--resume", "out"], []

@@ -1,12 +1,11 @@
 """Decides which models a --keep file protects. In doubt, it protects more."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
+from mlxk.core.cache.links import links, places
 from mlxk.core.cache.repository import Repository, cache_root, repositories
 from mlxk.core.fs.folders import entries, is_folder
 from mlxk.core.models.folder import ModelFolder, workspace_home
@@ -20,7 +19,7 @@ class KeepList:
         self._paths: list[Path] = []
         for kept in names:
             if is_path(kept.name) or os.path.isdir(kept.name):  # a/b may be a name and a folder.
-                self._paths += _places(os.path.abspath(kept.name))
+                self._paths += places(os.path.abspath(kept.name))
             if is_path(kept.name):
                 continue
             if kept.is_full or kept.location:
@@ -36,7 +35,7 @@ class KeepList:
         for name, path in (*workspaces, *repositories()):
             if self._naming(name):
                 own = path.parent.resolve() / path.name
-                self._paths += [p for p in _places(str(path)) if not p.is_relative_to(own)]
+                self._paths += [p for p in places(str(path)) if not p.is_relative_to(own)]
 
     def _naming(self, name: str) -> list[ModelName]:
         named = [kept for kept in self._short_names if kept.name.casefold() in name.casefold()]
@@ -95,40 +94,12 @@ def linking_models(model: ModelFolder) -> list[str]:
 @cache
 def _cache_links() -> dict[Repository, KeepList]:
     def leaves(path: str) -> bool:
-        return any("models--" in target or os.path.isabs(target) for _, target in _links(path))
+        return any("models--" in target or os.path.isabs(target) for _, target in links(path))
 
     others = (e for e in entries(cache_root()) if not e.name.startswith(("models--", ".")))
     linking = [r for r in repositories() if r.path.is_symlink() or leaves(str(r.path))]
     linking += [Repository(e.name, Path(e.path)) for e in others if leaves(e.path)]
     return {repository: KeepList([ModelName(str(repository.path))]) for repository in linking}
-
-
-def _links(folder: str) -> Iterator[tuple[str, str]]:
-    """Yield the folder and the target of each link under `folder`."""
-    for top, *names in os.walk(folder):
-        for name in chain(*names):
-            with suppress(OSError):  # It is no link, or another run has just deleted it.
-                yield top, os.readlink(os.path.join(top, name))
-
-
-@cache
-def _places(path: str) -> list[Path]:
-    """List where a path leads and, if that is a folder, where its links lead, and so on."""
-    reached, on_the_way, pending = set[str](), set[str](), [path]
-    root = cache_root().resolve()
-    while pending:
-        place = pending.pop()
-        # A snapshot's file may lead out of its model, into the store that models share.
-        with suppress(OSError):
-            while os.path.isfile(place) and os.path.islink(place):
-                on_the_way.add(folder := os.path.realpath(os.path.dirname(place)))
-                place = os.path.join(folder, os.readlink(place))
-        if (real := os.path.realpath(place)) not in reached:
-            reached.add(real)
-            # A link to / or the home folder protects the whole cache without a search.
-            if os.path.isdir(real) and (place == path or not root.is_relative_to(real)):
-                pending += [os.path.join(top, target) for top, target in _links(real)]
-    return list(map(Path, reached | on_the_way))
 
 
 def _covers(kept: ModelName, revision: ModelFolder) -> bool:

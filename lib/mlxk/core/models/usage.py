@@ -12,21 +12,44 @@ from mlxk.core.models.folder import ModelFolder
 
 
 def mark_used(model: ModelFolder) -> None:
-    """Touch a mark in the cache, where all its users see it, or else in the user's state folder."""
-    for mark in map(Path, _marks(model, [model.hash] if model.hash else [])):
-        with suppress(OSError):
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
-            return
+    """Touch a mark in the cache, where all its users see it, or else in the user's state folder.
+
+    The use of a folder is also that of the cached revisions to which it leads.
+    """
+    if model.repository:
+        revisions = {(model.repository, model.hash)} if model.hash else set()
+    else:
+        from mlxk.core.cache.links import linked_revisions  # mlxk-ls is spared it.
+
+        real = os.path.realpath(model.path)
+        revisions = linked_revisions(real)
+        for path in {str(model.path), real}:
+            _touch(_private_mark(path))
+    for repository, commit in revisions:
+        if not _touch(repository.note(commit, "used")):
+            _touch(_private_mark(repository.snapshot(commit)))
+            _touch(_private_mark(repository.path))
+
+
+def _touch(mark: Path | str) -> bool:
+    with suppress(OSError):
+        Path(mark).parent.mkdir(parents=True, exist_ok=True)
+        Path(mark).touch()
+        return True
+    return False
 
 
 def last_used(model: ModelFolder) -> float | None:
     """Return when an engine last loaded this revision, or any if `model` is the whole model."""
-    commits = [model.hash] if model.hash else []
-    if model.repository and model.scope == "model":
-        commits = model.repository.noted("used")
+    marks: list[Path | str] = [_private_mark(model.path)]
+    if repository := model.repository:
+        commits = [model.hash] if model.hash else []
+        if model.scope == "model":
+            commits = repository.noted("used")
+            marks.append(_private_mark(repository.path))
+        marks += [repository.note(commit, "used") for commit in commits]
     times = []
-    for mark in _marks(model, commits):
+    for mark in marks:
         with suppress(OSError):
             times.append(os.stat(mark).st_mtime)
     return max(times, default=None)
@@ -46,8 +69,5 @@ def _private_folder() -> str:
     return str(state_home() / "used")
 
 
-def _marks(model: ModelFolder, commits: list[str]) -> list[str]:
-    private = f"{_private_folder()}{model.path}/.used"
-    if not model.repository:
-        return [private]
-    return [*(str(model.repository.note(commit, "used")) for commit in commits), private]
+def _private_mark(folder: Path | str) -> str:
+    return f"{_private_folder()}{folder}/.used"
