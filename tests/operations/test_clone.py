@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import caches, hub, mishaps
+from support import caches, hub, mishaps, tiny
 from support.transfers import MANIFEST, contents, model_files, names_in
 
 FILES = caches.model() | {"sub/extra.json": b"{}"}
@@ -145,3 +145,11 @@ def test_the_slower_of_two_equal_runs_finds_the_target_unchanged(mlxk, command):
     with mishaps.paused(mlxk, "event == 'tempfile.mkdtemp'", *command.split()) as slower:
         assert mlxk(*command.split()).one["action"] != "unchanged"
         assert slower().one["action"] == "unchanged"
+
+
+def test_a_workspace_that_lost_its_chat_template_warns_when_it_runs(served, scripted, workspaces):
+    source = scripted(["q", "yes"])
+    (source / "chat_template.jinja").write_text(tiny.ECHO)
+    assert served("clone", source, mine := workspaces / "no-template").ok
+    (mine / "chat_template.jinja").unlink()
+    assert "was made with chat_template.jinja" in served("gen", mine, "-n", "q").stderr

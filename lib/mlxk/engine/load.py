@@ -11,6 +11,7 @@ from mlxk.core.health.integrity import require_healthy, require_one_set
 from mlxk.core.models import traits
 from mlxk.core.models.compatibility import refused_code, why_not_runnable, why_refused
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.workspace.changes import warn_of_lost_settings
 from mlxk.engine.base import Engine
 from mlxk.engine.embedding.request import BATCH_SIZE
 from mlxk.engine.memory_plan import MemoryPlan, plan_load
@@ -23,6 +24,7 @@ def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
     for folder in filter(None, (model, options.draft_model)):
         require_runnable(folder, trusted=options.trust_remote_code)
         require_one_set(folder)
+        warn_of_lost_settings(folder)
     importlib.import_module("mlxk.engine.device")  # It must come before any import of MLX.
     ranks = 1
     if options.sharded:

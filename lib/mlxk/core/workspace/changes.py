@@ -15,7 +15,7 @@ from mlxk.core.health.findings import Finding
 from mlxk.core.health.integrity import unhealthy
 from mlxk.core.models import file_roles, sentence_modules
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace.inventory import Content, inventory, unlike_the_hub
 from mlxk.core.workspace.manifest import MANIFEST, Manifest, is_tracked, read_manifest
 
@@ -59,6 +59,15 @@ def lost_pooling(model: ModelFolder) -> list[Finding]:
     if name and (manifest := _usable_manifest(model.path)) and name in manifest.files:
         return [Finding("missing_file", name, f"{name} is missing")]
     return []
+
+
+def warn_of_lost_settings(model: ModelFolder) -> None:
+    """A model may run without its chat template or other settings, and then answers otherwise."""
+    manifest = None if model.repository else _usable_manifest(model.path)
+    for name in sorted(manifest.files.keys() - model.files.keys()) if manifest else ():
+        if name in (*file_roles.SETTINGS, "chat_template.jinja"):
+            cause = f"{model.name} was made with {name}, which is gone"
+            notices.warning(f"{cause}; its results may differ until you restore that")
 
 
 def require_intact(model: ModelFolder, contents: dict[str, Content]) -> None:
