@@ -261,6 +261,13 @@ def test_a_call_with_only_its_end_marker_is_an_error(served, scripted, name):
     assert "does not begin with" in served("gen", model, stdin=[job]).error["message"]
 
 
+def test_a_stop_text_ends_the_answer_before_a_call_in_the_same_token(server, scripted):
+    family = FAMILIES["qwen"]
+    model = model_of(scripted, family._replace(call=["Yes. <tool_call>", *family.call[1:]]))
+    (answer,) = choices(server, model, tools=TOOLS, stop=["."])
+    assert (answer["message"]["content"], called(answer["message"])) == ("Yes", [])
+
+
 def test_an_end_marker_too_many_does_no_harm(server, scripted):
     family = FAMILIES["qwen"]
     model = model_of(scripted, family._replace(call=["weather?", *family.call, " </tool_call>"]))

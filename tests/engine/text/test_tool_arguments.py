@@ -155,6 +155,7 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("pythonic", '[f(**{"a": "x"})]'),
         ("pythonic", '[f(a="x"y")]'),
         ("gemma4", "call:f{a:1}call:g"),
+        ("gemma4", "call:f{a:1} and {b:2}"),
         ("glm47", "f some words"),
         ("glm47", "f a=1 and words"),
         ("json_tools", '{"name": "f", "arguments": {"a": 1}, "name": "g", "arguments": {}}'),

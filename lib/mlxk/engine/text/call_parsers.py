@@ -55,9 +55,9 @@ def _parse(family: str, stock: Parser, text: str, tools: list[Tool] | None) -> o
     if family == "pythonic":
         return pythonic_calls.parse(text)
     if family in _GEMMA_QUOTES:
-        return _headed(_GEMMA_HEADER, _gemma_as_json(text, _GEMMA_QUOTES[family]), "call")
+        return _headed(_GEMMA_HEADER, _gemma_as_json(text, _GEMMA_QUOTES[family]), r"[^\s,]")
     if family == "mistral":
-        return _headed(_MISTRAL_HEADER, text, "[ARGS]")
+        return _headed(_MISTRAL_HEADER, text, r"\[ARGS\]")
     if family == "kimi_k2":
         return [_kimi_call(part) for part in text.split(_KIMI_END) if part.strip()]
     return stock(text, tools)
@@ -79,14 +79,14 @@ def _kimi_call(text: str) -> dict[str, object]:
     return header.groupdict() | {"arguments": literal(text[header.end() :].strip())}
 
 
-def _headed(header: re.Pattern[str], text: str, sign: str) -> list[dict[str, object]]:
-    """Read calls that are a header and JSON. Only text without the `sign` of one may follow."""
+def _headed(header: re.Pattern[str], text: str, stray: str) -> list[dict[str, object]]:
+    """Read calls that are a header and JSON. Text after them must not match `stray`."""
     calls, position = [], 0
     while found := header.match(text, position):
         arguments, position = JSON.raw_decode(text, found.end())
         calls.append({"name": found["name"], "arguments": arguments})
         position += len(text[position:]) - len(text[position:].lstrip(", \n"))
-    if sign in text[position:]:
+    if re.search(stray, text[position:]):
         raise ValueError("one of its calls cannot be read")
     return calls
 

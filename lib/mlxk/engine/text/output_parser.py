@@ -88,7 +88,7 @@ class OutputParser:
             self._take(text)
             if self.section == "opening" and text.strip():
                 self.section = "normal"
-            elif marker:
+            elif marker and not self.stop_string:
                 self._unsorted = self._unsorted[len(marker) :]
                 self._open(markers[marker], marker)
             else:

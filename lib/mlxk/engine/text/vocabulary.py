@@ -8,7 +8,7 @@ from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.text.output_parser import CALL_SECTIONS, Transitions
 from mlxk.engine.text.sampling_params import SamplingParams
-from mlxk.engine.text.tool_formats import HARMONY, tool_format
+from mlxk.engine.text.tool_formats import HARMONY, ToolFormat, tool_format
 
 # Published models have forgotten to declare each of these. They count if the template has them.
 _TURN_ENDS = (
@@ -99,20 +99,7 @@ class Vocabulary:
             normal |= {start: "reasoning", end: "normal"}
         table = {"normal": normal, "reasoning": {end: "normal"}, "opening": {}}
         if settings.callable_tools and (calls := self.tool_format):
-            if calls.is_unmarked:
-                normal["<|python_tag|>"] = "opening"
-                # A grammar takes over at the marker, so that must not fit every JSON answer.
-                starts = _NAME_FIRST if settings.constrains_calls else ["{"]
-                table["opening"] = dict.fromkeys(starts, "tool_in_answer")
-            else:
-                normal[calls.start] = "tool"
-                table["tool"] = {calls.end: "normal"} if calls.end else {calls.start: "tool"}
-                table["reasoning"][calls.start] = "tool_in_reasoning"
-                closing = {calls.end: "reasoning"} if calls.end else {}
-                table["tool_in_reasoning"] = table["reasoning"] | closing
-                bare = calls.bare_starts(settings.callable_tools)
-                normal |= dict.fromkeys(bare, "tool" if settings.constrains_calls else "bare_tool")
-                table["bare_tool"] = table["tool"] | {calls.start: "tool"}
+            _add_calls(table, calls, settings)
         for section, transitions in self.tokenizer.response_transitions.items():
             table.setdefault(section, {}).update(transitions)
         # Where think tags are no tokens, they count only at the start, not quoted in an answer.
@@ -135,6 +122,26 @@ class Vocabulary:
         """
         skips = {"reasoning": f"\n{self._think[1]}\n\n"} | ({} if to_call else ANSWER_HEADERS)
         return prompt + skips.get(self.first_section(prompt), "")
+
+
+def _add_calls(
+    table: dict[str, dict[str, str]], calls: ToolFormat, settings: SamplingParams
+) -> None:
+    normal = table["normal"]
+    if calls.is_unmarked:
+        normal["<|python_tag|>"] = "opening"
+        # A grammar takes over at the marker, so that must not fit every JSON answer.
+        starts = _NAME_FIRST if settings.constrains_calls else ["{"]
+        table["opening"] = dict.fromkeys(starts, "tool_in_answer")
+    else:
+        normal[calls.start] = "tool"
+        table["tool"] = {calls.end: "normal"} if calls.end else {calls.start: "tool"}
+        table["reasoning"][calls.start] = "tool_in_reasoning"
+        closing = {calls.end: "reasoning"} if calls.end else {}
+        table["tool_in_reasoning"] = table["reasoning"] | closing
+        bare = calls.bare_starts(settings.callable_tools)
+        normal |= dict.fromkeys(bare, "tool" if settings.constrains_calls else "bare_tool")
+        table["bare_tool"] = table["tool"] | {calls.start: "tool"}
 
 
 def _declared_ends(model: ModelFolder) -> Iterator[int]:
