@@ -107,7 +107,8 @@ def _name(item: Item) -> ModelName:
     if isinstance(item.value, dict) and "@" not in item.value["name"] and "revision" in item.value:
         wanted = wanted._replace(revision=None)  # Such an entry keeps all revisions.
     if wanted.name.startswith("models--") or (wanted.is_full and not wanted.is_well_formed):
-        raise Failure("invalid_input", f"{wanted.name} is no model's name; write org/name")
+        remedy = "write org/name, or start a relative path with ./"
+        raise Failure("invalid_input", f"{wanted.name} is no model's name; {remedy}")
     return wanted
 
 

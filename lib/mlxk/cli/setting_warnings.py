@@ -14,7 +14,10 @@ from mlxk.operations.template import template_fields
 _SYNONYMS = {
     "images": ("image", "image_url"),
     "system": ("system_prompt", "instructions"),
-    "max_tokens": ("max_completion_tokens", "max_new_tokens", "max_output_tokens", "num_predict"),
+    "max_tokens": (
+        *("max_completion_tokens", "max_new_tokens", "max_output_tokens", "num_predict"),
+        "max_token",
+    ),
     "temperature": ("temp",),
     "stop": ("stop_sequences",),
     "schema": ("response_format", "json_schema", "guided_json"),

@@ -95,9 +95,8 @@ class Coverage:
 
     def warnings(self) -> list[str]:
         found = {
-            "no words were made out in the sound {}; if it is speech, try a larger model": (
-                self.missed
-            ),
+            "no words were made out in the sound {}; if it should be speech, see that the file is "
+            "whole and any --raw-rate right, or try a larger model": self.missed,
             "the sound {} is very quiet or barely rises above the noise; words may be wrong": (
                 self.faint
             ),
