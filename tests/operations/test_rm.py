@@ -282,6 +282,18 @@ def test_keep_knows_a_model_in_a_folder_of_its_own(mlxk):
     assert (ran.one["action"], "not on this machine" in ran.stderr) == ("skipped", False)
 
 
+def test_what_a_killed_removal_left_costs_no_other_model_its_place(mlxk):
+    add(mlxk.cache, "t/m", model(2))
+    add(mlxk.cache, "t/other", model(3), days_old=9)
+    budget = sum(data["size_bytes"] for data in mlxk("ls").ok)
+    add(mlxk.cache, "t/m", model(1), refs=("v1",))
+    assert mlxk.run(mishaps.killed_at(1, "rm", "-f", "t/m@v1")).status == -signal.SIGKILL
+    ran = mlxk("ls", "--over-budget", budget)
+    assert (ran.ok, "run mlxk-prune" in ran.stderr) == ([], True)
+    add(mlxk.cache, "t/m", model(1), refs=("v1",))
+    assert mlxk("prune", "-f").one["kind"] == "partial_removal"
+
+
 def test_a_killed_removal_of_the_current_revision_leaves_no_damaged_model(mlxk):
     old = add(mlxk.cache, "t/m", model(1), refs=("v1",)).name
     add(mlxk.cache, "t/m", model(2))

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from mlxk.core.cache.repository import Sizes, by_identity, repository_sizes
+from mlxk.core.cache.repository import Repository, Sizes, by_identity, repository_sizes
 from mlxk.core.health.own_files import has_own_weights
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
@@ -135,7 +135,21 @@ def _over_budget(
 def _held(model: ModelFolder) -> Sizes:
     with suppress(OSError):
         if model.repository and model.scope == "model":
-            return repository_sizes(model.repository)
+            sizes = repository_sizes(model.repository)
+            return {key: sizes[key] for key in sizes.keys() - _left_over(model.repository).keys()}
         if model.repository:
             return by_identity(replace(model).files.values())
     return {}
+
+
+def _left_over(repository: Repository) -> Sizes:
+    """Measure what killed removals have left, for which no other model must go."""
+    if not (commits := repository.removals()):
+        return {}
+    from mlxk.core.cache.removal import Remover, blobs_used
+
+    notices.warning_once(f"a killed removal left files of {repository.name}; run mlxk-prune")
+    names = blobs_used(repository, list(map(repository.discarded, commits)))
+    names -= blobs_used(repository, Remover(dry_run=True).snapshots(repository))
+    blobs = (repository.path / "blobs" / name for name in names)
+    return by_identity(blob.stat() for blob in blobs if blob.exists())

@@ -93,7 +93,7 @@ def _clear_idle(repository: Repository, keep: KeepList, remover: Remover) -> Ite
     for commit in repository.removals():
         discarded = repository.discarded(commit)
         if commit in repository.commits():  # it was pulled again since
-            yield Leftover("revision", discarded, remover.deleter.delete(discarded), commit)
+            yield Leftover("partial_removal", discarded, remover.deleter.delete(discarded))
         elif remover.deleter.exists(discarded):
             yield Leftover("revision", discarded, remover.revision(repository, commit), commit)
     superseded = superseded_revisions(repository, keep)
