@@ -51,7 +51,7 @@ class HumanView:
         self._stream, self._with_ids = stream, with_ids
         self._columns: Sequence[Column] = ()
         self._rows: list[list[str]] = []
-        self._streamed = ""
+        self._streamed = self._printed = ""
         self._is_batch = False
         self._first: tuple[str, str] | None = None
 
@@ -119,4 +119,5 @@ class HumanView:
             )
 
     def _print(self, text: str) -> None:
-        self._stream.write(printable(text).encode(errors="replace"))
+        self._stream.write(printable(text, self._printed).encode(errors="replace"))
+        self._printed = text or self._printed

@@ -7,9 +7,13 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _AGES = (("year", 31_536_000), ("month", 2_592_000), ("day", 86_400), ("hour", 3600), ("min", 60))
 
 
-def printable(text: str) -> str:
-    """Replace what could steer a terminal. Tabs and line feeds stay."""
-    return _CONTROL.sub("\ufffd", text.replace("\r", ""))
+def printable(text: str, after: str = "") -> str:
+    """Replace what could steer a terminal. Tabs stay, and any line end becomes a line feed.
+
+    In a stream, `after` is the piece before this one.
+    """
+    text = text.removeprefix("\n") if after.endswith("\r") else text
+    return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", text))
 
 
 def one_line(text: str) -> str:

@@ -165,3 +165,9 @@ def test_arguments_of_a_tool_that_have_no_effect_are_told(served, scripted, tool
     job = {"text": "q", "tools": [{"type": "function"} | tool]}
     ran = served("gen", scripted(["q", "a"], template=CALLS_TOOLS), stdin=[job] * 2)
     assert (len(ran.ok), ran.stderr.count(warning)) == (2, 1)
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-stream"]])
+def test_a_carriage_return_is_printed_as_one_line_end(served, scripted, flags):
+    model = scripted(["q", "10\r", "20\r", "\n30"])
+    assert served("gen", model, "-n", "q", "--text", *flags).text == "10\n20\n30\n"

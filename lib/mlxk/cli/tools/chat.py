@@ -70,7 +70,7 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
     pressed: list[int] = []
     usual = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
     dim = "{}" if os.environ.get("NO_COLOR") else "\x1b[2m{}\x1b[0m"
-    last, earlier = None, len(conversation.turns)
+    last, shown, earlier = None, "", len(conversation.turns)
     try:
         with closing(conversation.ask(question)) as events:
             for last in events:
@@ -78,7 +78,8 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
                     break
                 if not isinstance(last, Completion):
                     thought = last.reasoning and dim.format(printable(last.reasoning))
-                    args.stdout.write((thought + printable(last.text)).encode())
+                    args.stdout.write((thought + printable(last.text, shown)).encode())
+                    shown = last.text or shown
     finally:
         signal.signal(signal.SIGINT, usual)
         args.stdout.write(b"\n" if last else b"")
