@@ -154,6 +154,8 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("pythonic", '[f("Paris")]'),
         ("pythonic", '[f(**{"a": "x"})]'),
         ("pythonic", '[f(a="x"y")]'),
+        ("mistral", 'f[ARGS]{"a": 1}, "b": 2}'),
+        ("json_tools", '{"name": "f", "description": "d", "parameters": {"type": "object"}}'),
         ("gemma4", "call:f{a:1}call:g"),
         ("gemma4", "call:f{a:1} and {b:2}"),
         ("glm47", "f some words"),

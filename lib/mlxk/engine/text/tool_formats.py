@@ -98,6 +98,8 @@ def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
         raise ValueError("it has both arguments and parameters")
     key = next((key for key in ("arguments", "parameters") if key in call), None)
     slot, strays = Slot.of_arguments(tools, name), call.keys() - _KEYS
+    if key == "parameters" and "description" in strays:
+        raise ValueError("it repeats the tool's definition")
     if strays and (not call.get(key) or any(slot.member(stray).types() for stray in strays)):
         raise ValueError("its arguments are not under the key arguments")
     arguments = call.get(key)
