@@ -325,6 +325,7 @@ def test_a_revision_that_is_chosen_without_its_ref_is_warned_of(mlxk):
     assert "may not be its main revision" in mlxk("pack", "t/m").stderr
     (newest.parents[1] / "refs/main").unlink()
     assert "may not be its main revision" in mlxk("pack", "t/m").stderr
+    assert [warning["code"] for warning in mlxk("health", "t/m").one["warnings"]] == ["bad_ref"]
     assert "main revision" not in mlxk("pack", f"t/m@{newest.name}").stderr
 
 

@@ -7,7 +7,7 @@ from mlxk.core.errors import Failure, as_failure
 from mlxk.core.pack import into_cache, into_workspace
 from mlxk.core.pack.manifest import PackedModel
 from mlxk.core.pack.reader import BrokenPack, PackReader, has_more
-from mlxk.core.progress import UNWATCHED, Progress
+from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.operations.sources import Transferred, transferred
 
 
@@ -18,6 +18,8 @@ def unpack(
     more = bool(stream.peek(1))
     if not more and source != "-":
         raise Failure("invalid_input", f"{source} is empty; pack or copy it again")
+    if not more:
+        notices.warning("stdin is empty, so nothing was unpacked")
     while more:
         reader = PackReader(stream)
         progress.expect(sum(file.size for model in reader.models for file in model.files))

@@ -157,6 +157,7 @@ def test_an_unhealthy_model_is_left_out(mlxk, model, damage):
 def test_nothing_in_is_nothing_out(mlxk, model):
     assert pack(mlxk) == b""
     assert mlxk("pack", "-o", "none.tar").ok == mlxk("unpack").ok == []
+    assert "stdin is empty" in mlxk("unpack").stderr
     assert not (mlxk.home / "none.tar").exists()
 
 

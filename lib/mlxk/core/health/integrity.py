@@ -26,7 +26,7 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
     if deep:
         compare_hashes(model, findings, progress)
     for ref in sorted({*model.repository.broken_refs(), *["main"] * _has_lost_main(model)}):
-        what = "names no commit, so its revision is not known; mlxk-pull writes it anew"
+        what = "is missing or names no commit, so its revision is not known; mlxk-pull writes it"
         findings.add("bad_ref", f"refs/{ref}", what, harmless=True)
     if model.hash and has_broken_listing(model.repository, model.hash):
         what = (
@@ -44,7 +44,13 @@ def _has_lost_main(model: ModelFolder) -> bool:
     if not model.repository or "main" in model.refs:
         return False
     exists = os.path.lexists(model.repository.path / "refs/main")
-    return exists and "main" not in model.repository.refs()
+    return _is_guessed(model) or (exists and "main" not in model.repository.refs())
+
+
+def _is_guessed(model: ModelFolder) -> bool:
+    """Whether the revision is one of several, and was chosen without a ref."""
+    is_unnamed = model.scope == "model" and "main" not in model.refs
+    return bool(is_unnamed and model.repository and len(model.repository.commits()) > 1)
 
 
 def check_sizes(model: ModelFolder) -> Findings:
@@ -60,8 +66,7 @@ def require_healthy(model: ModelFolder) -> None:
         if model.repository and model.hash in model.repository.noted("pulling"):
             remedy = f"its download has not finished, so run: mlxk-pull {name}"
         raise unhealthy(model, problems, remedy)
-    is_guessed = model.scope == "model" and "main" not in model.refs
-    if is_guessed and model.repository and len(model.repository.commits()) > 1:
+    if _is_guessed(model):
         cause = f"refs/main of {model.name} is missing or damaged"
         remedy = "pull the model, or name a revision"
         notices.warning(f"{cause}, so {model.hash} may not be its main revision; {remedy}")
