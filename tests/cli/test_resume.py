@@ -347,6 +347,16 @@ def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):
     assert "after, which is gone" in ran.stderr
 
 
+@pytest.mark.parametrize("names", [("d", "link"), ("link/a.txt", "d/a.txt")])
+def test_a_folder_is_the_same_through_a_link(real_served, tmp_path, names):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "link").symlink_to("d")
+    for name, text in zip(names, ("Monday", "Friday"), strict=True):
+        (tmp_path / "d/a.txt").write_text(text)
+        assert real_served.pipeline(f"mlxk-split {name} | mlxk-embed {EMBEDDER} --resume out").ok
+    assert [record["data"]["text"] for record in saved(tmp_path / "out")] == ["Friday"]
+
+
 def test_a_split_that_is_cut_off_in_a_file_takes_nothing_out(real_served, tmp_path):
     (tmp_path / "d").mkdir()
     for name in "ab":

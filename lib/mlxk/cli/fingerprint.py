@@ -5,6 +5,7 @@ import re
 import sys
 from _blake2 import blake2b  # This is hashlib's own, without the time to load OpenSSL.
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from mlxk.cli.input.jobs import Job
@@ -47,12 +48,25 @@ def passage_of(job: Job) -> Passage | None:
     if fields.get("file") != file or not (number.isdecimal() and len(number) < 20):
         return None
     root, within = fields.get("root"), fields.get("within")
-    root = os.path.abspath(root) if isinstance(root, str) else None
+    root = root if isinstance(root, str) else None
     outer = passage_of(Job(file, within)) if isinstance(within, dict) else None
     marks = "last" in fields, "piped" in fields, outer and outer._replace(is_derived=True)
     heard = within.get("file") if isinstance(within, dict) and "start" in within else None
-    recording = os.path.abspath(heard) if isinstance(heard, str) and heard != "-" else None
-    return Passage(os.path.abspath(file), root, job.is_result, int(number), *marks, recording)
+    recording = located(heard) if isinstance(heard, str) and heard != "-" else None
+    file, root = located(file, root), root and _real_folder(root)
+    return Passage(file, root, job.is_result, int(number), *marks, recording)
+
+
+def located(file: str, root: str | None = None) -> str:
+    """Spell a path the same way, through whichever link its folder, or `root`, was named."""
+    is_under = root and file.startswith(os.path.join(root, ""))
+    folder = root if root and is_under else os.path.dirname(file)
+    return os.path.normpath(os.path.join(_real_folder(folder), file[len(folder) :].lstrip("/")))
+
+
+@lru_cache(maxsize=1024)
+def _real_folder(folder: str) -> str:
+    return os.path.abspath(folder) if "\0" in folder else os.path.realpath(folder)
 
 
 def passage_place(job: Job) -> dict[str, object] | None:

@@ -3,7 +3,7 @@
 import os
 from pathlib import PurePath
 
-from mlxk.cli.fingerprint import Passage
+from mlxk.cli.fingerprint import Passage, located
 from mlxk.core.progress import notices
 from mlxk.operations.documents import is_blank
 
@@ -32,7 +32,7 @@ class DocumentsRead:
 
     def add_file(self, file: object) -> None:
         if isinstance(file, str):
-            self._files.add(os.path.abspath(file))
+            self._files.add(located(file))
 
     def _is_under_root(self, file: str) -> bool:
         return not self._roots.isdisjoint(map(str, PurePath(file).parents))

@@ -1,6 +1,5 @@
 """Indexes the records that earlier runs left in a resume file, by their fingerprints."""
 
-import os
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
@@ -62,7 +61,7 @@ class ResumeIndex:
         data = record.get("error" if entry.is_error else "data")
         file = data.get("file") if entry.is_error and isinstance(data, dict) else None
         if isinstance(file, str) and record["command"] in ("split", "transcribe"):
-            entry.unread_file = os.path.abspath(file)
+            entry.unread_file = fingerprint.located(file)
         if isinstance(data, dict) and not entry.is_error:
             entry.maker = maker(record["command"], data.get("model"), data.get("hash"))
         if record["command"] != self._command or not isinstance(data, dict) or "id" not in data:
