@@ -238,6 +238,12 @@ def test_a_rerun_continues_a_file_that_was_cut_off(online, hub, stop):
     assert online("health", "--deep", "t/m").one["warnings"] == []
 
 
+def test_a_transfer_that_never_gets_further_is_given_up(online, hub):
+    hub.publish("t/m", {WEIGHTS: LARGE[WEIGHTS]})
+    hub.fail("drop from the start", DOWNLOAD)
+    assert "keeps breaking off" in online("pull", "t/m").error["message"]
+
+
 def test_a_continued_file_with_the_wrong_hash_is_fetched_anew(online, hub):
     caches.flip(cut_off(online, hub, signal.SIGKILL))
     assert online("pull", "t/m").ok

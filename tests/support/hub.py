@@ -102,7 +102,8 @@ class Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{caches.etag(file, content)}"'}
         if self.fault == "corrupt":
             content = content[:-1] + bytes([content[-1] ^ 1])
-        if wanted := re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "")):
+        wanted = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
+        if wanted and self.fault != "drop from the start":
             start, size = int(wanted[1]), len(content)
             self.hub.ranges.append(start)
             headers["Content-Range"] = f"bytes {start}-{size - 1}/{size}"
@@ -123,7 +124,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command == "HEAD":
             return
-        self.close_connection = self.fault in ("drop", "stall")
+        self.close_connection = self.fault in ("drop", "drop from the start", "stall")
         self.wfile.write(content[: len(content) // 2] if self.close_connection else content)
         if self.fault == "stall":
             self.hub.stalled.set()

@@ -16,9 +16,12 @@ from huggingface_hub.utils._headers import build_hf_headers
 from mlxk.core.cache import locks
 from mlxk.core.cache.repository import Repository
 from mlxk.core.cache.store import partial_downloads, partial_files
+from mlxk.core.errors import Failure
 from mlxk.core.health.checksums import verify
 from mlxk.core.progress import Progress
 from mlxk.hub.revision import Revision
+
+_MOST_RESTARTS = 5
 
 
 class PartialDownload:
@@ -77,9 +80,13 @@ def progress_bar(progress: Progress, partial: PartialDownload | None = None) -> 
 
     class Bar:
         def __init__(self, total: int | None = None, **_: object) -> None:
-            self.total, self._partial = total, partial
+            self.total, self._partial, self._restarts = total, partial, 0
 
         def update(self, amount: float) -> None:
+            self._restarts += amount < 0  # The library goes on for as long as any bytes arrive.
+            if self._restarts >= _MOST_RESTARTS:
+                cause = "the transfer keeps breaking off, and the server starts it anew each time"
+                raise Failure("network_error", f"{cause}; check any proxy or mirror")
             if self._partial and amount:  # the first bytes show that the library has its file
                 self._partial.keep()
                 self._partial = None
