@@ -65,7 +65,7 @@ def _container(source: AudioSource, reader: object, raw_rate: int | None) -> Inp
         cause = "it is no audio or video that FFmpeg knows, or its start is damaged"
         if source.head[4:8] == b"ftyp":
             cause = "it is MP4 without its index, so it was cut off; get the whole file"
-        elif not source.is_file:
+        else:
             cause += "; for samples without a header, say --raw-rate"
         raise Failure("invalid_input", cause) from error
 
