@@ -278,9 +278,12 @@ def test_models_come_and_go_within_the_memory_limit(mlxk, tmp_path):
 def test_the_kv_cache_is_bounded_as_in_a_local_run(mlxk, babbler):
     command, bound = ["gen", babbler, "q" * 40, "--max-tokens", 40], ["--max-kv-size", 16]
     with Server(mlxk, "--model", babbler, *bound) as server:
-        assert (
-            mlxk(*command, "--server", server.url).one["text"] == mlxk(*command, *bound).one["text"]
-        )
+        remote = [*command, "--server", server.url, "--resume", "out"]
+        ran = mlxk(*remote)
+        assert ran.one["text"] == mlxk(*command, *bound).one["text"]
+        assert "--max-kv-size keeps 16" in ran.stderr
+        assert mlxk(*remote).ok == []
+    assert len(mlxk(*command, "--resume", "out").ok) == 1
 
 
 def test_a_draft_model_is_only_for_the_preloaded_ones(mlxk, babbler, tmp_path):

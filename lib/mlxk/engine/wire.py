@@ -9,6 +9,7 @@ import orjson
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.base import stamp_of
+from mlxk.engine.options import EngineOptions
 
 ROUTES = "/mlxk/v1"
 PROTOCOL = 2
@@ -31,9 +32,15 @@ class Ready(NamedTuple):
     warnings: Sequence[str] = ()
 
     @classmethod
-    def of(cls, model: ModelFolder, warnings: Sequence[str] = ()) -> "Ready":
+    def of(
+        cls, model: ModelFolder, options: EngineOptions, warnings: Sequence[str] = ()
+    ) -> "Ready":
+        """A client does not know the server's options, so those that shape answers are stamped."""
         exact = f"{model.name}@{model.hash}" if model.repository else str(model.path)
-        return cls(model.name, model.hash, exact, stamp_of(model), PROTOCOL, list(warnings))
+        stamp = stamp_of(model)
+        if options.kv_bits or options.max_kv_size:
+            stamp += f"+{options.kv_bits}+{options.max_kv_size}"
+        return cls(model.name, model.hash, exact, stamp, PROTOCOL, list(warnings))
 
     @property
     def version(self) -> str:

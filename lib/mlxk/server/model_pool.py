@@ -55,6 +55,7 @@ class ModelPool:
     """
 
     def __init__(self, options: PoolOptions) -> None:
+        self.options = options
         self._workers = _Workers(options, lambda: self._inbox.put(None))
         self._inbox: queue.SimpleQueue[tuple[_Key, EngineRequest] | None] = queue.SimpleQueue()
         self._unplaced: list[tuple[_Key, EngineRequest]] = []

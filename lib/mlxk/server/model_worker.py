@@ -82,7 +82,7 @@ class ModelWorker:
         scheduler = None
         try:
             scheduler = self._load(options)
-            while self._receive(scheduler):
+            while self._receive(scheduler, options):
                 self._step(scheduler)
         except BaseException as error:  # A panic in a Rust library is no `Exception`.
             cause = as_failure(error if isinstance(error, Exception) else RuntimeError(error))
@@ -100,6 +100,9 @@ class ModelWorker:
             engine = load_engine(self.model, options)
         finally:
             notices.listener = listener
+        if kept := options.max_kv_size:
+            cause = f"the server's --max-kv-size keeps {kept:,} tokens"
+            self._warnings.append(f"{cause}, so the model forgets the start of a longer prompt")
         for message in self._warnings:
             notices.warning(message)
         log("loaded", model=self.model.name, seconds=round(time.perf_counter() - started, 3))
@@ -107,7 +110,7 @@ class ModelWorker:
         self._notify()
         return _Scheduler(engine)
 
-    def _receive(self, scheduler: _Scheduler) -> bool:
+    def _receive(self, scheduler: _Scheduler, options: EngineOptions) -> bool:
         """Take what has arrived, and wait only if there is nothing to do. False means stop."""
         wait = not scheduler.unfinished
         with suppress(queue.Empty):
@@ -115,13 +118,15 @@ class ModelWorker:
                 wait = False
                 self._received += 1
                 if not request.cancelled:
-                    self._accept(scheduler, request)
+                    self._accept(scheduler, request, options)
             return False
         return True
 
-    def _accept(self, scheduler: _Scheduler, request: EngineRequest) -> None:
+    def _accept(
+        self, scheduler: _Scheduler, request: EngineRequest, options: EngineOptions
+    ) -> None:
         mark_used(request.model)
-        request.deliver(WHOLE, Ready.of(request.model, self._warnings))
+        request.deliver(WHOLE, Ready.of(request.model, options, self._warnings))
         for index, job in enumerate(request.jobs):
             for (refused, place), failure in scheduler.add((request, index), job):
                 refused.deliver(place, failure)

@@ -48,7 +48,8 @@ async def _run(
     request_queue, query = queue_of(http), http.query_params
     model = await request_queue.model(http, query.get("model"), task)
     if "identify" in query:
-        return Response(wire.encode(WHOLE, wire.Ready.of(model)), media_type=_NDJSON)
+        ready = wire.Ready.of(model, request_queue.pool.options.for_model(model))
+        return Response(wire.encode(WHOLE, ready), media_type=_NDJSON)
     stream = request_queue.submit(http, task, model, jobs, partials="partials" in query)
     return StreamingResponse(_lines(stream, upload), media_type=_NDJSON)
 
