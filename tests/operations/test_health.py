@@ -329,6 +329,13 @@ def test_a_revision_that_is_chosen_without_its_ref_is_warned_of(mlxk):
     assert "main revision" not in mlxk("pack", f"t/m@{newest.name}").stderr
 
 
+def test_a_folder_that_holds_models_is_not_passed_as_one(mlxk):
+    snapshot = caches.add(mlxk.cache, "t/m", caches.model())
+    ran = mlxk("health", snapshot.parents[1], mlxk.cache, mlxk.cache.parent)
+    assert ["is a folder of a cache" in error["message"] for error in ran.errors] == [True] * 3
+    assert "subfolders" in mlxk("health", snapshot.parent).one["warnings"][0]["message"]
+
+
 def test_pull_says_that_it_cannot_repair_a_workspace(mlxk):
     (mlxk.home / "workspaces/mine").mkdir(parents=True)
     assert "mine is damaged" in mlxk.pipeline("mlxk-health --all | mlxk-pull").stderr

@@ -30,6 +30,10 @@ def check(wanted: ModelName, resolver: ModelResolver, progress: Progress, *, dee
 
         if deep and not has_manifest(model.path):
             _compare_foreign(model, findings, progress)
+        inner = [name for name in model.files if name.endswith("/config.json")]
+        if inner and model.files.keys().isdisjoint(("config.json", "model_index.json")):
+            what = "the models in its subfolders were not checked for lost files; name each one"
+            findings.warnings.append(Finding("unverified", None, what))
         reported = {problem.file for problem in findings.problems}
         for change in changes(model, deep=deep, progress=progress):
             if change.code != DAMAGED or file_roles.is_incidental(change.file or ""):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mlxk.core.cache.repository import Repository, repositories
+from mlxk.core.cache.repository import COMMIT, Repository, repositories
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
 from mlxk.core.models.names import ModelName, is_path
@@ -34,6 +34,7 @@ class ModelResolver:
         if is_path(name):
             if not os.path.isdir(name):
                 raise Failure("model_not_found", f"{name} is not a folder", name=name)
+            _refuse_cache_folder(Path(name))
             return Path(name)
         # A record's name is already whole: it must not come to mean another model.
         place = self._match(wanted, 1 if exact else 2 if wanted.location else None)
@@ -72,6 +73,16 @@ class ModelResolver:
         for name in workspace_names():
             places.setdefault(name, []).append(home / name)
         self._places = places
+
+
+def _refuse_cache_folder(path: Path) -> None:
+    """Its files lie further down, where a check would pass over what they lack."""
+    holders = ("snapshots", "models--*/snapshots", "hub/models--*/snapshots")
+    inner = (found.name for holder in holders for found in path.glob(f"{holder}/*"))
+    if not os.path.lexists(path / "config.json") and any(map(COMMIT.fullmatch, inner)):
+        remedy = "name a model as mlxk-ls shows it, or a folder under snapshots"
+        message = f"{path} is a folder of a cache, and not a model; {remedy}"
+        raise Failure("model_not_found", message, name=str(path))
 
 
 def _rules(wanted: ModelName) -> list[Callable[[dict[str, list[Place]]], list[str]]]:
