@@ -1,5 +1,6 @@
 """A pull ends healthy or in an error, whatever the hub, the disk or a signal does."""
 
+import json
 import shutil
 import signal
 import time
@@ -130,6 +131,19 @@ def test_what_a_damaged_model_answered_is_redone_after_its_repair(online, hub, r
     assert online(*repair).ok
     assert [len(online(*command).ok) for _ in range(2)] == [1, 0]
     assert online("rm", "-f", "t/tiny").ok
+
+
+def test_what_a_model_answered_without_its_template_is_redone(online, hub, babbler):
+    files = {path.name: path.read_bytes() for path in babbler.iterdir()}
+    settings = json.loads(files["tokenizer_config.json"])
+    files["chat_template.jinja"] = settings.pop("chat_template").encode()
+    hub.publish("t/tiny", files | {"tokenizer_config.json": json.dumps(settings).encode()})
+    assert online("pull", "t/tiny", "--exclude", "*.jinja").ok
+    assert [w["code"] for w in online("health", "t/tiny").one["warnings"]] == ["no_chat_template"]
+    command = ["gen", "t/tiny", "-n", "q", "--max-tokens", 1, "--resume", "out"]
+    assert "has no chat template" in online(*command).stderr
+    assert online("pull", "t/tiny").ok
+    assert len(online(*command).ok) == 1
 
 
 def test_a_repair_that_gets_wrong_bytes_does_not_pass_for_healthy(online, hub):

@@ -41,6 +41,9 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
         _lacks_tokenizer(model, findings)
     elif model.repository and not model.listing:
         _check_usual_files(model, kind, findings)
+    is_sound = model.repository and kind in ("text", "vision") and not findings.problems
+    if is_sound and (lost := traits.lost_chat_template(model)):
+        findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
     if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):
         _lacks(model, findings, list(file_roles.PROCESSORS))
     if kind == "speech":
@@ -63,8 +66,6 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
 
 def _check_usual_files(model: ModelFolder, kind: traits.Kind, findings: Findings) -> None:
     """Without the hub's listing, we can only doubt a model that lacks what its kind usually has."""
-    if kind in ("text", "vision") and (lost := traits.lost_chat_template(model)):
-        findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
     image, both = file_roles.PROCESSORS
     has_one = image not in model.files and both in model.files
     if kind == "vision" and has_one and "image_processor" not in model.settings(both):

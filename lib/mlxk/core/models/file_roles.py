@@ -20,6 +20,7 @@ SETTINGS = frozenset(
     }
 )
 """The JSON files that loaders parse. Other .json files need not be valid JSON."""
+TEMPLATE = "chat_template.jinja"
 
 _TRAINING = re.compile(r"(?:^|/)(?:training_args|optimizer|scheduler|rng_state|scaler)[^/]*$")
 _TOKENIZER = re.compile(

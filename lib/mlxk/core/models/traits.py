@@ -4,6 +4,7 @@ import re
 from typing import Literal, TypedDict
 
 from mlxk.core.models import architectures
+from mlxk.core.models.file_roles import TEMPLATE
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.speech_families import speech_family
 
@@ -114,7 +115,10 @@ def lost_chat_template(model: ModelFolder) -> str | None:
     """Say so if a model lacks a chat template that it probably had."""
     is_tuned = re.search(r"(?i)instruct|chat|-it\b", model.name.rpartition("/")[2])
     has_settings = "tokenizer_config.json" in model.files
-    if model.listing or (has_settings and not is_tuned) or has_chat_template(model):
+    is_likely = is_tuned or not has_settings
+    if model.listing:
+        is_likely = not model.listing.files.keys().isdisjoint((TEMPLATE, "chat_template.json"))
+    if not is_likely or has_chat_template(model):
         return None
     cause = "has no chat template" if has_settings else "is missing, with any chat template"
     return f"{cause}, so the model continues a prompt and does not answer it"

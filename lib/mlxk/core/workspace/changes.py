@@ -65,7 +65,7 @@ def warn_of_lost_settings(model: ModelFolder) -> None:
     """A model may run without its chat template or other settings, and then answers otherwise."""
     manifest = None if model.repository else _usable_manifest(model.path)
     for name in sorted(manifest.files.keys() - model.files.keys()) if manifest else ():
-        if name in (*file_roles.SETTINGS, "chat_template.jinja"):
+        if name in (*file_roles.SETTINGS, file_roles.TEMPLATE):
             cause = f"{model.name} was made with {name}, which is gone"
             notices.warning(f"{cause}; its results may differ until you restore that")
 
