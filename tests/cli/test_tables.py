@@ -179,7 +179,7 @@ def test_csv_leaves_no_formula_and_no_control_code(mlxk):
     texts = [*formulas, "-5", "+1.5", "a=b", "\r=1", "\x1b[2J"]
     ran = mlxk("fmt", "--csv", stdin=[answer(1, text, {"=name": text}) for text in texts])
     header, *rows = table(ran)
-    safe = [f"'{text}" for text in formulas] + ["-5", "+1.5", "a=b", "'=1", "\ufffd[2J"]
+    safe = [f"'{text}" for text in formulas] + ["-5", "+1.5", "a=b", "'\n=1", "\ufffd[2J"]
     assert header[1] == "'=name"
     assert [row[1:3] for row in rows] == [[text, text] for text in safe]
 

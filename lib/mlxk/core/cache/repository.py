@@ -132,6 +132,12 @@ def repositories() -> list[Repository]:
     ]
 
 
+def holds_snapshots(folder: Path) -> bool:
+    """Tell whether a folder is that of a model in a cache, a cache, or an HF_HOME."""
+    holders = ("snapshots", f"{_PREFIX}*/snapshots", f"hub/{_PREFIX}*/snapshots")
+    return any(COMMIT.fullmatch(found.name) for h in holders for found in folder.glob(f"{h}/*"))
+
+
 def _expanded(path: str) -> str:
     return os.path.expandvars(os.path.expanduser(path))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mlxk.core.cache.repository import COMMIT, Repository, repositories
+from mlxk.core.cache.repository import Repository, holds_snapshots, repositories
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
 from mlxk.core.models.names import ModelName, is_path
@@ -77,9 +77,7 @@ class ModelResolver:
 
 def _refuse_cache_folder(path: Path) -> None:
     """Its files lie further down, where a check would pass over what they lack."""
-    holders = ("snapshots", "models--*/snapshots", "hub/models--*/snapshots")
-    inner = (found.name for holder in holders for found in path.glob(f"{holder}/*"))
-    if not os.path.lexists(path / "config.json") and any(map(COMMIT.fullmatch, inner)):
+    if not os.path.lexists(path / "config.json") and holds_snapshots(path):
         remedy = "name a model as mlxk-ls shows it, or a folder under snapshots"
         message = f"{path} is a folder of a cache, and not a model; {remedy}"
         raise Failure("model_not_found", message, name=str(path))
