@@ -1,4 +1,4 @@
-"""mlxk-bench, which is also the live end-to-end suite: it runs every real model."""
+"""mlxk-bench, which is also the live end-to-end suite: it runs real models of every kind."""
 
 import getpass
 import json
@@ -17,9 +17,10 @@ def failed(report):
     return {probe["name"] for probe in report["probes"] if not probe["passed"]}
 
 
-def test_every_real_model_passes(real, tmp_path):
-    ran = real.pipeline("mlxk-ls | mlxk-bench --save")
-    assert {r["name"]: r["reason"] for r in ran.data} == dict.fromkeys(real_models.ALL)
+def test_a_real_model_of_every_kind_passes(real, tmp_path):
+    names = {*real_models.ALL} - {real_models.WHISPER_BASE}
+    ran = real.pipeline("mlxk-ls | grep -v whisper-base | mlxk-bench --save")
+    assert {r["name"]: r["reason"] for r in ran.data} == dict.fromkeys(names)
     assert (ran.status, ran.stderr, {r["verdict"] for r in ran.data}) == (0, "", {"pass"})
     for report in ran.data:
         assert report["hash"] == real_models.folder(report["name"]).name
@@ -28,7 +29,7 @@ def test_every_real_model_passes(real, tmp_path):
     (chat,) = (report for report in ran.data if report["name"] == real_models.CHAT)
     assert real("show", real_models.CHAT).one["reports"] == [chat]
     assert "tokens/s" in real("show", real_models.CHAT, "--text").text
-    assert real("fmt", stdin=ran.stdout).text.count(" pass ") == len(real_models.ALL)
+    assert real("fmt", stdin=ran.stdout).text.count(" pass ") == len(names)
 
 
 def test_models_broken_on_purpose_each_fail_alone(mlxk, tmp_path):

@@ -112,14 +112,17 @@ def test_every_layout_gives_the_same_tensors(tmp_path, converted):
         assert all(np.array_equal(tensor, found[name]) for name, tensor in wanted.items())
 
 
-def test_an_opening_that_the_prompt_or_the_earlier_text_has_is_not_skipped(real):
-    prompted = real(
+def test_an_opening_that_the_prompt_or_the_earlier_text_has_is_not_skipped(real_served):
+    prompted = real_served(
         "transcribe", "-m", WHISPER_BASE, "--prompt", "The weather is nice today.", SPEECH
     )
     assert "is nice today" in prompted.one["text"]
     meeting = decode_audio(SPEECH.with_name("meeting.wav").read_bytes()) * 32767
-    write_wav(real.home / "again.wav", speech(), silence(6), speech(), meeting)
-    assert real("transcribe", "-m", WHISPER, "again.wav").one["text"].count("walk in the park") == 2
+    write_wav(real_served.home / "again.wav", speech(), silence(6), speech(), meeting)
+    assert (
+        real_served("transcribe", "-m", WHISPER, "again.wav").one["text"].count("walk in the park")
+        == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,34 +138,34 @@ def test_another_spelling_of_a_name_is_no_skipped_opening(text, heard, skips):
     assert skips_opening(text, heard) is skips
 
 
-def test_repeats_between_pauses_and_speech_under_hum_are_heard(real):
-    write_wav(real.home / "repeats.wav", *(speech(), silence(1.2)) * 2)
+def test_repeats_between_pauses_and_speech_under_hum_are_heard(real_served):
+    write_wav(real_served.home / "repeats.wav", *(speech(), silence(1.2)) * 2)
     hum = 26_000 * np.sin(2 * np.pi * 50 / 16_000 * np.arange(len(speech())))
-    write_wav(real.home / "hum.wav", hum + speech() / 100)
-    repeats, hummed = real("transcribe", "-m", WHISPER_BASE, "repeats.wav", "hum.wav").ok
+    write_wav(real_served.home / "hum.wav", hum + speech() / 100)
+    repeats, hummed = real_served("transcribe", "-m", WHISPER_BASE, "repeats.wav", "hum.wav").ok
     assert (repeats["text"].count(PARK), hummed["text"].count(PARK)) == (2, 1)
 
 
-def test_later_speech_in_another_language_is_told_once(real):
+def test_later_speech_in_another_language_is_told_once(real_served):
     spanish = decode_audio(SPANISH.read_bytes()) * 32767
-    write_wav(real.home / "two.wav", spanish, *(silence(6), speech()) * 2)
-    write_wav(real.home / "one.wav", speech(), silence(6), speech())
-    two, one = real("transcribe", "-m", WHISPER, "two.wav", "one.wav").ok
+    write_wav(real_served.home / "two.wav", spanish, *(silence(6), speech()) * 2)
+    write_wav(real_served.home / "one.wav", speech(), silence(6), speech())
+    two, one = real_served("transcribe", "-m", WHISPER, "two.wav", "one.wav").ok
     (told,) = (warning for warning in two["warnings"] if "--language" in warning)
     assert told.startswith("it sounds English from ")
     assert (two["language"], "taken for Spanish" in told) == ("es", True)
     assert "warnings" not in one
 
 
-def test_language_translation_prompt_and_word_times(real):
-    write_wav(real.home / "late.wav", silence(40), speech())
+def test_language_translation_prompt_and_word_times(real_served):
+    write_wav(real_served.home / "late.wav", silence(40), speech())
     plain = "no capitals and no punctuation at all in this text okay"
     jobs = [
         {"file": str(SPANISH), "language": "auto"},
         {"file": str(SPANISH), "language": "Spanish", "translate": True},
         {"file": "late.wav", "prompt": plain, "word_timestamps": True},
     ]
-    spanish, english, prompted = real(
+    spanish, english, prompted = real_served(
         "transcribe", "-m", WHISPER, "--language", "en", stdin=jobs
     ).ok
     assert (spanish["language"], english["language"]) == ("es", "es")
