@@ -257,6 +257,9 @@ def test_a_quiet_speaker_without_words_between_loud_ones_is_told():
     assert "no words were made out" in warning
     (stretched := Coverage()).add(window, len(samples), [Segment(0, 21, SENTENCE)])
     assert "is very quiet" in stretched.warnings()[0]
+    each = [Segment(0, 8, SENTENCE * 2), Segment(8, 13, SENTENCE), Segment(13, 21, SENTENCE * 2)]
+    (heard := Coverage()).add(window, len(samples), each)
+    assert ("is very quiet" in heard.warnings()[0], len(heard.faint)) == (True, 1)
 
 
 @pytest.mark.parametrize(("gain", "warned"), [(1, True), (0.02, False)])

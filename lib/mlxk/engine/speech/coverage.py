@@ -27,6 +27,7 @@ _MIN_SPEECH_SECONDS = 0.8
 _FADE = 2 * RATE // 5
 """A mere pause has some activity too, where the words before it fade."""
 _MIN_QUIET_SECONDS = 1.2
+_MURMUR = 10 ** (-26 / 20)
 _MIN_LETTERS, _MAX_PACE = 12, 40
 """Speech has about 15 letters a second."""
 _LOOP = re.compile(r"\b([^\W\d].{0,60}?)(?:\W+\1\b){4}", re.IGNORECASE)
@@ -73,6 +74,7 @@ class Coverage:
                 self.faint.append((spoken[0].start, spoken[-1].end))
             elif spoken[0].avg_logprob < MIN_LOGPROB or _LOOP.search(text):
                 self.unsure.append((spoken[0].start, spoken[-1].end))
+            self._add_murmur(window, covered)
         elif window.activity.is_short and 0 < self.spoken_swing / 4 < np.ptp(window.samples):
             # A last word may be too short to be judged alone, but it is as loud as the others.
             self.missed.append((window.time(0), window.time(covered / RATE)))
@@ -93,10 +95,20 @@ class Coverage:
         if activity >= max(_MIN_QUIET_SECONDS, (last - first) / RATE / 3):
             self.faint.append((window.time(first / RATE), window.time(last / RATE)))
 
+    def _add_murmur(self, window: Window, covered: int) -> None:
+        """Whisper mishears a speaker who is far quieter than the others in the window."""
+        first, last = longest_lull(window.samples[:covered])
+        start, end = window.time(first / RATE), window.time(last / RATE)
+        is_told = any(start < b and a < end for a, b in (*self.missed, *self.faint))
+        if is_told or _activity_alone(window, first + _FADE, last) < _MIN_QUIET_SECONDS:
+            return
+        if np.ptp(window.samples[first + _FADE : last - _FADE]) < self.spoken_swing * _MURMUR:
+            self.faint.append((start, end))
+
     def warnings(self) -> list[str]:
         found = {
             "no words were made out in the sound {}; if it should be speech, see that the file is "
-            "whole and any --raw-rate right, or try a larger model": self.missed,
+            "whole and any --raw-rate right, raise its level, or try a larger model": self.missed,
             "the sound {} is very quiet or barely rises above the noise; words may be wrong": (
                 self.faint
             ),
