@@ -282,6 +282,17 @@ def test_a_backslash_and_an_n_are_told_from_a_line_break(gen, flag):
     assert "as two" not in gen(flag, "{text}\n", stdin=[{"text": "q"}]).stderr
 
 
+def test_a_table_that_is_read_as_one_text_is_pointed_to_its_flag(gen):
+    table = "id,text\n1,good\n2,bad\n"
+    assert "add --input csv" in gen("--template", "{text}?", stdin=table).stderr
+    assert "--input csv" not in gen("--input", "text", stdin=table).stderr
+
+
+def test_a_field_in_the_choices_is_not_taken_literally_in_silence(gen):
+    ran = gen("--template", "{a} or b?", "--choices", "{a},b", stdin=[{"a": "x"}])
+    assert "only --template is filled in" in ran.stderr
+
+
 def test_names_from_find_print0_are_pointed_to_their_flag(gen, tmp_path):
     (tmp_path / "a.txt").touch()
     assert "--input files" in gen(stdin="a.txt\0").error["message"]

@@ -1,7 +1,9 @@
 """Warns of the jobs of mlxk-gen that will succeed without being what the user meant."""
 
 import os
+import re
 from argparse import Namespace
+from collections.abc import Iterable
 
 from mlxk.cli.input.jobs import Job, names_files
 from mlxk.cli.setting_warnings import SettingWarnings
@@ -11,6 +13,8 @@ from mlxk.operations.attachments import is_image
 from mlxk.operations.template import template_fields
 
 _TEXTS = ("prompt", "text", "system")
+_TABLE = re.compile(r'(?=.*[,;\t])(?:.*[,;\t])?"?text"?(?:[,;\t].*)?\n.')
+"""A header with the column `text`, and a row."""
 
 
 def _names_an_image(value: object) -> bool:
@@ -36,7 +40,9 @@ class GenerationWarnings(SettingWarnings):
         args, fields = self._args, job.fields
         if args.template and not args.join:
             self._check_template(job)
-        self._check_braces(job)
+        self._check_braces(job, request.settings.choices or ())
+        if not (args.input or job.line) and _TABLE.match(str(fields.get("text")), 0, 4096):
+            self._warn(job, "table", "stdin is one text; for a job from each row, add --input csv")
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)
         if not (args.template or request.images or request.audio or fields.get("messages")):
@@ -59,9 +65,9 @@ class GenerationWarnings(SettingWarnings):
                         job, "files", f'the model does not see the image in "{name}"; {remedy}'
                     )
 
-    def _check_braces(self, job: Job) -> None:
+    def _check_braces(self, job: Job, choices: Iterable[str]) -> None:
         known = {*job.fields, "id"} if job.named else job.fields.keys()
-        for text in filter(None, (self._args.prompt, self._args.system)):
+        for text in filter(None, (self._args.prompt, self._args.system, *choices)):
             names = template_fields(text, known)
             if not self._args.join:  # A joined job no longer shows which fields its parts had.
                 names &= set(known)
