@@ -80,7 +80,7 @@ def _refuse_cache_folder(path: Path) -> None:
     if not os.path.lexists(path / "config.json") and holds_snapshots(path):
         remedy = "name a model as mlxk-ls shows it, or a folder under snapshots"
         message = f"{path} is a folder of a cache, and not a model; {remedy}"
-        raise Failure("model_not_found", message, name=str(path))
+        raise Failure("invalid_input", message, name=str(path))
 
 
 def _rules(wanted: ModelName) -> list[Callable[[dict[str, list[Place]]], list[str]]]:
