@@ -102,6 +102,16 @@ def test_unused_counts_any_revision_and_spares_workspaces_and_kept_models(mlxk):
     assert names(mlxk("ls", "--unused", "30d", "--keep", "keep")) == ["t/old"]
 
 
+@pytest.mark.parametrize("part", ["", "blobs"])
+def test_a_model_on_another_disk_is_no_part_of_the_budget(mlxk, part):
+    add(mlxk.cache, "t/here", model(1), days_old=9)
+    budget = mlxk("ls").one["size_bytes"]
+    moved = add(mlxk.cache, "t/moved", model(2), days_old=20).parents[1] / part
+    moved.symlink_to(moved.rename(mlxk.home / "disk"))
+    assert mlxk("ls", "--over-budget", budget).ok == []
+    assert names(mlxk("ls", "--over-budget", 0)) == ["t/here"]
+
+
 def test_only_an_engine_moves_last_used(mlxk):
     folder = tiny.random_model(mlxk.home / "tiny")
     files = {path.name: path.read_bytes() for path in folder.iterdir()}

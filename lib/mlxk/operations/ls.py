@@ -1,5 +1,6 @@
 """List models, or select those that can go."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -121,7 +122,7 @@ def _over_budget(
     for model in sorted(candidates, key=_recency):
         if total <= budget:
             return
-        if not _can_be_pulled_again(model):
+        if _lies_elsewhere(model) or not _can_be_pulled_again(model):
             continue
         held = _held(model)
         users.subtract(held.keys())
@@ -132,8 +133,16 @@ def _over_budget(
         notices.warning(f"the models that are kept or not selected exceed the budget by {excess}")
 
 
+def _lies_elsewhere(model: ModelFolder) -> bool:
+    """mlxk-rm deletes only the link to such a model's files, which frees nothing."""
+    home, parts = model.repository and model.repository.path, ("", "blobs", "snapshots")
+    return bool(home and any(os.path.islink(home / part) for part in parts))
+
+
 def _held(model: ModelFolder) -> Sizes:
     with suppress(OSError):
+        if _lies_elsewhere(model):
+            return {}
         if model.repository and model.scope == "model":
             sizes = repository_sizes(model.repository)
             return {key: sizes[key] for key in sizes.keys() - _left_over(model.repository).keys()}
