@@ -335,6 +335,15 @@ def test_answers_past_the_end_of_an_input_without_ids_are_warned_of(served, babb
     assert "does not have: 1" in served(*command, stdin=ranked[:1]).stderr
 
 
+def test_two_results_for_a_job_outside_the_input_are_warned_of(served, babbler, tmp_path):
+    command = ["gen", babbler, "--max-tokens", 1]
+    both = [{"id": "a", "prompt": "old"}, {"id": "a", "prompt": "new"}]
+    (tmp_path / "out").write_bytes(served(*command, stdin=both).stdout)
+    command += ["--resume", "out"]
+    assert "repeat an id" in served(*command, stdin=[{"id": "b", "prompt": "q"}]).stderr
+    assert "repeat an id" not in served(*command, stdin=both[1:]).stderr
+
+
 def test_the_passages_of_a_renamed_folder_are_warned_of(real_served, tmp_path):
     (tmp_path / "before").mkdir()
     (tmp_path / "before" / "a.txt").write_text("one")

@@ -55,4 +55,10 @@ class RunInput:
                 f"results in {path} for positions that this input does not have: {count}; "
                 "they stay, so if their lines were deleted, remove them too"
             )
+        jobs = [(e.subject, e.position) for e in kept if e.subject and not e.is_error]
+        if count := len(jobs) - len(set(jobs)):
+            notices.warning(
+                f"results in {path} that repeat an id outside this input: {count}; "
+                "if a run was killed, old ones stay until its whole input is run again"
+            )
         self._documents.warn_of_strays([entry.passage for entry in kept if entry.passage], path)
