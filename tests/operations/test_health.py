@@ -333,6 +333,8 @@ def test_a_folder_that_holds_models_is_not_passed_as_one(mlxk):
     snapshot = caches.add(mlxk.cache, "t/m", caches.model())
     ran = mlxk("health", snapshot.parents[1], mlxk.cache, mlxk.cache.parent)
     assert ["is a folder of a cache" in error["message"] for error in ran.errors] == [True] * 3
+    caches.write_folder(mlxk.home / "w", caches.model())
+    assert mlxk("health", "w/model.safetensors").error["message"].endswith("write ./w")
     assert "subfolders" in mlxk("health", snapshot.parent).one["warnings"][0]["message"]
 
 

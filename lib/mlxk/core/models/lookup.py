@@ -105,8 +105,8 @@ def _ambiguous(name: str, found: list[tuple[str, Place]]) -> Failure:
 
 def _not_found(wanted: ModelName, exact: bool) -> Failure:
     name = wanted.name
-    if os.path.isdir(name):
-        remedy = f"for the folder, write ./{name}"
+    if os.path.isdir(name) or ("/" in name and os.path.isfile(name)):
+        remedy = f"for the folder, write ./{name if os.path.isdir(name) else Path(name).parent}"
     elif exact:
         message = f"no model here has the exact name {name}; give it as mlxk-ls shows it"
         return Failure("model_not_found", message, name=name)
