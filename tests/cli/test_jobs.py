@@ -293,6 +293,11 @@ def test_a_field_in_the_choices_is_not_taken_literally_in_silence(gen):
     assert "only --template is filled in" in ran.stderr
 
 
+@pytest.mark.parametrize("header", ["prompt,Text", "Prompt,text"])
+def test_a_half_of_the_job_in_another_case_is_named(gen, header):
+    assert "the model does not get" in gen("--input", "csv", stdin=f"{header}\na,b\n").stderr
+
+
 def test_names_from_find_print0_are_pointed_to_their_flag(gen, tmp_path):
     (tmp_path / "a.txt").touch()
     assert "--input files" in gen(stdin="a.txt\0").error["message"]

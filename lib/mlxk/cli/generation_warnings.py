@@ -87,6 +87,9 @@ class GenerationWarnings(SettingWarnings):
 
     def _check_halves(self, job: Job, fields: dict[str, object]) -> None:
         """Without its text, a job's prompt is a question about nothing."""
+        for name in fields:
+            if (meant := name.strip().lower()) in ("prompt", "text") and meant not in fields:
+                self._warn(job, name, f'the model does not get "{name}"; call it "{meant}"')
         if job.line and not fields:
             self._warn(job, "bare", "PROMPT is answered alone for each job that has no text")
         elif "text" in fields and not str(fields["text"] or "").strip():
