@@ -156,6 +156,7 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("pythonic", '[f(a="x"y")]'),
         ("mistral", 'f[ARGS]{"a": 1}, "b": 2}'),
         ("json_tools", '{"name": "f", "description": "d", "parameters": {"type": "object"}}'),
+        ("glm47", 'f(a="b")'),
         ("gemma4", "call:f{a:1}call:g"),
         ("gemma4", "call:f{a:1} and {b:2}"),
         ("glm47", "f some words"),

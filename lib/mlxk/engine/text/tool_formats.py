@@ -94,6 +94,8 @@ def malformed(text: str, cause: str) -> Failure:
 def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     if not isinstance(call, dict) or not isinstance(name := call.get("name"), str) or not name:
         raise ValueError("it names no function")
+    if set(name) & set('(="') and all(tool["function"]["name"] != name for tool in tools or ()):
+        raise ValueError("its name holds its arguments")
     if call.get("parameters") and call.get("arguments", call["parameters"]) != call["parameters"]:
         raise ValueError("it has both arguments and parameters")
     key = next((key for key in ("arguments", "parameters") if key in call), None)
