@@ -21,7 +21,7 @@ _ERROR_PAGE = re.compile(
     rb"|(?:Entry|Repository|Revision) not found|Invalid username or password|Access to model )",
     re.IGNORECASE,
 )
-_NEVER_EMPTY = ("tokenizer.model", "spiece.model", "vocab.txt", "chat_template.jinja")
+_NEVER_EMPTY = ("tokenizer.model", "spiece.model", "vocab.txt", file_roles.TEMPLATE)
 
 
 def is_parsed(name: str) -> bool:

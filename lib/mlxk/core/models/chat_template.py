@@ -7,6 +7,7 @@ listings, which import no engine, so they never decide what a model may do.
 import json
 import re
 
+from mlxk.core.models.file_roles import TEMPLATE
 from mlxk.core.models.folder import ModelFolder
 
 _TOOL_CALL_MARKERS = (
@@ -17,7 +18,7 @@ _TOOL_CALL_MARKERS = (
 _DEEPSEEK_CALLS = "<\uff5ctool\u2581calls\u2581begin\uff5c>"
 _OFFERS = r"\b(?:in|if|set) tools\b"
 _REASONING_MARKERS = ("think>", "<|think:start|>", "[THINK]", "<|channel>", "<|channel|>")
-_FILES = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
+_FILES = (TEMPLATE, "chat_template.json", "tokenizer_config.json")
 _DECODER = json.JSONDecoder()
 _KEY = re.compile(rb'"chat_template"\s*:\s*')
 

@@ -125,7 +125,7 @@ def lost_chat_template(model: ModelFolder) -> str | None:
 
 
 def has_chat_template(model: ModelFolder) -> bool:
-    if model.files.get("chat_template.jinja") or model.files.get("chat_template.json"):
+    if model.files.get(TEMPLATE) or model.files.get("chat_template.json"):
         return True
     # Searched, not parsed: with its added tokens this file can be a megabyte.
     settings = model.read("tokenizer_config.json")
