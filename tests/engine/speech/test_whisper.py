@@ -282,3 +282,16 @@ def test_a_retry_does_not_win_by_leaving_out_the_first_sentence(monkeypatch):
     monkeypatch.setattr(whisper_decoding, "replays", lambda *_: False)
     best = whisper_decoding.decode_with_fallback(model, None, tokenizer, [], [], 0)
     assert best.tokens[0] == "Nobody"
+
+
+def test_repeats_that_were_heard_well_are_not_lost_to_a_retry(monkeypatch):
+    def attempt(model, features, tokenizer, prompt, temperature):
+        logprob = {0: -0.5, 0.2: -0.3}.get(temperature, -1.3)
+        scores = {"avg_logprob": logprob, "no_speech_prob": 0.7, "compression_ratio": 5}
+        return SimpleNamespace(tokens=[1, 2] * 7, text="", temperature=temperature, **scores)
+
+    monkeypatch.setattr(whisper_decoding, "_attempt", attempt)
+    model = SimpleNamespace(dims=SimpleNamespace(n_text_ctx=448))
+    tokenizer = SimpleNamespace(timestamp_begin=9)
+    best = whisper_decoding.decode_with_fallback(model, None, tokenizer, [], [], 0)
+    assert (best.tokens, best.temperature) == ([1, 2] * 7, 0)

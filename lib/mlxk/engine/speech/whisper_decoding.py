@@ -152,6 +152,7 @@ def decode_with_fallback(
     room = model.dims.n_text_ctx // 2 - 1 - len(prompt)
     lead = prompt + context[max(0, len(context) - room) :]
     failed: list[DecodingResult] = []
+    max_tokens = model.dims.n_text_ctx // 2 - _LEAD_TOKENS
     while temperature < 1 + _TEMPERATURE_STEP / 2:
         result = _attempt(
             model, features, tokenizer, prompt if failed else lead, min(temperature, 1)
@@ -162,7 +163,9 @@ def decode_with_fallback(
         if prompt if failed else lead:
             result = _with_opening(result, model, features, tokenizer, prompt)
         doubtful = not _is_sure(result)
-        if doubtful and result.no_speech_prob > _MAX_NO_SPEECH:
+        # A retry's doubt comes from its sampling, if an earlier attempt was sure to the end.
+        was_heard = any(_is_sure(r) and len(r.tokens) < max_tokens for r in failed)
+        if doubtful and not was_heard and result.no_speech_prob > _MAX_NO_SPEECH:
             return _hypothesis(result, [], confident=False)
         # A retry may seem less repetitive only because it left out the first sentence.
         if not any(skips_opening(result.text, r.text) for r in failed[:1] if _is_sure(r)):
@@ -171,11 +174,12 @@ def decode_with_fallback(
             failed.append(result)
         temperature += _TEMPERATURE_STEP
     # Repetition that ends before the token limit, at every temperature, was really spoken.
-    max_tokens = model.dims.n_text_ctx // 2 - _LEAD_TOKENS
     whole = [
         r for r in failed if len(r.tokens) < max_tokens or r.compression_ratio <= _MAX_COMPRESSION
     ]
-    best = max(whole or failed, key=lambda result: result.avg_logprob)
+    # A sampled mistake that is then repeated scores well, so the first sure attempt is the best.
+    likeliest = max(whole or failed, key=lambda result: result.avg_logprob)
+    best = next(filter(_is_sure, whole), likeliest)
     if whole:
         return _hypothesis(best, best.tokens, confident=False)
     return _hypothesis(best, without_loop(best.tokens, tokenizer.timestamp_begin), confident=False)
