@@ -420,9 +420,10 @@ def test_a_workspaces_git_history_counts_as_added(mlxk):
     assert "the first is .git" in mlxk("rm", "--dry-run", "--workspaces", "./mine").stderr
 
 
-def test_a_label_beside_a_path_in_a_keep_file_is_warned_of(mlxk):
+@pytest.mark.parametrize("field", ["path", "model"])
+def test_a_label_in_a_keep_file_is_warned_of(mlxk, field):
     folder = add(mlxk.cache, "t/m", model()).parents[1]
-    (mlxk.home / "keep").write_text(f'{{"name": "my speech model", "path": "{folder}"}}')
+    (mlxk.home / "keep").write_text(f'{{"name": "my speech model", "{field}": "{folder}"}}')
     ran = mlxk("rm", "--dry-run", "--keep", "keep", "t/m")
     assert "my speech model is not on this machine" in ran.stderr
 

@@ -42,10 +42,9 @@ def read_keep_files(paths: list[str]) -> KeepList:
 
 
 def _is_typed(item: Item, name: ModelName) -> bool:
-    """A record's `path` is not read, so a label beside one would protect nothing."""
-    is_label = (
-        isinstance(item.value, dict) and "path" in item.value and "location" not in item.value
-    )
+    """Only a record's `name` is read, so a label there would protect nothing."""
+    fields = item.value.keys() if isinstance(item.value, dict) else set()
+    is_label = bool(fields & {"path", "model", "repo", "repo_id"}) and "location" not in fields
     return isinstance(item.value, str) or _is_relative(name) or (is_label and not name.is_full)
 
 
