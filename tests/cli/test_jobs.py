@@ -298,6 +298,26 @@ def test_a_half_of_the_job_in_another_case_is_named(gen, header):
     assert "the model does not get" in gen("--input", "csv", stdin=f"{header}\na,b\n").stderr
 
 
+@pytest.mark.parametrize(
+    ("field", "warning"),
+    [
+        ({"context": "It rained."}, 'does not get "context"'),
+        ({"history": [["Hi", "Hello"]]}, 'does not get "history"'),
+        ({"Messages": [{"role": "user", "content": "Hi"}]}, 'call it "messages"'),
+        ({"messages": [{"role": r, "content": "Q: Why?"} for r in ("user", "assistant")]}, "turn"),
+        ({"question": "Why?", "input": ""}, None),
+    ],
+)
+def test_a_part_of_the_question_that_the_model_misses_is_named(gen, field, warning):
+    stderr = gen("--choices", "a,b", stdin=[{"prompt": "Q: Why?", **field}]).stderr
+    assert warning in stderr if warning else not stderr
+
+
+def test_a_schema_with_a_key_twice_is_refused(mlxk):
+    (mlxk.home / "s.json").write_text('{"required": ["a"], "required": ["b"]}')
+    assert "required has two values" in mlxk("gen", "t/m", "Hi", "--schema", "s.json").stderr
+
+
 def test_names_from_find_print0_are_pointed_to_their_flag(gen, tmp_path):
     (tmp_path / "a.txt").touch()
     assert "--input files" in gen(stdin="a.txt\0").error["message"]

@@ -13,6 +13,11 @@ from mlxk.operations.attachments import is_image
 from mlxk.operations.template import template_fields
 
 _TEXTS = ("prompt", "text", "system")
+_CONTENT = (
+    *("input", "context", "instruction", "question", "documents", "files", "attachments"),
+    *("history", "chat_history", "conversation", "conversations"),
+)
+"""Other programs and data sets keep a part of the question under these names."""
 _TABLE = re.compile(r'(?=.*[,;\t])(?:.*[,;\t])?"?text"?(?:[,;\t].*)?\n.')
 """A header with the column `text`, and a row."""
 
@@ -21,6 +26,13 @@ def _names_an_image(value: object) -> bool:
     if isinstance(value, dict | list):
         return any(map(_names_an_image, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and is_image(value) and os.path.isfile(value)
+
+
+def _is_left_out(value: object, fields: dict[str, object]) -> bool:
+    """A prompt that was built from a field often has that field beside it."""
+    if not isinstance(value, str):
+        return bool(value)
+    return value.strip() not in f"{fields.get('prompt')}\n{fields.get('text')}"
 
 
 def _warn_each(job: Job, message: str) -> None:
@@ -88,8 +100,12 @@ class GenerationWarnings(SettingWarnings):
     def _check_halves(self, job: Job, fields: dict[str, object]) -> None:
         """Without its text, a job's prompt is a question about nothing."""
         for name in fields:
-            if (meant := name.strip().lower()) in ("prompt", "text") and meant not in fields:
+            meant = name.strip().lower()
+            if meant in ("prompt", "text", "messages") and meant not in fields:
                 self._warn(job, name, f'the model does not get "{name}"; call it "{meant}"')
+            elif meant in _CONTENT and not job.is_result and _is_left_out(fields[name], fields):
+                remedy = 'if it should, use --template, or put it in "text" or "messages"'
+                self._warn(job, name, f'the model does not get "{name}"; {remedy}')
         if job.line and not fields:
             self._warn(job, "bare", "PROMPT is answered alone for each job that has no text")
         elif "text" in fields and not str(fields["text"] or "").strip():
@@ -102,6 +118,9 @@ class GenerationWarnings(SettingWarnings):
         """Data sets often repeat a turn as `prompt`, so only a text that no turn has is lost."""
         if job.fields.get("messages") is None:
             return
+        if request.messages[-1]["role"] == "assistant":
+            effect = "so the model writes a new turn after it and does not continue it"
+            self._warn(job, "last turn", f"the last message is the assistant's, {effect}")
         for name in ("prompt", "text") if self._args.no_job_options else _TEXTS:
             text = job.fields.get(name)
             if isinstance(text, str) and not any(text in m["content"] for m in request.messages):

@@ -1,5 +1,6 @@
 """mlxk-gen answers a prompt, a text on stdin, or a stream of jobs."""
 
+import json
 import os
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -65,10 +66,14 @@ def parser() -> Parser:
 
 
 def _schema(path: str) -> object:
+    from mlxk.engine.text.call_values import unique  # Most runs have no schema.
+
     if path.lstrip().startswith("{") and not os.path.exists(path):
         raise Failure("usage", "--schema takes a file's name; write --schema <(echo 'JSON')")
     try:
-        return parse_json(decode(Path(path).read_bytes(), path))
+        text = decode(Path(path).read_bytes(), path)
+        json.loads(text, object_pairs_hook=unique)
+        return parse_json(text)
     except ValueError as error:
         raise Failure("usage", f"--schema: {path} is not JSON: {error}", file=path) from None
     except (OSError, Failure) as error:
