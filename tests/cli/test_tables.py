@@ -107,6 +107,11 @@ def test_a_bad_table_names_the_cause_and_keeps_its_good_rows(data, cause, good):
     assert len(read(data)) == good + 1
 
 
+def test_a_row_with_a_cell_too_many_fails_under_its_own_id(served, babbler):
+    ran = served("gen", babbler, "--input", "csv", "--max-tokens", 1, stdin="id,text\n2,a\n7,b,c\n")
+    assert ran.error["id"] == "7"
+
+
 def test_stray_quotes_that_merge_rows_of_tabs_give_a_warning(served, babbler):
     def run(table):
         return served("gen", babbler, "--input", "csv", "--max-tokens", 1, stdin=table)

@@ -89,7 +89,10 @@ def _rows(
             if any(names[len(cells) :]) and not has_warned:
                 has_warned = True
                 notices.warning(f"line {line} has too few cells, so its last columns are empty")
-            yield _row(names, cells, line)
+            row = _row(names, cells, line)
+            # Only the first cell of a bad row is sure to be under its name.
+            has_id = names[0] == "id" and cells[0].strip() and not _UNDECODED.search(cells[0])
+            yield row.about(id=cells[0]) if has_id and isinstance(row, Failure) else row
     if header and line == header_line:
         notices.warning("the table has no rows, since its only line is taken for the header")
 
