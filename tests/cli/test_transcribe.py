@@ -348,3 +348,8 @@ def test_a_recording_has_one_result_however_it_was_named(mlxk, tmp_path):
 def test_a_model_among_the_operands_is_pointed_to_its_flag(mlxk):
     first, second = mlxk("transcribe", "org/whisper", "gone.wav").errors
     assert ("with -m" in first["message"], "with -m" in second["message"]) == (True, False)
+    assert "with -m" in mlxk("transcribe", "whisper-tiny").error["message"]
+
+
+def test_an_output_folder_that_is_a_file_is_named_as_one(mlxk):
+    assert "not a folder" in mlxk("transcribe", "--output-dir", SPEECH, SPEECH).error["message"]

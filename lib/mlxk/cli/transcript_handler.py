@@ -159,7 +159,8 @@ def _options_for(job: Job, flags: SpeechOptions) -> SpeechOptions:
 
 def _may_be_model(args: Namespace, file: object) -> bool:
     """mlxk-gen and mlxk-embed take the model as their first operand, and this tool does not."""
-    return not args.model and args.files[:1] == [file] and len(args.files) > 1
+    is_first = not args.model and args.files[:1] == [file]
+    return is_first and (len(args.files) > 1 or not os.path.splitext(str(file))[1])
 
 
 def _model_name(args: Namespace) -> str | None:

@@ -62,6 +62,8 @@ class TranscriptFiles:
         """By a transcript's name, its recording, if one of the two is not found from here."""
         self._kept: dict[str | None, list[Path]] = {}
         if folder:
+            if os.path.isfile(folder):
+                raise Failure("io_error", f"{folder} is a file, and not a folder", file=folder)
             Path(folder).mkdir(parents=True, exist_ok=True)
 
     def adopt(self, resume_file: str, earlier: Mapping[str, str]) -> None:
