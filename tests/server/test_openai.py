@@ -36,6 +36,7 @@ def test_chat(client, real_home):
 
 def test_streamed_chat_equals_unstreamed_and_ends_with_usage(client):
     ask = {"model": "babbler", "messages": Q, "max_completion_tokens": 9}
+    client.chat.completions.create(**ask)  # Both requests then find the prompt cached.
     whole = client.chat.completions.create(**ask)
     usage = {"stream": True, "stream_options": {"include_usage": True}}
     *chunks, last = client.chat.completions.create(**ask, **usage)
@@ -94,6 +95,34 @@ def test_response_format(client):
     ask = {"model": "babbler", "messages": Q, "max_tokens": 1}
     reply = client.chat.completions.create(**ask, response_format={"type": "json_object"})
     assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == ("{", "length")
+
+
+def test_a_schema_beside_json_object_is_enforced(client, server):
+    form = {"type": "json_object", "schema": {"const": 3, "maxx": 5}}
+    reply = client.chat.completions.create(model="babbler", messages=Q, response_format=form)
+    assert reply.choices[0].message.content == "3"
+    assert "not enforced: ['maxx']" in server.log
+
+
+ARGS = {"type": "object", "properties": {"n": {"type": "integer"}}}
+FUNCTION = {"type": "function", "function": {"name": "f"}}
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "cause"),
+    [
+        ("chat/completions", {"response_format": {"type": "text", "schema": ARGS}}, "its type"),
+        ("chat/completions", {"response_format": ARGS | {"type": "json_schema"}}, "no schema"),
+        ("chat/completions", {"tools": [FUNCTION | {"strict": True}]}, "is not strict"),
+        ("chat/completions", {"tools": [FUNCTION | {"parameters": ARGS}]}, "no arguments"),
+        ("messages", {"tools": [{"name": "f", "parameters": ARGS}]}, "input_schema"),
+        ("responses", {"tools": [{"type": "function", "name": "f", "schema": ARGS}]}, "parameters"),
+    ],
+)
+def test_a_schema_in_the_wrong_place_is_refused(client, route, fields, cause):
+    body = {"model": "babbler", "input" if route == "responses" else "messages": Q, **fields}
+    with pytest.raises(openai.BadRequestError, match=cause):
+        client.post(route, cast_to=object, body=body)
 
 
 def test_logprobs_streamed_and_not(client):

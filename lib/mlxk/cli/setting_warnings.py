@@ -108,15 +108,10 @@ class SettingWarnings:
     def check_tools(self, job: Job, tools: list[Tool] | None) -> None:
         if tools is self._last_tools:
             return
+        from mlxk.engine.text.schema import misplaced_field  # Most runs have no tools.
+
         self._last_tools = tools
         for tool in tools or ():
-            function = tool["function"]
-            if parameters := function.get("parameters"):
-                self.check_schema(job, parameters)
-                continue
-            for key, value in (*tool.items(), *function.items()):
-                if isinstance(value, dict) and value.get("properties") and key != "return":
-                    cause = (
-                        f'the tool {function["name"]} takes no arguments, as "{key}" is not read'
-                    )
-                    self._warn(job, cause, f'{cause}; put "parameters" inside "function"')
+            self.check_schema(job, tool["function"].get("parameters"))
+            if cause := misplaced_field(tool):
+                self._warn(job, cause, f'{cause}; "parameters" and "strict" go inside "function"')

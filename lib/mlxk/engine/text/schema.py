@@ -1,7 +1,7 @@
 """Reads a JSON Schema for what llguidance would pass over, round or get wrong."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 
 Schema = dict[str, object]
@@ -59,6 +59,19 @@ def idle_keywords(schema: Schema) -> Iterator[str]:
         types = stated if isinstance(stated, list) else [stated]
         known = _ANY_TYPE.union(*(words for kind, words in _BY_TYPE.items() if kind in types))
         yield from (word for word in part if word not in known and not word.startswith(("$", "x-")))
+
+
+def misplaced_field(tool: Mapping[str, object]) -> str | None:
+    """Say which part of a tool is passed over. Each API has its own place and name for them."""
+    if not isinstance(function := tool.get("function"), dict):
+        return None
+    name = function.get("name")
+    if tool.get("strict") and not function.get("strict"):
+        return f'the tool {name} is not strict, as "strict" is not read beside "function"'
+    for key, value in () if function.get("parameters") else (*tool.items(), *function.items()):
+        if isinstance(value, dict) and value.get("properties") and key != "return":
+            return f'the tool {name} takes no arguments, as "{key}" is not read there'
+    return None
 
 
 def narrowed(schema: Schema) -> Schema:

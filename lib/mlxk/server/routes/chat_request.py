@@ -11,6 +11,7 @@ from mlxk.engine.text.request import AudioFile, GenerationRequest, ImageFile
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.server.errors import bad
 from mlxk.server.parameters import one_of, refuse_others
+from mlxk.server.routes.schemas import log_idle_keywords, refuse_misplaced, response_schema
 
 _MOST_ANSWERS = 128
 _LOW_DETAIL = 512
@@ -34,7 +35,7 @@ def chat_requests(body: Mapping[str, object]) -> list[GenerationRequest]:
     refuse_others(body, (*_BOTH, *_CHAT, *_CHAT_SETTINGS), _NEUTRAL)
     fields = {name: body[name] for name in _CHAT_SETTINGS if name in body}
     fields["max_tokens"] = body.get("max_completion_tokens", body.get("max_tokens"))
-    fields["schema"] = _schema(body.get("response_format", {"type": "text"}))
+    fields["schema"] = response_schema(body.get("response_format", {"type": "text"}))
     if body.get("tool_choice") == "none":
         fields["tools"] = None
     if one_of(body, "logprobs", False, True):
@@ -44,7 +45,11 @@ def chat_requests(body: Mapping[str, object]) -> list[GenerationRequest]:
     switches = ({"enable_thinking": is_on} for is_on in (True, False))
     if one_of(body, "chat_template_kwargs", {}, *switches) == {"enable_thinking": False}:
         fields["no_think"] = True
-    return _repeated([_conversation(body.get("messages"), SamplingParams().updated(fields))], body)
+    settings = SamplingParams().updated(fields)
+    for tool in settings.tools or ():
+        refuse_misplaced(tool, '"parameters" and "strict" go inside "function"')
+    log_idle_keywords(settings)
+    return _repeated([_conversation(body.get("messages"), settings)], body)
 
 
 def completion_requests(body: Mapping[str, object]) -> list[GenerationRequest]:
@@ -74,17 +79,6 @@ def _repeated(
     settings, times = requests[0].settings, answers_per_prompt(body, len(requests))
     seeds = [None if settings.seed is None else settings.seed + n for n in range(times)]
     return [r._replace(settings=settings._replace(seed=seed)) for r in requests for seed in seeds]
-
-
-def _schema(response_format: object) -> object:
-    match response_format:
-        case {"type": "text"}:
-            return None
-        case {"type": "json_object"}:
-            return {"type": "object"}
-        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-            return schema
-    raise bad("response_format", "must have the type text, json_object, or json_schema with one")
 
 
 def objects(value: object, name: str) -> list[dict[str, object]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
 from mlxk.server.routes.chat_request import objects, option_group, present
+from mlxk.server.routes.schemas import refuse_misplaced
 
 _SAME = ("model", "stream", "max_tokens", "temperature", "top_p", "top_k")
 _REWRITTEN = (
@@ -78,6 +79,7 @@ def _tool(tool: dict[str, object]) -> dict[str, object]:
         strict=tool.get("strict"),
         examples=tool.get("input_examples"),
     )
+    refuse_misplaced(tool | {"function": function}, 'call it "input_schema"')
     return {"type": "function", "function": function}
 
 

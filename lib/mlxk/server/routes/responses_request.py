@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
 from mlxk.server.routes.chat_request import objects, option_group, present
+from mlxk.server.routes.schemas import refuse_misplaced
 
 _SAME = ("model", "stream", "temperature", "top_p", "parallel_tool_calls")
 _REWRITTEN = (
@@ -43,7 +44,9 @@ def _tool(tool: dict[str, object]) -> dict[str, object]:
     if (kind := tool.get("type")) != "function":
         raise bad("tools", f"can only be functions on this server, not {kind!s:.40}")
     names = ("name", "description", "parameters", "strict")
-    return {"type": "function", "function": present(**{name: tool.get(name) for name in names})}
+    function = present(**{name: tool.get(name) for name in names})
+    refuse_misplaced(tool | {"function": function}, 'call it "parameters"')
+    return {"type": "function", "function": function}
 
 
 def _response_format(given: object) -> object:
