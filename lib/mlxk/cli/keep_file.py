@@ -22,7 +22,13 @@ def read_keep_files(paths: list[str]) -> KeepList:
     entries = [(path, item, name) for path in paths for item, name in _entries(path)]
     keep = KeepList(name for _, _, name in entries)
     typed = [(path, item, name) for path, item, name in entries if _is_typed(item, name)]
-    revisions = list(all_models(revisions=True)) if typed else []
+    pinned = [(path, n) for path, item, n in entries if _is_pin(n) and not _is_typed(item, n)]
+    revisions = list(all_models(revisions=True)) if typed or pinned else []
+    for path, name in pinned:
+        here = [revision for revision in revisions if revision.name == name.name]
+        if here and not any(map(keep.protects, here)):
+            cause = f"{name.name} is here, but not its revision {name.wanted:.12}"
+            notices.warning(f"--keep {path}: {cause}, so the model is not kept")
     for path, item, name in typed:
         if any(map(KeepList([name]).protects, revisions)):
             continue
@@ -46,6 +52,10 @@ def _is_typed(item: Item, name: ModelName) -> bool:
     fields = item.value.keys() if isinstance(item.value, dict) else set()
     is_label = bool(fields & {"path", "model", "repo", "repo_id"}) and "location" not in fields
     return isinstance(item.value, str) or _is_relative(name) or (is_label and not name.is_full)
+
+
+def _is_pin(name: ModelName) -> bool:
+    return bool(name.wanted) and not name.whole
 
 
 def _is_relative(name: ModelName) -> bool:
