@@ -127,6 +127,7 @@ DAMAGED = {
     "cut-config": (replaced("config.json", b'{"model_type": "ll'), "bad_json", "config.json"),
     "list-config": (replaced("config.json", b"[1]"), "bad_json", "config.json"),
     "no-tokenizer": (cached(without(model(), "tokenizer.json")), "missing_file", "tokenizer.json"),
+    "blank-tokenizer": (replaced("tokenizer.json", b"{}"), "bad_json", "tokenizer.json"),
     "cut-tokenizer": (replaced("tokenizer.json", b'{"model": {'), "bad_json", "tokenizer.json"),
     "no-processor": (cached(SEEING), "missing_file", "preprocessor_config.json"),
     "lost-shard": (cached(without(sharded(), SECOND)), "missing_shard", SECOND),

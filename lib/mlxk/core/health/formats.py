@@ -68,6 +68,8 @@ def _check_json(file: BinaryIO, name: str, *, skim: bool) -> None:
         value, dict
     ):
         raise DamagedFile("bad_json", "does not hold a JSON object")
+    if name == "tokenizer.json" and not value:
+        raise DamagedFile("bad_json", "holds no vocabulary")
 
 
 def _check_weights(file: BinaryIO, name: str, head: bytes, length: int) -> None:
