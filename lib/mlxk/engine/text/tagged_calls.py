@@ -46,11 +46,19 @@ class Notation:
         pairs = []
         for tag, text in _parts(body, *self.argument):
             key = tag["name"].strip()
-            if re.match(rf"[^<]*{self.argument[1]}\s*<", text):
+            if self._ends_early(text):
                 raise ValueError(f"the tag after {key} cannot be read")
             is_string = tag.groupdict().get("string")
             pairs.append((key, text if is_string else self._value(text, slot.member(key).types())))
         return unique(pairs)
+
+    def _ends_early(self, text: str) -> bool:
+        """A value may hold the closing tag, but only after its own opening or inside a sentence."""
+        opening = self.argument[1].replace("</", "<").removesuffix(">")
+        before, *after = re.split(self.argument[1], text, maxsplit=1)
+        if not after or re.search(opening, before):
+            return False
+        return bool(re.match(r"[ \t]*(<|\n|$)", after[0]) or re.search(opening, after[0]))
 
     def _value(self, text: str, types: set[str]) -> object:
         """A value that does not fit its type stays as it was written."""
