@@ -463,3 +463,9 @@ def test_rot_is_found_through_links_to_a_snapshots_links(mlxk):
     (problem,) = mlxk("health", "--deep", mine).data[0]["problems"]
     assert problem["code"] == "hash_mismatch"
     assert mlxk("clone", mine, "./copy").error["type"] == "model_unhealthy"
+
+
+def test_a_damaged_file_of_the_users_own_is_not_sent_for_repair(mlxk):
+    snapshot = caches.add(mlxk.cache, "t/m", model(), tree=model())
+    caches.write(snapshot / "adapters/adapters.safetensors", b"cut")
+    assert "not from the hub" in mlxk("gen", "t/m", "-n", "Hi").error["message"]

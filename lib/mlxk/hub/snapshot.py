@@ -10,7 +10,7 @@ from mlxk.core.cache.repository import Repository
 from mlxk.core.cache.store import partial_downloads
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file, require_space
-from mlxk.core.health.integrity import check, unhealthy
+from mlxk.core.health.integrity import NOT_FROM_HUB, check, unhealthy
 from mlxk.core.health.own_files import rescue_edits
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.progress import Progress
@@ -60,7 +60,7 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
     if problems := check(model).problems:
         remedy = "it is so on the hub, or --exclude left that file out"
         if problems[0].file in model.files.keys() - revision.files.keys():
-            remedy = "that file is not from the hub, so move it away"
+            remedy = NOT_FROM_HUB
         raise unhealthy(model, problems, remedy)
     if replace(model, expected=None).listing != listing:
         write_listing(repository, commit, revision.files, plan.needed)

@@ -17,6 +17,8 @@ from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.weights import spare_weights
 from mlxk.core.progress import UNWATCHED, Progress, notices
 
+NOT_FROM_HUB = "that file is not from the hub, so move it away"
+
 
 def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATCHED) -> Findings:
     """Check a model. A file that cannot be read raises OSError, since that proves no damage."""
@@ -63,6 +65,8 @@ def require_healthy(model: ModelFolder) -> None:
         whole = model.scope == "model" or not model.hash
         name = shlex.quote(model.name if whole else f"{model.name}@{model.hash}")
         remedy = f"run: mlxk-pull --repair {name}" if model.repository else "restore or remake it"
+        if model.listing and problems[0].file in model.files.keys() - model.listing.files.keys():
+            remedy = NOT_FROM_HUB
         if model.repository and model.hash in model.repository.noted("pulling"):
             remedy = f"its download has not finished, so run: mlxk-pull {name}"
         raise unhealthy(model, problems, remedy)
