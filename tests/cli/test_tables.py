@@ -255,7 +255,8 @@ def test_a_segment_out_of_order_gets_no_false_time(mlxk):
 
 
 @pytest.mark.parametrize(("text", "differs"), [("A bill.", True), ("An\ninvoice.", False)])
-def test_a_correction_that_subtitles_miss_is_warned_of(mlxk, text, differs):
+@pytest.mark.parametrize("command", [("fmt", "--srt"), ("split",)])
+def test_a_correction_of_half_a_transcript_is_warned_of(mlxk, command, text, differs):
     segments = [{"start": 0, "end": 1, "text": "An"}, {"start": 1, "end": 2, "text": "invoice."}]
-    ran = mlxk("fmt", "--srt", stdin=[record("transcribe", text=text, segments=segments)])
+    ran = mlxk(*command, stdin=[record("transcribe", text=text, segments=segments)])
     assert ('differs from "segments"' in ran.stderr) == differs

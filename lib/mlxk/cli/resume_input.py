@@ -59,6 +59,6 @@ class RunInput:
         if count := len(jobs) - len(set(jobs)):
             notices.warning(
                 f"results in {path} that repeat an id outside this input: {count}; "
-                "if a run was killed, old ones stay until its whole input is run again"
+                "a killed run or joined files leave such pairs, until the whole input is run again"
             )
         self._documents.warn_of_strays([entry.passage for entry in kept if entry.passage], path)

@@ -1,6 +1,6 @@
 """Reads operands or stdin as items, and handles them so that each item fails alone."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -76,11 +76,21 @@ def warn_of_incomplete(items: Iterable[Input]) -> Iterator[Input]:
         causes = data.get("warnings") if "segments" in data else None
         if data.get("finish_reason") == "length":
             causes = ["the answer was cut off at the token limit"]
+        if _is_half_corrected(data):
+            effect = 'subtitles are made from those, and all else from "text"'
+            notices.warning_once(f'a transcript\'s "text" differs from "segments"; {effect}')
         if causes and isinstance(causes, list):
             count, first = count + 1, first or f"{data.get('file') or data.get('id')}: {causes[0]}"
         yield item
     if count:
         notices.warning(f"results that may be incomplete: {count}; the first is {first}")
+
+
+def _is_half_corrected(data: Mapping[str, object]) -> bool:
+    if not isinstance(parts := data.get("segments"), list) or "text" not in data:
+        return False
+    spoken = "".join(str(part.get("text")) for part in parts if isinstance(part, dict))
+    return bool(spoken) and "".join(spoken.split()) != "".join(str(data["text"]).split())
 
 
 def model_items(operands: Sequence[str]) -> Iterable[Input]:

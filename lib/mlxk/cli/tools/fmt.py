@@ -9,7 +9,6 @@ from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.errors import Failure
-from mlxk.core.progress import notices
 from mlxk.output import envelope
 from mlxk.output.envelope import Record, Relayed
 from mlxk.output.streams import OutputStream
@@ -93,9 +92,6 @@ def _write_subtitles(
             cause = f"the segment at {segments[0][0][0]} s comes after a later one"
             remedy = "give the segments of one recording, in the order of their times"
             raise Failure("invalid_input", f"{cause}; {remedy}", file=recording[1])
-        spoken = "".join(text for segment in segments for *_, text in segment)
-        if "".join(spoken.split()) != "".join(str(item.value.get("text", spoken)).split()):
-            notices.warning('"text" differs from "segments", and only those are in the subtitles')
         header = "" if written else subtitles.header()
         written[:] = [recording]
         stdout.write((header + "".join(map(subtitles.cues, segments))).encode())
