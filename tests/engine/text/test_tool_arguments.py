@@ -6,7 +6,7 @@ import pytest
 
 from mlxk.core.errors import Failure
 from mlxk.engine.text.call_parsers import lossless
-from mlxk.engine.text.messages import with_results_in_order
+from mlxk.engine.text.messages import checked_messages, with_results_in_order
 from mlxk.engine.text.tool_formats import ToolFormat
 
 STRING = {"type": "string"}
@@ -190,3 +190,10 @@ def test_results_are_put_in_the_order_of_their_calls():
     paris, rome, other = ({"role": "tool", "content": "", "tool_call_id": id} for id in "prx")
     assert with_results_in_order([asked, rome, paris] * 2) == [asked, paris, rome] * 2
     assert with_results_in_order([asked, other, paris]) == [asked, other, paris]
+    with pytest.raises(Failure, match="the call p has no result"):
+        with_results_in_order([asked, rome])
+
+
+def test_earlier_calls_under_another_name_are_refused():
+    with pytest.raises(Failure, match="use tool_calls"):
+        checked_messages([{"role": "assistant", "content": "", "toolCalls": [{"id": "p"}]}])

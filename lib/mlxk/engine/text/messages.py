@@ -13,7 +13,7 @@ _FILES_GO = "a job lists its files beside its messages, and a request has them a
 _MISPLACED = {
     **dict.fromkeys(("images", "image", "image_url", "audio"), _FILES_GO),
     **dict.fromkeys(("text", "prompt", "files", "file"), 'the model reads only its "content"'),
-    "function_call": "use tool_calls",
+    **dict.fromkeys(("function_call", "functionCall", "tool_call", "toolCalls"), "use tool_calls"),
 }
 
 
@@ -109,6 +109,10 @@ def with_results_in_order(messages: list[Message]) -> list[Message]:
         has_files = any(message.get("images") or message.get("audio") for message in run)
         if is_result and not has_files and all(m.get("tool_call_id") in ids for m in run):
             run.sort(key=lambda message: ids.index(message.get("tool_call_id")))
+            answered = [message.get("tool_call_id") for message in run]
+            if skipped := [id for id in ids[: ids.index(answered[-1])] if id not in answered]:
+                cause = f"the call {skipped[0]} has no result, though a later one has"
+                raise Failure("invalid_input", f"{cause}; add a tool message for it")
         ordered += run
     return ordered
 
