@@ -114,7 +114,7 @@ def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
     unseen = gen("Say {photo}", "--input", "csv", "--reasoning-effort", "high", stdin=table)
     for warning in ('the image in "photo"', "gets {photo} as it is", "did not reason"):
         assert unseen.stderr.count(warning) == 1
-    flags = ["--input", "csv", "--template", "Say {text}", "--choices", "a", "--no-job-options"]
+    flags = ["--input", "csv", "--template", "{id}: {text}", "--choices", "a", "--no-job-options"]
     blank = gen(*flags, stdin=table + ",12\n,13\n")
     assert len(blank.ok) == 4
     for id, warning in zip((3, 4), blank.stderr.splitlines(), strict=True):
@@ -311,6 +311,14 @@ def test_a_half_of_the_job_in_another_case_is_named(gen, header):
 def test_a_part_of_the_question_that_the_model_misses_is_named(gen, field, warning):
     stderr = gen("--choices", "a,b", stdin=[{"prompt": "Q: Why?", **field}]).stderr
     assert warning in stderr if warning else not stderr
+
+
+def test_a_jobs_choices_in_one_string_are_warned_of(gen):
+    assert "only one choice" in gen(stdin=[{"prompt": "q", "choices": ["a,b"]}]).stderr
+
+
+def test_the_answer_null_is_in_json(gen):
+    assert gen(stdin=[{"prompt": "q", "schema": {"type": "null"}}]).one["json"] is None
 
 
 def test_a_schema_with_a_key_twice_is_refused(mlxk):

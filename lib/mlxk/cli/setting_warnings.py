@@ -72,6 +72,9 @@ class SettingWarnings:
         for name in () if self._args.template else sorted(_UNSUPPORTED & fields.keys()):
             if fields[name] not in (None, 1, getattr(self._args, name, None)):
                 self._warn(job, name, f'"{name}" is taken as data, and does not shape the answer')
+        match fields.get("choices"):
+            case [str(only)] if not only.isalnum():
+                self._warn(job, "one choice", 'there is only one choice; write them as ["a", "b"]')
         taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
         for name in sorted(taken):
             if is_namesake(name, fields[name]):

@@ -40,7 +40,7 @@ class Generated:
     timing: Timing
     fingerprint: str
     reasoning: str | None = None
-    json: object = None
+    json: object = ...  # None is the answer null.
     tool_calls: list[ToolCall] | None = None
     images: list[ImageInfo] | None = None
     probability: float | None = None
@@ -70,7 +70,7 @@ def generated(
         answer.timing,
         fingerprint,
         reasoning=answer.reasoning or None,
-        json=None if schema is None or answer.tool_calls else _parsed(answer.text, schema),
+        json=... if schema is None or answer.tool_calls else _parsed(answer.text, schema),
         tool_calls=answer.tool_calls or None,
         images=answer.images or None,
         probability=(answer.probabilities or {}).get(answer.text),

@@ -113,7 +113,7 @@ def _warn_of_hollow_template(job: Job, fields: dict[str, object], args: Namespac
         notices.warning_once("the template has no {text}, so the file's content is unread")
     elif is_document and "text" in blank:
         notices.warning(f"job {job.id}: the file has no text, so the model gets none")
-    elif names and blank == names:
+    elif blank and blank >= names - {"id"}:
         notices.warning(f"job {job.id}: the template's fields are all blank")
 
 

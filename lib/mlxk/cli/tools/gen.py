@@ -96,6 +96,8 @@ def _request_builder(args: Namespace) -> RequestBuilder:
         notices.warning("there is only one choice; write them as --choices a,b")
     elif quoted := [choice for choice in listed if choice.startswith(("[", '"', "'"))]:
         notices.warning(f"--choices is split at every comma, so one choice is {quoted[0]}")
+    elif joined_up := [choice for choice in listed if "\N{FULLWIDTH COMMA}" in choice]:
+        notices.warning(f"--choices is split only at ASCII commas, so one choice is {joined_up[0]}")
     elif len(set(listed)) < len(listed):
         notices.warning("--choices repeats a choice; give one that holds commas with --choice")
     structure = {
