@@ -469,3 +469,13 @@ def test_a_damaged_file_of_the_users_own_is_not_sent_for_repair(mlxk):
     snapshot = caches.add(mlxk.cache, "t/m", model(), tree=model())
     caches.write(snapshot / "adapters/adapters.safetensors", b"cut")
     assert "not from the hub" in mlxk("gen", "t/m", "-n", "Hi").error["message"]
+
+
+@pytest.mark.parametrize(("name", "hint"), [("~/x", "only a shell"), ("a/b/c", "relative path")])
+def test_a_name_that_the_hub_would_refuse_is_not_sent_there(mlxk, name, hint):
+    assert hint in mlxk("health", name).error["message"]
+
+
+def test_a_hub_folder_as_hf_home_is_named(mlxk):
+    caches.add(mlxk.cache.parent, "t/m", model())
+    assert "HF_HUB_CACHE" in mlxk("health", "t/m").error["message"]

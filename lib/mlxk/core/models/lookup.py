@@ -8,6 +8,7 @@ from pathlib import Path
 from mlxk.core.cache.repository import Repository, holds_snapshots, repositories
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
+from mlxk.core.models.lookup_failures import ambiguous, not_found
 from mlxk.core.models.names import ModelName, is_path
 
 Place = Repository | Path
@@ -39,7 +40,7 @@ class ModelResolver:
         # A record's name is already whole: it must not come to mean another model.
         place = self._match(wanted, 1 if exact else 2 if wanted.location else None)
         if place is None:
-            raise _not_found(wanted, exact)
+            raise not_found(wanted, exact)
         guessed = name != place.name and not wanted.is_full
         if guessed and os.path.isfile(f"{name}/config.json"):
             message = f"{name} could be {place.name} or the folder here; write that, or ./{name}"
@@ -64,7 +65,7 @@ class ModelResolver:
             if len(found) == 1:
                 return found[0][1]
             if found:
-                raise _ambiguous(wanted.name, found)
+                raise ambiguous(wanted.name, found)
         return None
 
     def _list(self) -> None:
@@ -93,28 +94,6 @@ def _rules(wanted: ModelName) -> list[Callable[[dict[str, list[Place]]], list[st
         lambda names: [n for n in names if folded in n.casefold()],
     ]
     return rules[:2] if wanted.is_full else rules
-
-
-def _ambiguous(name: str, found: list[tuple[str, Place]]) -> Failure:
-    clash = len({known for known, _ in found}) < len(found)
-    matches = [str(p) if clash and isinstance(p, Path) else known for known, p in found]
-    shown = ", ".join(matches[:5]) + (", …" if len(matches) > 5 else "")
-    message = f"{name} matches {len(matches)} models ({shown}); name one in full"
-    return Failure("ambiguous_match", message, name=name, matches=matches)
-
-
-def _not_found(wanted: ModelName, exact: bool) -> Failure:
-    name = wanted.name
-    if os.path.isdir(name) or ("/" in name and os.path.isfile(name)):
-        remedy = f"for the folder, write ./{name if os.path.isdir(name) else Path(name).parent}"
-    elif exact:
-        message = f"no model here has the exact name {name}; give it as mlxk-ls shows it"
-        return Failure("model_not_found", message, name=name)
-    elif wanted.is_full:
-        remedy = f"fetch it with: mlxk-pull {wanted}"
-    else:
-        remedy = "mlxk-ls shows what is; a model on the hub needs its full org/name"
-    return Failure("model_not_found", f"{name} is not on this machine; {remedy}", name=name)
 
 
 def open_revision(

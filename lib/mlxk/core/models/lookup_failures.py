@@ -1,0 +1,36 @@
+"""Explains why a name leads to no model, or to several."""
+
+import os
+from pathlib import Path
+
+from mlxk.core.cache.repository import Repository, cache_root
+from mlxk.core.errors import Failure
+from mlxk.core.models.names import ModelName, is_repository_name
+
+
+def ambiguous(name: str, found: list[tuple[str, Repository | Path]]) -> Failure:
+    clash = len({known for known, _ in found}) < len(found)
+    matches = [str(p) if clash and isinstance(p, Path) else known for known, p in found]
+    shown = ", ".join(matches[:5]) + (", …" if len(matches) > 5 else "")
+    message = f"{name} matches {len(matches)} models ({shown}); name one in full"
+    return Failure("ambiguous_match", message, name=name, matches=matches)
+
+
+def not_found(wanted: ModelName, exact: bool) -> Failure:
+    name = wanted.name
+    if os.path.isdir(name) or ("/" in name and os.path.isfile(name)):
+        remedy = f"for the folder, write ./{name if os.path.isdir(name) else Path(name).parent}"
+    elif name.startswith("~"):
+        remedy = "only a shell expands ~, so write the path in full"
+    elif any(cache_root().parent.glob("models--*")) and not any(cache_root().glob("models--*")):
+        remedy = f"models lie in {cache_root().parent}, so set HF_HUB_CACHE to it, not HF_HOME"
+    elif exact:
+        message = f"no model here has the exact name {name}; give it as mlxk-ls shows it"
+        return Failure("model_not_found", message, name=name)
+    elif wanted.is_full and not is_repository_name(name):
+        remedy = "write org/name, or start a relative path with ./"
+    elif wanted.is_full:
+        remedy = f"fetch it with: mlxk-pull {wanted}"
+    else:
+        remedy = "mlxk-ls shows what is; a model on the hub needs its full org/name"
+    return Failure("model_not_found", f"{name} is not on this machine; {remedy}", name=name)
