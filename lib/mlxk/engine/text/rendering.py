@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
+from jinja2 import TemplateSyntaxError
+
 from mlxk.core.errors import Failure
 from mlxk.engine.text.messages import Message, ToolCall
 
@@ -19,6 +21,9 @@ def render(template: Template, messages: list[Message], tool_names: list[str]) -
     """Messages that the template drops or rejects are given a form that it takes, or refused."""
     try:
         prompt = str(template(messages))
+    except TemplateSyntaxError as error:
+        message = f"the model's chat template cannot be parsed ({error}); run mlxk-health --deep"
+        raise Failure("unsupported_model", message) from error
     except Exception as error:  # a template is a program, and can raise anything
         if (single := _one_call_a_turn(messages)) != messages:
             with suppress(Failure):
