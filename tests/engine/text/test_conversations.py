@@ -411,3 +411,27 @@ def test_an_answer_keeps_the_indent_of_its_first_line(served, scripted):
     written = ["    x\n    y", "\tb", "<think>hmm</think>\n\n  x", " x", "\n \nx", " \n"]
     texts = [answer["text"] for answer in outcomes(served, scripted, written)]
     assert texts == ["    x\n    y", "\tb", "  x", "x", "x", ""]
+
+
+def test_text_after_llamas_call_tag_is_no_answer(server, scripted):
+    model = model_of(scripted, FAMILIES["llama"]._replace(call=["<|python_tag|>", "f.call()"]))
+    assert "malformed tool call" in server.chat(model.name, "q", tools=TOOLS).text
+
+
+def test_calls_never_share_an_id(server, scripted):
+    start, call, end = (family := FAMILIES["kimi_k2"]).call
+    model = model_of(scripted, family._replace(call=[start, call * 2, end]))
+    (answer,) = choices(server, model, tools=TOOLS)
+    assert len({call["id"] for call in answer["message"]["tool_calls"]}) == 2
+
+
+def test_two_messages_of_one_turn_are_parted(server, scripted):
+    turn = ["<|channel|>", "commentary", "<|message|>", "Plan.", "<|end|>"]
+    family = FAMILIES["gpt_oss"]._replace(thought=turn, call=["<|channel|>final<|message|>Done."])
+    (answer,) = choices(server, model_of(scripted, family), family.prompt)
+    assert answer["message"]["content"] == "Plan.\nDone."
+
+
+def test_a_cut_template_is_not_blamed_on_the_messages(server, scripted):
+    model = scripted(["q", "a"], template="{% for m in messages %}{{ m.content }}")
+    assert "cannot be parsed" in server.chat(model.name, "q").text

@@ -189,9 +189,10 @@ def test_results_are_put_in_the_order_of_their_calls():
     asked = {"role": "assistant", "content": "", "tool_calls": [{"id": "p"}, {"id": "r"}]}
     paris, rome, other = ({"role": "tool", "content": "", "tool_call_id": id} for id in "prx")
     assert with_results_in_order([asked, rome, paris] * 2) == [asked, paris, rome] * 2
-    assert with_results_in_order([asked, other, paris]) == [asked, other, paris]
-    with pytest.raises(Failure, match="the call p has no result"):
-        with_results_in_order([asked, rome])
+    assert with_results_in_order([asked, other, rome]) == [asked, other, rome]
+    for results in ([rome], [rome, other], [paris, paris]):
+        with pytest.raises(Failure, match="would be read as"):
+            with_results_in_order([asked, *results])
 
 
 def test_earlier_calls_under_another_name_are_refused():

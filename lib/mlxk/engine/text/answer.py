@@ -19,7 +19,7 @@ from mlxk.engine.text.request import (
     TokenLogprob,
 )
 from mlxk.engine.text.sampling_params import SamplingParams
-from mlxk.engine.text.tool_formats import ToolFormat, malformed
+from mlxk.engine.text.tool_formats import LLAMA_TAG, ToolFormat, malformed
 from mlxk.engine.text.vocabulary import Vocabulary
 
 _BLANKS = re.compile(r"\A\s+")
@@ -154,6 +154,12 @@ def _tool_calls(answer: Answer, tool_format: ToolFormat, *, cut_off: bool) -> li
     # A call in the reasoning is only a draft if the answer goes on to call the same tool.
     final = {call["function"]["name"] for is_thought, call in parsed if not is_thought}
     calls = [c for is_thought, c in parsed if not (is_thought and c["function"]["name"] in final)]
+    is_tagged = tool_format.is_unmarked and answer.vocabulary.added.get(LLAMA_TAG) in answer.tokens
+    if is_tagged and answer.settings.callable_tools and not (calls or cut_off):
+        raise malformed(parser.text, f"no call of a given tool follows {LLAMA_TAG}")
+    for number, call in enumerate(calls):
+        if call.get("id") in (earlier.get("id") for earlier in calls[:number]):
+            call.pop("id", None)
     return [{"id": _call_id(answer, number), **call} for number, call in enumerate(calls)]
 
 

@@ -64,8 +64,8 @@ def _message(given: object) -> Message:
         ):
             raise Failure("invalid_input", f'a message cannot hold "{field}"; {remedy}')
     if not isinstance(content, str) and not (content is None and (calls or reasoning)):
-        problem = "a message's content must be text; a job lists its image files under images"
-        raise Failure("invalid_input", problem)
+        remedy = "; a job lists its image files under images" * isinstance(content, list)
+        raise Failure("invalid_input", f"a message's content must be text{remedy}")
     message: Message = {"role": _ROLES[given["role"]], "content": content or ""}
     for key in ("name", "tool_call_id"):
         if given.get(key):
@@ -107,12 +107,13 @@ def with_results_in_order(messages: list[Message]) -> list[Message]:
         ids = [call.get("id") for call in ordered[-1].get("tool_calls", ())] if ordered else []
         # Files are matched to their messages by the order too.
         has_files = any(message.get("images") or message.get("audio") for message in run)
-        if is_result and not has_files and all(m.get("tool_call_id") in ids for m in run):
+        named = [message.get("tool_call_id") for message in run]
+        if is_result and not has_files and named != ids and all(id in ids for id in named):
             run.sort(key=lambda message: ids.index(message.get("tool_call_id")))
-            answered = [message.get("tool_call_id") for message in run]
-            if skipped := [id for id in ids[: ids.index(answered[-1])] if id not in answered]:
-                cause = f"the call {skipped[0]} has no result, though a later one has"
-                raise Failure("invalid_input", f"{cause}; add a tool message for it")
+        for id, result in zip(ids, run if is_result else (), strict=False):
+            if (other := result.get("tool_call_id")) and other != id and other in ids:
+                cause = f"the result of the call {other} would be read as that of {id}"
+                raise Failure("invalid_input", f"{cause}; give each call one result, in order")
         ordered += run
     return ordered
 

@@ -73,6 +73,8 @@ class OutputParser:
     _unsorted: str = ""
     _held: str = ""
     _header: str = ""
+    _gap: str = ""
+    """What parts the next text from an earlier message of the same turn."""
 
     @property
     def open_call(self) -> CallText | None:
@@ -99,6 +101,8 @@ class OutputParser:
         return Delta(self.text[before[0] :], self.reasoning[before[1] :])
 
     def _take(self, text: str) -> None:
+        if text and self.section in ("normal", "reasoning"):
+            text, self._gap = self._gap + text, ""
         if self.section in ("opening", "normal"):
             self._answer(text, final=False)
         elif self.section == "reasoning":
@@ -115,6 +119,8 @@ class OutputParser:
         header, self._header = self._header, ""
         if section == "addressed":
             section = "reasoning" if "analysis" in header else "normal"
+            earlier = self.reasoning if section == "reasoning" else self.text + self._held
+            self._gap = "\n" if earlier[-1:].strip() else ""
         if section in CALL_SECTIONS:
             self.calls.append(CallText(section, marker))
         self.section = section

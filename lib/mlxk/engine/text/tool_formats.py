@@ -21,6 +21,7 @@ from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.sampling_params import Tool
 from mlxk.engine.text.tagged_calls import DSML
 
+LLAMA_TAG = "<|python_tag|>"
 _ONCE_A_CALL = ("<｜tool▁call▁begin｜>", "<｜tool▁sep｜>")
 _NAMED = re.compile(r'\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"([^"]*)"')
 _KEYS = {"name", "id", "index", "type", "arguments", "parameters"}
@@ -56,7 +57,7 @@ class ToolFormat:
                 raise ValueError(f"it does not end in {self.end}")
             parsed = self._read(text, tools)
             if not parsed:
-                raise ValueError("it names no function")
+                raise ValueError("it lacks a function's name or a marker")
             calls = parsed if isinstance(parsed, list) else [parsed]
             if len(calls) < max(map(text.count, _ONCE_A_CALL)):
                 raise ValueError("one of its calls lacks a marker")

@@ -8,7 +8,7 @@ from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlxk.core.models.folder import ModelFolder
 from mlxk.engine.text.output_parser import CALL_SECTIONS, Transitions
 from mlxk.engine.text.sampling_params import SamplingParams
-from mlxk.engine.text.tool_formats import HARMONY, ToolFormat, tool_format
+from mlxk.engine.text.tool_formats import HARMONY, LLAMA_TAG, ToolFormat, tool_format
 
 # Published models have forgotten to declare each of these. They count if the template has them.
 _TURN_ENDS = (
@@ -129,7 +129,7 @@ def _add_calls(
 ) -> None:
     normal = table["normal"]
     if calls.is_unmarked:
-        normal["<|python_tag|>"] = "opening"
+        normal[LLAMA_TAG] = "opening"
         # A grammar takes over at the marker, so that must not fit every JSON answer.
         starts = _NAME_FIRST if settings.constrains_calls else ["{"]
         table["opening"] = dict.fromkeys(starts, "tool_in_answer")
