@@ -237,3 +237,16 @@ def test_an_editors_or_a_file_managers_copy_of_a_blob_stays(mlxk):
     for suffix in ("~", " copy", "-bak", "_backup"):
         write(blob.with_name(blob.name + suffix), b"mine")
     assert pruned(mlxk) == []
+
+
+@pytest.mark.parametrize("place", ["saved/v1", "snapshots/mine"])
+@pytest.mark.parametrize("put", [shutil.move, lambda *p: shutil.copytree(*p, symlinks=True)])
+def test_a_snapshot_that_was_put_aside_keeps_its_weights(mlxk, place, put):
+    old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=50)
+    add(mlxk.cache, "t/m", model(2), days_old=40)
+    (saved := old.parents[1] / place).parent.mkdir(exist_ok=True)
+    put(old, saved)
+    pruned(mlxk)
+    assert (old.exists(), (saved / "model.safetensors").exists()) == (False, True)
+    assert mlxk("ls", "--over-budget", "0G").records == []
+    assert "no pull brings back" in mlxk("rm", "--dry-run", "t/m").stderr

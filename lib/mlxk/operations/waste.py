@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mlxk.core.cache.removal import Remover, blobs_used
+from mlxk.core.cache.removal import Remover, blobs_needed
 from mlxk.core.cache.repository import Repository, by_identity
 from mlxk.core.fs.folders import entries
 from mlxk.core.health.integrity import check, unhealthy
@@ -67,7 +67,7 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
 
 
 def orphan_blobs(repository: Repository, keep: KeepList, remover: Remover) -> list[Path]:
-    used = blobs_used(repository, remover.snapshots(repository))
+    used = blobs_needed(repository, remover.snapshots(repository))
     orphans = [
         Path(blob.path)
         for blob in entries(repository.path / "blobs")

@@ -17,6 +17,7 @@ from mlxk.core.fs.deletion import FileDeleter, folder_lock, hide, tombstone
 from mlxk.core.fs.folders import entries, walk
 
 _STORE_WAIT = 10
+_HIDDEN = (".mlxk", ".removing-")
 
 
 def outward_links(repository: Repository) -> list[Path]:
@@ -24,6 +25,12 @@ def outward_links(repository: Repository) -> list[Path]:
     if repository.path.is_symlink():
         return [repository.path]
     return [path for part in PARTS if (path := repository.path / part).is_symlink()]
+
+
+def foreign_entries(repository: Repository) -> list[os.DirEntry[str]]:
+    """List what neither we nor huggingface_hub put at the top of a model's folder."""
+    found = entries(repository.path)
+    return [e for e in found if e.name not in PARTS and not e.name.startswith(_HIDDEN)]
 
 
 def _require_no_outward_links(repository: Repository) -> None:
@@ -82,7 +89,7 @@ class Remover:
         if not others:
             return self.model(repository)
         _require_no_outward_links(repository)
-        kept = blobs_used(repository, others)
+        kept = blobs_needed(repository, others)
         freed = self._set_aside(repository, commit)
         return freed + self.remains(repository, commit, kept)
 
@@ -128,6 +135,12 @@ class Remover:
         freed = self.deleter.delete(repository.discarded(commit))
         os.rename(repository.snapshot(commit), repository.discarded(commit))
         return freed
+
+
+def blobs_needed(repository: Repository, snapshots: list[Path]) -> set[str]:
+    """Add to `blobs_used` those of the snapshots that a user has moved or copied aside."""
+    saved = (Path(e.path) for e in foreign_entries(repository) if e.is_dir(follow_symlinks=False))
+    return blobs_used(repository, [*snapshots, *saved])
 
 
 def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:

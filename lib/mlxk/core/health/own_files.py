@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlxk.core.cache.listing import Listing, read_listing
-from mlxk.core.cache.removal import blobs_used
-from mlxk.core.cache.repository import COMMIT, NOTES, PARTS, Repository
+from mlxk.core.cache.removal import blobs_used, foreign_entries
+from mlxk.core.cache.repository import COMMIT, NOTES, Repository
 from mlxk.core.errors import DamagedFile
 from mlxk.core.fs.folders import content_status, entries, walk
 from mlxk.core.models.file_roles import WEIGHT_FORMATS, is_weights
@@ -17,7 +17,6 @@ from mlxk.core.progress import notices
 
 _MAY_HOLD_WEIGHTS = {*WEIGHT_FORMATS, ".npy", ".pkl", ".pickle", ".joblib", ".zip", ".tar", ".tgz"}
 """These count anywhere in a name, as in model.safetensors.bak."""
-_HIDDEN = (".mlxk", ".removing-")
 _LITTER = (".DS_Store", "._")
 _LONGEST_REF = 256
 _LARGE = 2**20
@@ -136,7 +135,7 @@ def _is_whole(path: Path, name: str) -> bool:
 def stray_files(repository: Repository) -> list[str]:
     """List the files in places, or under names, that neither we nor huggingface_hub make."""
     home = repository.path
-    tops = [e for e in entries(home) if e.name not in PARTS and not e.name.startswith(_HIDDEN)]
+    tops = foreign_entries(repository)
     for part in ("snapshots", "trees", NOTES):
         tops += [e for e in entries(home / part) if not _is_about_commit(part, e.name)]
     tops += [e for _, e in walk(home / ".no_exist") if _size(Path(e))]
@@ -145,7 +144,9 @@ def stray_files(repository: Repository) -> list[str]:
         used = blobs_used(repository, list(map(repository.snapshot, repository.commits())))
         tops += [e for e in blobs if e.name not in used]
     found = [e for top in tops if top.is_dir(follow_symlinks=False) for _, e in walk(top.path)]
-    files = (e for e in (*tops, *found) if e.is_file(follow_symlinks=False))
+    # A snapshot that was renamed holds only links, but its blobs may have been edited.
+    files = [e for e in tops if e.is_file(follow_symlinks=False)]
+    files += [e for e in found if os.path.isfile(e)]
     return [os.path.relpath(e.path, home) for e in files if not e.name.startswith(_LITTER)]
 
 
