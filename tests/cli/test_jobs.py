@@ -317,6 +317,15 @@ def test_a_jobs_choices_in_one_string_are_warned_of(gen):
     assert "only one choice" in gen(stdin=[{"prompt": "q", "choices": ["a,b"]}]).stderr
 
 
+def test_a_template_that_leaves_out_the_only_text_is_warned_of(gen):
+    assert "text is unread" in gen("--template", "Sum {id}", stdin="hello").stderr
+
+
+def test_two_tools_of_one_name_are_refused(gen):
+    tools = [{"function": {"name": "f", "description": text}} for text in "ab"]
+    assert "two tools" in gen(stdin=[{"prompt": "q", "tools": tools}]).error["message"]
+
+
 def test_the_answer_null_is_in_json(gen):
     assert gen(stdin=[{"prompt": "q", "schema": {"type": "null"}}]).one["json"] is None
 

@@ -111,10 +111,13 @@ class SettingWarnings:
     def check_tools(self, job: Job, tools: list[Tool] | None) -> None:
         if tools is self._last_tools:
             return
-        from mlxk.engine.text.schema import misplaced_field  # Most runs have no tools.
+        from mlxk.engine.text.schema import misplaced_field, stray_keywords  # Most runs have none.
 
         self._last_tools = tools
         for tool in tools or ():
             self.check_schema(job, tool["function"].get("parameters"))
+            for word in stray_keywords(tool["function"]):
+                stray = f'"{word}" of the tool {tool["function"]["name"]} is not enforced'
+                self._warn(job, stray, f'{stray}; put it inside "parameters"')
             if cause := misplaced_field(tool):
                 self._warn(job, cause, f'{cause}; "parameters" and "strict" go inside "function"')

@@ -158,6 +158,8 @@ CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLenght":
     [
         ({"function": {"name": "w", "input_schema": CITY}}, '"input_schema" is not read'),
         ({"function": {"name": "w"}, "parameters": CITY}, '"parameters" is not read'),
+        ({"function": {"name": "w", **CITY}}, '"properties" is not read'),
+        ({"function": {"name": "w", "parameters": CITY, "required": ["city"]}}, "put it inside"),
         ({"function": {"name": "w"}, "strict": True}, '"strict" is not read'),
         ({"function": {"name": "w", "parameters": CITY}}, '"maxLenght" in the schema'),
     ],

@@ -111,6 +111,8 @@ def _warn_of_hollow_template(job: Job, fields: dict[str, object], args: Namespac
     is_document = args.input == "files" and "text" in fields
     if is_document and "text" not in names:
         notices.warning_once("the template has no {text}, so the file's content is unread")
+    elif job.fields.keys() == {"text"} and "text" not in names:
+        notices.warning_once("the template has no {text}, so the input's text is unread")
     elif is_document and "text" in blank:
         notices.warning(f"job {job.id}: the file has no text, so the model gets none")
     elif blank and blank >= names - {"id"}:

@@ -64,7 +64,11 @@ def _message(given: object) -> Message:
         ):
             raise Failure("invalid_input", f'a message cannot hold "{field}"; {remedy}')
     if not isinstance(content, str) and not (content is None and (calls or reasoning)):
-        remedy = "; a job lists its image files under images" * isinstance(content, list)
+        parts = content if isinstance(content, list) else [content]
+        has_image = any(
+            "image" in str(part.get("type")) for part in parts if isinstance(part, dict)
+        )
+        remedy = "; a job lists its image files under images" if has_image else ""
         raise Failure("invalid_input", f"a message's content must be text{remedy}")
     message: Message = {"role": _ROLES[given["role"]], "content": content or ""}
     for key in ("name", "tool_call_id"):

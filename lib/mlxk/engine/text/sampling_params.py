@@ -67,6 +67,10 @@ class SamplingParams(NamedTuple):
             raise Failure("invalid_input", "stop would cut schema or choices short; drop it")
         if settings.raw and settings.tools:
             raise Failure("invalid_input", "tools need the chat template; drop raw")
+        named: dict[str, Function] = {}
+        for function in (tool["function"] for tool in given.get("tools", ())):
+            if named.setdefault(function["name"], function) != function:
+                raise Failure("invalid_input", f"two tools have the name {function['name']:.80}")
         if settings.forces_call and not settings.callable_tools:
             raise Failure("invalid_input", "tool_choice asks for a tool that is not among tools")
         if settings.no_think and settings.reasoning_effort not in (None, "none"):

@@ -69,9 +69,18 @@ def misplaced_field(tool: Mapping[str, object]) -> str | None:
     if tool.get("strict") and not function.get("strict"):
         return f'the tool {name} is not strict, as "strict" is not read beside "function"'
     for key, value in () if function.get("parameters") else (*tool.items(), *function.items()):
-        if isinstance(value, dict) and value.get("properties") and key != "return":
+        is_schema = isinstance(value, dict) and (value.get("properties") or key == "properties")
+        if value and is_schema and key not in ("function", "return"):
             return f'the tool {name} takes no arguments, as "{key}" is not read there'
     return None
+
+
+def stray_keywords(function: Mapping[str, object]) -> list[str]:
+    """List the keywords that stand beside a tool's schema. The slip is too common to refuse."""
+    if not isinstance(schema := function.get("parameters"), dict):
+        return []
+    words = (word for word in _BY_TYPE["object"] if function.get(word) not in (None, []))
+    return [word for word in words if function[word] != schema.get(word)]
 
 
 def narrowed(schema: Schema) -> Schema:

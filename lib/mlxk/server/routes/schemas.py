@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from mlxk.engine.text.sampling_params import SamplingParams
-from mlxk.engine.text.schema import idle_keywords, misplaced_field
+from mlxk.engine.text.schema import idle_keywords, misplaced_field, stray_keywords
 from mlxk.server.errors import bad
 from mlxk.server.log import log
 
@@ -31,7 +31,10 @@ def refuse_misplaced(tool: Mapping[str, object], remedy: str) -> None:
 def log_idle_keywords(settings: SamplingParams) -> None:
     """JSON Schema allows unknown keywords, and clients send some, so they are not refused."""
     functions = [tool["function"] for tool in settings.callable_tools]
-    enforced = [f.get("parameters") for f in functions if settings.is_enforced or f.get("strict")]
-    schemas = filter(None, (settings.schema, *enforced))
-    if words := sorted({word for schema in schemas for word in idle_keywords(schema)}):
-        log("warning", message=f"a request's schema has keywords that are not enforced: {words}")
+    words = set(idle_keywords(settings.schema or {}))
+    for function in functions:
+        if settings.is_enforced or function.get("strict"):
+            words.update(idle_keywords(function.get("parameters") or {}), stray_keywords(function))
+    if words:
+        cause = "a request's schema has keywords that are not enforced"
+        log("warning", message=f"{cause}: {sorted(words)}")
