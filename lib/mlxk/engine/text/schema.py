@@ -1,15 +1,15 @@
 """Reads a JSON Schema for what llguidance would pass over, round or get wrong."""
 
-import math
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+
+from mlxk.engine.text.number_ranges import BOUNDS, mend_range
 
 Schema = dict[str, object]
 
 _NAMED = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _COMBINED = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _NESTED = ("items", "prefixItems", "additionalItems", "additionalProperties", "contains")
-_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _BY_TYPE = {
     "object": (
         *("properties", "patternProperties", "additionalProperties", "required", "minProperties"),
@@ -25,14 +25,20 @@ _BY_TYPE = {
         "contains",
     ),
     "string": ("pattern", "minLength", "maxLength", "format"),
-    "integer": _BOUNDS,
-    "number": _BOUNDS,
+    "integer": BOUNDS,
+    "number": BOUNDS,
 }
 _ANY_TYPE = {
     *(*_COMBINED, "type", "enum", "const", "definitions", "title", "description", "id"),
     *("default", "examples", "example", "deprecated", "readOnly", "writeOnly", "discriminator"),
 }
-_IMPLIED_TYPES = {"properties": "object", "items": "array"}
+_IMPLIED_TYPES = {
+    "properties": "object",
+    "required": "object",
+    "items": "array",
+    "prefixItems": "array",
+}
+_TYPING = {"type", "enum", "const", "$ref"}
 _LEAP_YEAR = "[0-9]{2}(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
 _REAL_DAY = f"^([0-9]{{4}}-(0[^2]|1|02-([01]|2[0-8]))|({_LEAP_YEAR})-02-29)"
 _LARGEST_EXACT = 2**53  # llguidance holds numbers as doubles.
@@ -87,30 +93,37 @@ def narrowed(schema: Schema) -> Schema:
     """Rule out the kinds of answer that llguidance allows and nobody means.
 
     They are a bare number or string where the schema lists properties or items but has no type,
-    29 February in a year that has none, and the excluded end of a narrow range.
+    and 29 February in a year that has none. Ranges of numbers are mended too.
     """
-    schema = deepcopy(schema)
+    schema, settled = deepcopy(schema), set[int]()
     for place, part in list(_subschemas(schema)):
-        implied = [kind for keyword, kind in _IMPLIED_TYPES.items() if keyword in part]
-        if implied and place not in _COMBINED and part.keys().isdisjoint(_COMBINED):
-            part.setdefault("type", implied)
+        is_settled = id(part) in settled or place in ("not", "if", "then", "else")
+        settled.update(map(id, _imply_type(part, is_settled=is_settled)))
         if part.get("format") in ("date", "date-time"):
             others = part.setdefault("allOf", [])
             if isinstance(others, list):
                 others.append({"pattern": _REAL_DAY})
-        _close_range(part)
+        mend_range(part)
     return schema
 
 
-def _close_range(part: Schema) -> None:
-    """llguidance allows an exclusive whole bound if the other is less than 1 further from zero."""
-    low = part.get("exclusiveMinimum", part.get("minimum"))
-    high = part.get("exclusiveMaximum", part.get("maximum"))
-    if isinstance(low, int | float) and isinstance(high, int | float) and 0 < high - low < 1:
-        digits = 6 - math.floor(math.log10(high - low))
-        for keyword, bound, sign in (("exclusiveMinimum", low, 1), ("exclusiveMaximum", high, -1)):
-            if keyword in part and bound % 1 == 0 and sign * bound >= 0:
-                part[keyword] = round(bound + sign * 10**-digits, digits)
+def _imply_type(part: Schema, *, is_settled: bool) -> list[Schema]:
+    """Return the branches whose type is settled by what stands around them."""
+    lists = {word: part.get(word) for word in ("allOf", "anyOf", "oneOf")}
+    branches = {
+        word: [branch for branch in listed if isinstance(branch, dict)]
+        for word, listed in lists.items()
+        if isinstance(listed, list)
+    }
+    typed = {word for word in branches if any(_TYPING & b.keys() for b in branches[word])}
+    kinds = {
+        kind for word, kind in _IMPLIED_TYPES.items() if isinstance(part.get(word), dict | list)
+    }
+    if kinds and not (is_settled or typed):
+        part.setdefault("type", sorted(kinds))
+    if is_settled or _TYPING & part.keys():
+        return [branch for listed in branches.values() for branch in listed]
+    return branches["allOf"] if "allOf" in typed else []
 
 
 def excluded_bounds(schema: Schema) -> list[object]:
