@@ -59,6 +59,6 @@ class RunInput:
         if count := len(jobs) - len(set(jobs)):
             notices.warning(
                 f"results in {path} that repeat an id outside this input: {count}; "
-                "a killed run or joined files leave such pairs, until the whole input is run again"
+                "unless its jobs share that id, one is old, and stays until they are run again"
             )
         self._documents.warn_of_strays([entry.passage for entry in kept if entry.passage], path)
