@@ -1,6 +1,5 @@
 """The result of one job of mlxk-gen."""
 
-import json
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -80,13 +79,9 @@ def generated(
 
 
 def _parsed(text: str, schema: dict[str, object]) -> object:
-    try:
-        return json.loads(
-            text, object_pairs_hook=_without_repeats, parse_float=partial(_double, schema)
-        )
-    except ValueError:  # llguidance ends the answer where it finds no way to go on.
-        message = f"the schema left no way to finish the answer {text!r:.80}; loosen its bounds"
-        raise Failure("invalid_input", message) from None
+    from mlxk.engine.text.validation import parse_answer  # Most runs have no schema.
+
+    return parse_answer(text, partial(_double, schema))
 
 
 def _double(schema: dict[str, object], text: str) -> float:
@@ -101,14 +96,3 @@ def _double(schema: dict[str, object], text: str) -> float:
     if (side := Decimal(text).compare(Decimal(repr(number)))) and number in excluded_bounds(schema):
         return math.nextafter(number, math.inf * float(side))
     return number
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """No grammar can keep free keys from repeating, and the last value would hide the others."""
-    value: dict[str, object] = {}
-    for key, item in pairs:
-        if key in value:
-            remedy = "list the properties, and set additionalProperties to false"
-            raise Failure("invalid_input", f"the model wrote the key {key!r:.80} twice; {remedy}")
-        value[key] = item
-    return value

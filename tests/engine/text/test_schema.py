@@ -8,7 +8,10 @@ from decimal import Decimal
 import pytest
 from llguidance import LLMatcher, LLTokenizer
 
+from mlxk.core.errors import Failure
+from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.schema import narrowed
+from mlxk.engine.text.validation import validate
 
 BYTES = LLTokenizer("byte")
 CITY = {"properties": {"city": {"type": "string"}}}
@@ -20,7 +23,7 @@ def allowed(schema, texts):
 
     def allows(text):
         matcher = start.deep_copy()
-        whole = matcher.try_consume_tokens(list(text.encode())) == len(text)
+        whole = matcher.try_consume_tokens(list(text.encode())) == len(text.encode())
         return whole and matcher.is_accepting()
 
     return [] if start.is_error() else list(filter(allows, texts))
@@ -32,6 +35,8 @@ def allowed(schema, texts):
         *(({word: [CITY]}, ["{}"]) for word in ("anyOf", "allOf", "oneOf")),
         ({"anyOf": [CITY, {"type": "null"}]}, ["{}", "null"]),
         ({"anyOf": [{"items": {}}]}, ["[]"]),
+        ({"type": "number", "minimum": 0.9, "exclusiveMinimum": True}, []),
+        ({"type": "number", "minimum": 0.9, "exclusiveMinimum": False}, ["0.9"]),
         ({"required": []}, ["{}"]),
         (CITY | {"anyOf": [{"required": []}]}, ["{}"]),
         ({"type": ["object", "null"], "anyOf": [{"allOf": [CITY]}]}, ["{}", "null"]),
@@ -62,3 +67,21 @@ def test_a_range_allows_exactly_its_numbers():
         fitting = [n for n in numbers if low <= n <= high and not (step and n % step)]
         expected = [texts[n] for n in fitting if n not in excluded]
         assert allowed(schema, texts.values()) == expected, schema
+
+
+def test_only_enforced_calls_are_validated():
+    function = {"name": "f", "parameters": {"properties": {"n": {"multipleOf": 0.01}}}}
+    free = SamplingParams(tools=[{"function": function}])
+    strict = SamplingParams(tools=[{"function": function | {"strict": True}}])
+    good, bad = ([{"function": {"name": "f", "arguments": {"n": n}}}] for n in (0.07, 0.075))
+    validate(free, "", bad)
+    for settings in (strict, free._replace(tool_choice="required")):
+        validate(settings, "", good)
+        with pytest.raises(Failure, match=r"call of f slipped past the schema .* at /n"):
+            validate(settings, "", bad)
+
+
+def test_a_pattern_that_only_the_grammar_knows_is_left_to_it():
+    schema = {"type": "string", "pattern": "^[[:alpha:]]+$"}
+    validate(SamplingParams(schema=schema), '"a"', [])
+    assert allowed(schema, ['"a"', '"1"']) == ['"a"']

@@ -92,6 +92,18 @@ def test_json_that_repeats_a_key_is_an_error(served, scripted):
     assert "key 'a' twice" in served("gen", twice, stdin=[job]).error["message"]
 
 
+def test_an_answer_that_slips_past_the_grammar_is_an_error(served, scripted):
+    model = scripted(["?", '"a\\"b"'], ["!", '{"\\u0061": "big"}'], ["#", "0"])
+    schemas = {
+        "?": {"type": "string", "pattern": '^[^"]+$'},
+        "!": {"properties": {"a": {"type": "integer"}}},
+        "#": {"allOf": [{"type": "number", "exclusiveMinimum": 0}, {"maximum": 0.5}]},
+    }
+    jobs = [{"prompt": prompt, "schema": schema} for prompt, schema in schemas.items()]
+    errors = served("gen", model, stdin=jobs).errors
+    assert ["slipped past the schema" in error["message"] for error in errors] == [True] * 3
+
+
 def test_a_number_beyond_a_double_is_an_error(served, scripted):
     huge = scripted(["?", '{"a": 4', "e512", "}"])
     job = {"prompt": "?", "schema": {"type": "object"}}

@@ -20,6 +20,7 @@ from mlxk.engine.text.request import (
 )
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.tool_formats import LLAMA_TAG, ToolFormat, malformed
+from mlxk.engine.text.validation import validate
 from mlxk.engine.text.vocabulary import Vocabulary
 
 _BLANKS = re.compile(r"\A\s+")
@@ -96,6 +97,8 @@ class Answer:
         try:
             if tool_format := self.vocabulary.tool_format:
                 calls = _tool_calls(self, tool_format, cut_off=reason == "length")
+            if reason == "stop":
+                validate(self.settings, parser.text, calls)
         except Failure as failure:
             return [*events, failure]
         reason = "tool_calls" if calls and reason == "stop" else reason

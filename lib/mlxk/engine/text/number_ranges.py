@@ -17,9 +17,11 @@ _MOST_DECIMALS = 15
 
 
 def mend_range(part: dict[str, object]) -> None:
-    given = {word: part[word] for word in BOUNDS if word in part}
-    if any(type(value) not in (int, float) for value in given.values()):
-        return  # In draft 4, an exclusive bound is a switch.
+    for bound in ("minimum", "maximum"):  # In draft 4, a switch makes a bound exclusive.
+        switch = f"exclusive{bound.title()}"
+        if isinstance(part.get(switch), bool) and part.pop(switch) and bound in part:
+            part[switch] = part.pop(bound)
+    given = {word: part[word] for word in BOUNDS if type(part.get(word)) in (int, float)}
     missed = _missed({word: Fraction(str(value)) for word, value in given.items()})
     _close_range(part)
     if missed and "number" in str(part.get("type", "number")):

@@ -112,8 +112,9 @@ def require_whole(settings: SamplingParams, completion: Completion) -> None:
     """Raise if the token limit cut off an answer that is of use only when it is whole."""
     if completion.finish_reason == "length" and settings.is_enforced:
         what = "tool call" if settings.forces_call else "JSON"
+        end = completion.text and f", at {completion.text[-24:]!r}"
         message = (
-            f"the {what} was cut off after {completion.completion_tokens:,} tokens; raise "
+            f"the {what} was cut off after {completion.completion_tokens:,} tokens{end}; raise "
             "max_tokens, or bound the schema with additionalProperties false, maxLength, "
             "maxItems, an integer's maximum or a decimal number's multipleOf"
         )
