@@ -312,6 +312,17 @@ def test_a_result_that_moves_upstream_has_one_answer_downstream(served, babbler,
     assert [data["id"] for data in stored] == [1, 2]
 
 
+def test_a_reused_result_gets_the_new_fields_from_upstream(served, babbler, tmp_path):
+    gen = ("gen", babbler, "--choices", "a")
+    first = served(*gen, stdin=[{"prompt": "q"}]).one
+    served(*gen, "--resume", "out", stdin=[first])
+    before = (tmp_path / "out").read_bytes()
+    served(*gen, "--resume", "out", stdin=[first | {"timing": {}}])
+    assert (tmp_path / "out").read_bytes() == before
+    assert served(*gen, "--resume", "out", stdin=[first | {"probability": 0.5}]).records == []
+    assert [r["data"]["input"]["probability"] for r in saved(tmp_path / "out")] == [0.5]
+
+
 def test_a_job_that_now_fails_upstream_loses_its_answer_downstream(served, babbler, tmp_path):
     gen = f"mlxk-gen {babbler} --max-tokens 1"
     jobs = [{"id": "a", "prompt": "a"}, {"id": "b", "prompt": "b"}]

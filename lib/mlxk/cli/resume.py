@@ -10,7 +10,7 @@ from mlxk.cli.record_file import RecordFile, Span
 from mlxk.cli.resume_index import CARRIED, Entry, ResumeIndex, maker
 from mlxk.cli.resume_input import RunInput
 from mlxk.core.progress import notices
-from mlxk.output.envelope import Record, encode, parse_json
+from mlxk.output.envelope import Record, encode, is_result, parse_json
 
 
 class Reuse(NamedTuple):
@@ -78,19 +78,16 @@ class ResumeFile:
 
     def keep(self, reuse: Reuse) -> Record | None:
         """Make a reused result current. Returns it if it has yet to be written, to stdout too."""
-        if not reuse.has_moved:
+        if not (record := _updated(self._file, reuse, self._carried)):
             self.skipped += 1
             self._current.append(reuse.span)
             return None
         self._has_moves = True
-        job, record = reuse.job, parse_json(self._file.read(reuse.span))
-        carried = {self._carried} - record["data"].get("input", {}).keys()
-        record["data"] |= {"id": job.id, "input": job.remaining(*carried)}
-        if job.named or self._carried == "file":
+        if reuse.job.named or self._carried == "file" or not reuse.has_moved:
             self.skipped += 1
             self.append(encode(record))
             return None
-        return dict(record)  # A reader of stdout knows this job only by its new position.
+        return record  # A reader of stdout knows this job only by its new position.
 
     def append(self, line: bytes) -> None:
         self._current.append(self._file.append(line))
@@ -115,6 +112,27 @@ class ResumeFile:
                 f"results that are out of date: {len(old)}; they are now in {path}.old, "
                 f"and appending that to {path} brings them back{but}"
             )
+
+
+def _updated(file: RecordFile, reuse: Reuse, carried: str) -> Record | None:
+    """Return the stored result with its job's id and input, unless it has those already.
+
+    A result from upstream may have the same text, and yet another score or other times.
+    """
+    if not (reuse.has_moved or reuse.job.is_result):
+        return None
+    record: Record = parse_json(file.read(reuse.span))
+    stored = record["data"].get("input", {})
+    fields = reuse.job.remaining(*{carried} - stored.keys())
+    record["data"] |= {"id": reuse.job.id, "input": fields}
+    return record if reuse.has_moved or _untimed(stored) != _untimed(fields) else None
+
+
+def _untimed(fields: object) -> object:
+    """A tool upstream that merely ran again is no reason to rewrite the file."""
+    if not (isinstance(fields, dict) and is_result(fields)):
+        return fields
+    return fields | {"timing": None, "input": _untimed(fields["input"])}
 
 
 def _warn_of_other_models(kept: list[Entry], path: str, own: str, state: str) -> None:
