@@ -393,6 +393,7 @@ def test_an_object_that_names_a_revision_never_means_the_whole_model(mlxk):
     old = add(mlxk.cache, "t/m", model(2), refs=("v1",))
     hints = ({"path": str(old)}, {"sha": old.name[:8]}, {"refs": ["v1"]}, {"tag": "v1"})
     assert mlxk("rm", "--dry-run", stdin=[{"name": "t/m", "path": str(main)}]).ok
+    hints += ({"sha": "v1"}, {"scope": "model", "hash": main.name, "revision": "v1"})
     for field in (*hints, {"revision": None}, {"revision": 1}):
         assert mlxk("rm", "-f", stdin=[{"name": "t/m"} | field]).error["type"] == "invalid_input"
     (mlxk.home / "keep").write_text('{"name": "t/m", "revision": "v1"}')

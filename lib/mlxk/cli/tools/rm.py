@@ -16,7 +16,8 @@ from mlxk.operations.describe import Model
 from mlxk.operations.rm import Removal, Removed
 from mlxk.output.wording import short_hash, size
 
-_OF_A_REVISION = {"hash", "refs", "revision", "ref", "branch", "tag", "commit", "commit_hash"}
+_ADDED_BY_HAND = {"revision", "rev", "ref", "branch", "tag", "commit", "commit_hash", "sha"}
+_OF_A_REVISION = {"hash", "refs", *_ADDED_BY_HAND}
 
 
 def parser() -> Parser:
@@ -41,6 +42,10 @@ def _named(item: Item) -> list[ModelName]:
     """Validate an item, so that a revision without its hash never means the whole model."""
     wanted = item.model()
     fields = item.value.keys() if isinstance(item.value, dict) else set()
+    added = sorted(fields & _ADDED_BY_HAND) if wanted.scope == "model" and wanted.whole else ()
+    if added and wanted.location != "workspace":
+        cause = f'"scope":"model" means all revisions, and "{added[0]}" means one'
+        raise Failure("invalid_input", f"{cause}; drop that field, or name org/name@revision")
     if wanted.wanted or wanted.scope == "model" or wanted.location == "workspace":
         return [wanted]
     if fields & _OF_A_REVISION or wanted.scope or _hints_at_revision(item, wanted):
