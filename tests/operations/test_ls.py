@@ -260,6 +260,8 @@ def test_a_model_that_another_program_reads_is_not_unused(mlxk):
         ("openai/wisper-tiny\n", "but openai/whisper-tiny is"),
         ('"opnai/whisper-tiny"\n', "but openai/whisper-tiny is"),
         ("openai/whisper\n", "but openai/whisper-tiny is"),
+        ("openai/*\n", "patterns are not read"),
+        ("openai/whisper-tiny # speech\n", "a line of its own"),
         ("whipser\n", "but openai/whisper-tiny is"),
         ("/old/disk/models--openai--whisper-tiny/snapshots\n", "but openai/whisper-tiny is"),
         ("openai/whisper-tiny@mian\n", "but openai/whisper-tiny@main is"),

@@ -109,7 +109,11 @@ def _entries(path: str) -> list[tuple[Item, ModelName]]:
 def _name(item: Item) -> ModelName:
     if item.plain and (odd := _NOT_IN_A_NAME.search(without_url(str(item.value)))):
         remedy = "write one name a line, or a JSON string if a name holds that"
-        if str(item.value).startswith("~"):
+        if odd[0] in "*?":
+            remedy = "patterns are not read, so list the models, as with mlxk-ls 'org/*' > FILE"
+        elif " #" in str(item.value):
+            remedy = "a comment needs a line of its own"
+        elif str(item.value).startswith("~"):
             remedy = "only a shell expands it, so write the path in full"
         raise Failure("invalid_input", f"a line holds {odd[0]!r}; {remedy}")
     wanted = item.model()

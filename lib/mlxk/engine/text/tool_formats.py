@@ -116,7 +116,10 @@ def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     checked: ToolCall = {"type": "function", "function": {"name": name, "arguments": arguments}}
     if isinstance(call.get("id"), str):
         checked["id"] = call["id"]
-    orjson.dumps(checked)
+    try:
+        orjson.dumps(checked)
+    except orjson.JSONEncodeError as error:
+        raise ValueError(f"no record can hold it: {error}; ask for a string there") from None
     return checked
 
 
