@@ -85,3 +85,9 @@ def test_a_pattern_that_only_the_grammar_knows_is_left_to_it():
     schema = {"type": "string", "pattern": "^[[:alpha:]]+$"}
     validate(SamplingParams(schema=schema), '"a"', [])
     assert allowed(schema, ['"a"', '"1"']) == ['"a"']
+
+
+@pytest.mark.parametrize("text", ["[" * 10**5 + "]" * 10**5, "1e" + "9" * 30], ids=["deep", "big"])
+def test_an_answer_that_cannot_be_read_fails_only_its_job(text):
+    with pytest.raises(Failure, match="bound the schema"):
+        validate(SamplingParams(schema={}), text, [])

@@ -64,6 +64,9 @@ def parse_answer(text: str, parse_float: Callable[[str], object]) -> object:
     except ValueError:  # llguidance ends the answer where it finds no way to go on.
         message = f"the schema left no way to finish the answer {text!r:.80}; loosen its bounds"
         raise Failure("invalid_input", message) from None
+    except (ArithmeticError, RecursionError):
+        message = f"the model's answer {text!r:.80} is nested too deeply, or has too large a number"
+        raise Failure("invalid_input", f"{message}; bound the schema") from None
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
