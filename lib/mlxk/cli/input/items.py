@@ -89,7 +89,7 @@ def warn_of_incomplete(items: Iterable[Input]) -> Iterator[Input]:
 def _is_half_corrected(data: Mapping[str, object]) -> bool:
     if not isinstance(parts := data.get("segments"), list) or "text" not in data:
         return False
-    spoken = "".join(str(part.get("text")) for part in parts if isinstance(part, dict))
+    spoken = "".join(str(part.get("text", "")) for part in parts if isinstance(part, dict))
     return bool(spoken) and "".join(spoken.split()) != "".join(str(data["text"]).split())
 
 
