@@ -115,6 +115,11 @@ def test_no_think_tells_the_template(served, scripted, flag):
     assert "reasoning" not in answer
 
 
+def test_think_tags_inside_a_sentence_are_text(served, scripted):
+    model = scripted(["q", "Strip `", "<think>", "…", "</think>", "` first."], **THINKS)
+    assert served("gen", model, "q").one["text"] == "Strip `<think>…</think>` first."
+
+
 def test_tool_calls(served, scripted):
     call = '{"name": "weather", "arguments": {"city": "Köln"}}'
     good = ["q", "<tool_call>", call, "</tool_call>"]

@@ -137,6 +137,7 @@ def _parser(
         settings.stop or (),
         lead=_BLANKS if settings.constrained else None if continuation else _NO_INDENT,
         is_call=partial(tool_format.is_call, tools) if tool_format else lambda _: False,
+        think=vocabulary.think,
     )
 
 

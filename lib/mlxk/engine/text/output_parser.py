@@ -21,6 +21,7 @@ the header names. `bare_tool` is a call that lacks its opening marker, and is kn
 
 CALL_SECTIONS = ("tool", "bare_tool", "tool_in_reasoning", "tool_in_answer")
 """The last two may prove to be no call, and their text then returns to where it stood."""
+_BEFORE_QUOTE = (" ", "`", '"', "'", "(")
 
 
 def scan(text: str, needles: Collection[str], *, final: bool) -> tuple[int, str | None]:
@@ -65,6 +66,7 @@ class OutputParser:
     stop: Collection[str]
     lead: re.Pattern[str] | None
     is_call: Callable[[str], bool]
+    think: tuple[str, str]
     text: str = ""
     reasoning: str = ""
     calls: list[CallText] = field(default_factory=list)
@@ -92,13 +94,23 @@ class OutputParser:
                 self.section = "normal"
             elif marker and not self.stop_string:
                 self._unsorted = self._unsorted[len(marker) :]
-                self._open(markers[marker], marker)
+                if self._is_quoted(marker):
+                    self._take(marker)
+                else:
+                    self._open(markers[marker], marker)
             else:
                 break
         if final and not self.stop_string:
             self._take_back_false_call("")
             self._answer("", final=True)
         return Delta(self.text[before[0] :], self.reasoning[before[1] :])
+
+    def _is_quoted(self, marker: str) -> bool:
+        """An answer may speak of the tags around reasoning, inside a sentence."""
+        if self.section != "normal" or marker not in self.think:
+            return False
+        line = (self.text + self._held).rpartition("\n")[2].lstrip()
+        return line.endswith(_BEFORE_QUOTE) or self.think[0] in line
 
     def _take(self, text: str) -> None:
         if text and self.section in ("normal", "reasoning"):

@@ -45,7 +45,7 @@ class Vocabulary:
         pairs = [(tokenizer.think_start, tokenizer.think_end)] if tokenizer.has_thinking else []
         pairs += [pair for pair in _MORE_THINK_TOKENS if pair[0] in self.added]
         self._has_think_tokens = bool(pairs)
-        self._think: tuple[str, str] = pairs[0] if pairs else ("<think>", "</think>")
+        self.think: tuple[str, str] = pairs[0] if pairs else ("<think>", "</think>")
         self.declared_ends: set[int] = {*tokenizer.eos_token_ids, *_declared_ends(model)}
         ends = self.declared_ends | {self.added[e] for e in self._turn_ends() if e in self.added}
         self._special = {number: t.content for number, t in added.items() if t.special}
@@ -93,7 +93,7 @@ class Vocabulary:
         """The markers of the model's output. Those of tool calls count only with tools."""
         if self.has_channels:
             return _HARMONY
-        start, end = self._think
+        start, end = self.think
         normal = dict.fromkeys(self.tokenizer.structural_markers, "normal")
         if self._has_think_tokens:
             normal |= {start: "reasoning", end: "normal"}
@@ -109,7 +109,7 @@ class Vocabulary:
     def first_section(self, prompt: str) -> str:
         if self.has_channels:
             return "channel" if prompt.endswith("assistant") else "normal"
-        if prompt.rstrip().endswith(self._think[0]):
+        if prompt.rstrip().endswith(self.think[0]):
             return "reasoning"
         if self.tokenizer.response_initial_state and prompt.endswith("<|message|>"):
             return "normal"
@@ -120,7 +120,7 @@ class Vocabulary:
 
         A tool call has a header of its own, so `to_call` leaves a header open.
         """
-        skips = {"reasoning": f"\n{self._think[1]}\n\n"} | ({} if to_call else ANSWER_HEADERS)
+        skips = {"reasoning": f"\n{self.think[1]}\n\n"} | ({} if to_call else ANSWER_HEADERS)
         return prompt + skips.get(self.first_section(prompt), "")
 
 
