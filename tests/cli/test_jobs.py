@@ -319,6 +319,8 @@ def test_a_jobs_choices_in_one_string_are_warned_of(gen):
 
 def test_a_template_that_leaves_out_the_only_text_is_warned_of(gen):
     assert "text is unread" in gen("--template", "Sum {id}", stdin="hello").stderr
+    job = {"text": "hello", "lang": "German"}
+    assert "text is unread" in gen("--template", "In {lang}: {{text}}", stdin=[job]).stderr
 
 
 def test_two_tools_of_one_name_are_refused(gen):

@@ -109,9 +109,12 @@ def _warn_of_hollow_template(job: Job, fields: dict[str, object], args: Namespac
     names = template_fields(args.template, fields)
     blank = {name for name in names if isinstance(v := fields.get(name), str) and not v.strip()}
     is_document = args.input == "files" and "text" in fields
+    # A table's other columns, or a result's other fields, are often all that is meant.
+    is_one_of_many = (job.is_row or job.is_result) and len(job.fields) > 1
+    has_text = isinstance(job.fields.get("text"), str) and not is_one_of_many
     if is_document and "text" not in names:
         notices.warning_once("the template has no {text}, so the file's content is unread")
-    elif job.fields.keys() == {"text"} and "text" not in names:
+    elif has_text and "text" not in names:
         notices.warning_once("the template has no {text}, so the input's text is unread")
     elif is_document and "text" in blank:
         notices.warning(f"job {job.id}: the file has no text, so the model gets none")
