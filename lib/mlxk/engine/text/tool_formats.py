@@ -119,7 +119,7 @@ def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     try:
         orjson.dumps(checked)
     except orjson.JSONEncodeError as error:
-        raise ValueError(f"no record can hold it: {error}; ask for a string there") from None
+        raise ValueError(f"its arguments cannot be passed on: {error}") from None
     return checked
 
 
