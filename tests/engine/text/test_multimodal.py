@@ -175,6 +175,9 @@ def test_an_adapter_changes_the_answer_or_is_refused(gemma, tmp_path):
     assert answer(f"language_model.{layer}", 1) != answer(f"language_model.{layer}", 0)
     with pytest.raises(Failure, match="no place for"):
         answer(layer, 1)
+    (tmp_path / "adapter_config.json").unlink()
+    with pytest.raises(Failure, match="is no adapter"):
+        answer(layer, 1)
 
 
 def test_an_option_that_needs_mlx_lm_is_named_where_that_lacks_the_model(gemma, tmp_path):

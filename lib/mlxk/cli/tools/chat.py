@@ -95,11 +95,14 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
 def _path(typed: str) -> str:
     """A file that is dragged onto a terminal arrives quoted as for a shell."""
     if not os.path.lexists(os.path.expanduser(typed)):
-        if os.path.isfile(os.path.expanduser(typed.split()[0])):
+        words = typed.split()
+        with suppress(ValueError):
+            words = shlex.split(typed)
+        if len(words) == 1:
+            typed = words[0]
+        elif os.path.isfile(os.path.expanduser(words[0])):
             remedy = "send /file and one path by themselves, and then the question"
             raise Failure("invalid_input", f"nothing was attached; {remedy}")
-        with suppress(ValueError):
-            (typed,) = shlex.split(typed)
     return os.path.expanduser(typed)
 
 

@@ -23,6 +23,8 @@ def with_adapter(model: Module, folder: str, apply: Callable[[Module, str], Modu
         _check_tensors(model, Path(folder))
     except (OSError, ValueError, RuntimeError, AttributeError, LookupError) as error:
         message = f"the adapter in {folder} does not load onto this model: {error}"
+        if not Path(folder, "adapter_config.json").exists():
+            message = f"{folder} is no adapter, since it has no adapter_config.json"
         raise Failure("invalid_input", message, file=folder) from error
     model.eval()
     return model

@@ -176,7 +176,8 @@ def _refuse_unopened_call(answer: Answer, form: ToolFormat) -> None:
     markers = {form.start, *(call.marker for call in parser.calls)}
     for part in answer.vocabulary.decode(answer.tokens).split(form.end)[:-1]:
         if any(name in part for name in named) and not any(start in part for start in markers):
-            raise malformed(part[-150:], f"it does not begin with {form.start}")
+            cause = f"it does not begin with {form.start}, or a value in it holds {form.end}"
+            raise malformed(part[-150:], cause)
 
 
 def _call_id(answer: Answer, number: int) -> str:
