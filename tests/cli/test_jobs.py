@@ -328,6 +328,10 @@ def test_two_tools_of_one_name_are_refused(gen):
     assert "two tools" in gen(stdin=[{"prompt": "q", "tools": tools}]).error["message"]
 
 
+def test_joined_names_of_files_are_warned_of(gen):
+    assert "only the name of a file" in gen("--join", "Sum", stdin="a.txt\nb.txt\n").stderr
+
+
 def test_the_answer_null_is_in_json(gen):
     assert gen(stdin=[{"prompt": "q", "schema": {"type": "null"}}]).one["json"] is None
 

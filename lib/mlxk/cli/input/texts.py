@@ -150,7 +150,7 @@ def joined(jobs: Iterable[JobInput], args: Namespace) -> Iterator[JobInput]:
     parts: list[str] = []
     size = failed = 0
     unused: set[str] = set()
-    for job in jobs:
+    for job in warn_of_file_names(jobs):
         part = _labelled(job, args) if isinstance(job, Job) else job
         if not isinstance(part, str):
             failed += 1

@@ -98,7 +98,7 @@ def _request_builder(args: Namespace) -> RequestBuilder:
         notices.warning(f"--choices is split at every comma, so one choice is {quoted[0]}")
     elif joined_up := [choice for choice in listed if "\N{FULLWIDTH COMMA}" in choice]:
         notices.warning(f"--choices is split only at ASCII commas, so one choice is {joined_up[0]}")
-    elif len(set(listed)) < len(listed):
+    elif all(listed) and len(set(listed)) < len(listed):
         notices.warning("--choices repeats a choice; give one that holds commas with --choice")
     structure = {
         "schema": None if args.schema is None else _schema(args.schema),
