@@ -91,6 +91,7 @@ def test_only_exact_names_count(mlxk):
     wrong = ["Model", "mlx-community/model", "mlx-community/*", "mlx-community/Model@ffff"]
     errors = mlxk("rm", "--force", *wrong).errors
     assert [error["type"] for error in errors] == ["model_not_found"] * 3 + ["hash_not_found"]
+    assert all(error["message"].endswith("mlx-community/Model") for error in errors[:2])
     twice = mlxk("rm", "--force", "mlx-community/Model", "mlx-community/Model")
     assert (len(twice.data), twice.error["type"]) == (1, "model_not_found")
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from mlxk.cli.input.items import Item, file_items
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import KeepList, similar_name
+from mlxk.core.models.keep_list import KeepList
 from mlxk.core.models.lookup import all_models
-from mlxk.core.models.names import ModelName, is_path, without_url
+from mlxk.core.models.names import ModelName, is_path, similar_name, without_url
 from mlxk.core.progress import notices
 
 _COMMENT = re.compile(r"#[^\r]*")

@@ -106,26 +106,3 @@ def _covers(kept: ModelName, revision: ModelFolder) -> bool:
     if kept.whole or not kept.wanted or not revision.hash:
         return True
     return kept.wanted in revision.refs or revision.hash.startswith(kept.wanted.lower())
-
-
-def similar_name(typed: str, names: Iterable[str]) -> str | None:
-    """Return one of `names` that `typed` may be a slip for: a letter or two, or the wrong org."""
-    from difflib import SequenceMatcher
-
-    word = typed.casefold().rpartition("/")[2]
-    allowed = min(len(word) // 4, 2)
-    matcher = SequenceMatcher(None, "", word, autojunk=False)
-
-    def common(text: str) -> int:
-        matcher.set_seq1(text)
-        return sum(block.size for block in matcher.get_matching_blocks())
-
-    for name in names:
-        base = name.casefold().rpartition("/")[2]
-        if common(base) < len(word) - allowed:
-            continue
-        starts = range(len(base) - len(word) + 1) if allowed else ()
-        parts = [base, *(base[start : start + len(word)] for start in starts)]
-        if any(max(len(part), len(word)) - common(part) <= allowed for part in parts):
-            return name
-    return None

@@ -40,7 +40,7 @@ class ModelResolver:
         # A record's name is already whole: it must not come to mean another model.
         place = self._match(wanted, 1 if exact else 2 if wanted.location else None)
         if place is None:
-            raise not_found(wanted, exact)
+            raise not_found(wanted, exact, self._places)
         guessed = name != place.name and not wanted.is_full
         if guessed and os.path.isfile(f"{name}/config.json"):
             message = f"{name} could be {place.name} or the folder here; write that, or ./{name}"

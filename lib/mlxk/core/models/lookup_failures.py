@@ -1,11 +1,12 @@
 """Explains why a name leads to no model, or to several."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from mlxk.core.cache.repository import Repository, cache_root
 from mlxk.core.errors import Failure
-from mlxk.core.models.names import ModelName, is_repository_name
+from mlxk.core.models.names import ModelName, is_repository_name, similar_name
 
 
 def ambiguous(name: str, found: list[tuple[str, Repository | Path]]) -> Failure:
@@ -16,7 +17,7 @@ def ambiguous(name: str, found: list[tuple[str, Repository | Path]]) -> Failure:
     return Failure("ambiguous_match", message, name=name, matches=matches)
 
 
-def not_found(wanted: ModelName, exact: bool) -> Failure:
+def not_found(wanted: ModelName, exact: bool, known: Iterable[str]) -> Failure:
     name = wanted.name
     if os.path.isdir(name) or ("/" in name and os.path.isfile(name)):
         remedy = f"for the folder, write ./{name if os.path.isdir(name) else Path(name).parent}"
@@ -26,6 +27,8 @@ def not_found(wanted: ModelName, exact: bool) -> Failure:
         remedy = f"models lie in {cache_root().parent}, so set HF_HUB_CACHE to it, not HF_HOME"
     elif exact:
         message = f"no model here has the exact name {name}; give it as mlxk-ls shows it"
+        if close := similar_name(name, known):
+            message += f"; one that is like it is {close}"
         return Failure("model_not_found", message, name=name)
     elif wanted.is_full and not is_repository_name(name):
         remedy = "write org/name, or start a relative path with ./"

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mlxk.core.errors import Failure, shortened
@@ -129,3 +130,26 @@ def _typed_revision(record: dict[str, object]) -> str | None:
     if not isinstance(revision := record["revision"], str) or not revision:
         raise Failure("invalid_input", '"revision" must name a branch, a tag or a commit')
     return revision
+
+
+def similar_name(typed: str, names: Iterable[str]) -> str | None:
+    """Return one of `names` that `typed` may be a slip for: a letter or two, or the wrong org."""
+    from difflib import SequenceMatcher
+
+    word = typed.casefold().rpartition("/")[2]
+    allowed = min(len(word) // 4, 2)
+    matcher = SequenceMatcher(None, "", word, autojunk=False)
+
+    def common(text: str) -> int:
+        matcher.set_seq1(text)
+        return sum(block.size for block in matcher.get_matching_blocks())
+
+    for name in names:
+        base = name.casefold().rpartition("/")[2]
+        if common(base) < len(word) - allowed:
+            continue
+        starts = range(len(base) - len(word) + 1) if allowed else ()
+        parts = [base, *(base[start : start + len(word)] for start in starts)]
+        if any(max(len(part), len(word)) - common(part) <= allowed for part in parts):
+            return name
+    return None
