@@ -257,6 +257,8 @@ def test_a_job_that_is_added_in_the_middle_has_its_result_there(served, babbler,
     again = served(*command, stdin=jobs)
     assert (again.one["id"], "not in this pipe: 2" in again.stderr) == ("b", True)
     assert [id for id, _ in answers(tmp_path / "out")] == ["a", "b", "c"]
+    emptied = served.pipeline(f"mlxk-{' '.join(map(str, command))} > copy", stdin=jobs)
+    assert "not in this output file: 3" in emptied.stderr
 
 
 def test_an_adapter_folder_without_its_files_is_not_the_plain_model(

@@ -39,7 +39,7 @@ class Sink:
         self._on_terminal = stream.isatty()
         self._resume_file: ResumeFile | None = None
         self._view: HumanView | None = None
-        self._undecoded = ""
+        self._undecoded = self._partial_output = ""
         if form == "human":
             from mlxk.output import human
 
@@ -49,8 +49,13 @@ class Sink:
         from mlxk.cli.resume import ResumeFile
 
         self._resume_file = ResumeFile(path, self._command)
-        if os.path.samestat(os.stat(path), os.fstat(self._stream.descriptor)):
+        output = os.fstat(self._stream.descriptor)
+        if os.path.samestat(os.stat(path), output):
             self._form, self._view = "raw", None  # `--resume f >> f` must not write twice.
+        elif stat.S_ISFIFO(output.st_mode):
+            self._partial_output = "pipe"
+        elif stat.S_ISREG(output.st_mode) and not output.st_size:  # A log has the earlier ones.
+            self._partial_output = "output file"
         return self._resume_file
 
     def put(self, outcome: Outcome) -> None:
@@ -100,10 +105,11 @@ class Sink:
         if self._undecoded:
             complain(self.program, self._undecoded)
         skipped = self._resume_file.skipped if self._resume_file else 0
-        if skipped and stat.S_ISFIFO(os.fstat(self._stream.descriptor).st_mode):
+        if skipped and self._partial_output:
             # The next tool would make a table or a summary of a part, and take it for the whole.
             remedy = "for all results, read the --resume file"
-            complain(self.program, f"jobs done earlier, and not in this pipe: {skipped}; {remedy}")
+            cause = f"jobs done earlier, and not in this {self._partial_output}: {skipped}"
+            complain(self.program, f"{cause}; {remedy}")
 
 
 def _error_line(error: object) -> str:
