@@ -122,6 +122,7 @@ def test_files_go_beside_the_recordings_and_resume_redoes_what_changed(transcrib
     second = run()
     assert [data["id"] for data in second.data] == ["talks/a.mp4"]
     assert (second.error["type"], second.error["file"]) == ("target_exists", "talks/old/b c.mp4")
+    assert "has changed since" in second.error["message"]
     assert (talks / "a.srt").read_text() == subtitles
     assert run("--overwrite").one["id"] == "talks/old/b c.mp4"
     assert (talks / "old/b c.txt").read_text() == "Hello there.\n"
@@ -162,6 +163,8 @@ def test_a_field_with_another_name_for_a_setting_is_warned_of_once(transcribe):
     ran = transcribe(stdin=[{"file": "b.wav", "format": "srt", "Language": "de", "prompt": "x"}])
     remedies = [line.partition("the setting is ")[2] for line in ran.stderr.splitlines()]
     assert remedies == ["the flag --format", '"language"']
+    part = transcribe(stdin=[{"file": "b.wav", "start": 1, "end": 2, "channel": 1}])
+    assert part.stderr.count("there is no such setting") == 3
 
 
 def test_a_transcript_never_replaces_the_resume_file(transcribe):

@@ -43,6 +43,7 @@ _OTHER_NAMES = {
     "timestamp_granularities": '"word_timestamps"',
     "response_format": "the flag --format",
     "model": "the flag -m",
+    **dict.fromkeys(("start", "end", "offset", "clip_timestamps", "channel"), ""),
     **{name: f'"{name}"' for name in vars(SpeechOptions())},
     **{
         name: f"the flag --{name.replace('_', '-')}"

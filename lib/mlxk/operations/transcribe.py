@@ -102,6 +102,8 @@ class TranscriptFiles:
                 cause, remedy = "its transcript would replace the --resume file", "rename that"
             elif not self._overwrite:
                 cause, remedy = f"{target} exists", "pass --overwrite to replace it"
+                if _inode(target) in self._earlier and target.lstat().st_size:
+                    cause += ", but the recording, the model or an option has changed since"
             else:
                 continue
             raise Failure("target_exists", f"{file or 'stdin'}: {cause}; {remedy}", file=file)

@@ -112,7 +112,9 @@ class Coverage:
             "the sound {} is very quiet or barely rises above the noise; words may be wrong": (
                 self.faint
             ),
-            "the model is unsure of what it heard {}; words may be wrong": self.unsure,
+            "the model is unsure of what it heard {}; words may be wrong, as may the language": (
+                self.unsure
+            ),
             "there are few words for so much sound {}; some may be missing": self.sparse,
             "the words {} lie over silence; they are invented, or the times have drifted": (
                 self.misplaced
