@@ -131,3 +131,8 @@ def test_a_query_switch_in_another_form_is_warned_of(real_served):
     for query, is_told in (("true", True), (1, True), (True, False), ("Why?", False)):
         ran = real_served("embed", EMBEDDER, stdin=[{"text": "Tea", "query": query}])
         assert ('"query" is taken as data' in ran.stderr) == is_told
+
+
+def test_a_table_that_is_read_as_lines_is_warned_of(real_served):
+    ran = real_served("embed", EMBEDDER, stdin="id,text\r\n1,Tea\r\n")
+    assert (len(ran.ok), "add --input csv" in ran.stderr) == (2, True)

@@ -122,7 +122,7 @@ def test_what_the_model_does_not_get_is_warned_of_once(gen, tmp_path):
 
 
 def test_a_job_without_text_or_with_a_flag_of_the_run_is_warned_of(gen):
-    jobs = [{"id": 1, "text": "Buy", "adapter": "./mine"}, {"id": 2}, {}]
+    jobs = [{"id": 1, "text": "Buy", "adapter": "./mine"}, {"id": 2}, {"id": 3}]
     ran = gen("Is it spam?", "--choices", "a", stdin=jobs)
     adapter, bare = ran.stderr.splitlines()
     assert (len(ran.ok), '"adapter" is taken as data' in adapter) == (3, True)
@@ -243,10 +243,17 @@ def test_braces_that_are_not_filled_in_are_warned_of(gen, flags):
     assert "as it is" in gen(*flags, stdin=[{"id": "a", "who": "Bo", "text": "q"}]).stderr
 
 
-def test_a_blank_id_among_others_is_warned_of_once(gen):
-    ran = gen("--input", "csv", stdin="id,text\n,a\n1,b\n,c\n")
-    assert ran.stderr.count("a blank id") == 1
-    assert "a blank id" not in gen("--input", "csv", stdin="text\na\nb\n").stderr
+@pytest.mark.parametrize(
+    ("form", "jobs", "count"),
+    [
+        ("csv", "id,text\n,a\n1,b\n,c\n", 1),
+        ("csv", 'id,text\n2,a\n3,"b"c\n', 1),
+        ("records", [{"id": 2, "text": "a"}, {"id": None, "text": "b"}], 1),
+        ("csv", "text\na\nb\n", 0),
+    ],
+)
+def test_a_position_among_ids_that_are_numbers_is_warned_of_once(gen, form, jobs, count):
+    assert gen("--input", form, stdin=jobs).stderr.count("gets its position") == count
 
 
 def test_a_text_that_a_repeated_flag_replaces_is_warned_of(gen):
@@ -264,6 +271,17 @@ def test_join_tells_of_an_empty_text_and_of_tool_calls(gen):
     ran = gen("--join", "Merge", stdin=[{"text": "", "tool_calls": [{"name": "w"}]}])
     assert "job 1: its text is empty" in ran.stderr
     assert "leaves out these fields of its jobs: tool_calls" in ran.stderr
+
+
+def test_a_call_that_the_next_tool_does_not_get_is_told(gen):
+    result = gen("Say", "-n").one | {"tool_calls": [{"name": "w"}]}
+    assert 'does not get the job\'s "tool_calls"' in gen("Again", stdin=[result]).stderr
+
+
+def test_columns_that_are_named_like_settings_are_told_to_be_data(gen):
+    table = "text,system,max_tokens,stop\na,Be curt,1,\nb,Be kind,2,\n"
+    assert gen("--input", "csv", stdin=table).stderr.count("only data: system, max_tokens;") == 1
+    assert "only data" not in gen("--input", "csv", "--no-job-options", stdin=table).stderr
 
 
 def test_every_idle_keyword_of_a_schema_is_named(gen):

@@ -51,6 +51,8 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
                 self._warnings.check_result(job)
         elif job.is_row:
             only = ["prompt", "text"]
+            if not (args.template or args.no_job_options):
+                self._warnings.check_row(job)
         elif args.no_job_options and args.input != "files":
             only = ["prompt", "text", "messages"]
         elif args.input != "files":

@@ -1,11 +1,10 @@
 """Warns of the jobs of mlxk-gen that will succeed without being what the user meant."""
 
 import os
-import re
 from argparse import Namespace
 from collections.abc import Iterable
 
-from mlxk.cli.input.jobs import Job, names_files
+from mlxk.cli.input.jobs import Job, is_header, names_files
 from mlxk.cli.setting_warnings import SettingWarnings
 from mlxk.core.progress import notices
 from mlxk.engine.text.request import Completion, GenerationRequest
@@ -18,14 +17,17 @@ _CONTENT = (
     *("history", "chat_history", "conversation", "conversations"),
 )
 """Other programs and data sets keep a part of the question under these names."""
-_TABLE = re.compile(r'(?=.*[,;\t])(?:.*[,;\t])?"?text"?(?:[,;\t].*)?\n.')
-"""A header with the column `text`, and a row."""
 
 
 def _names_an_image(value: object) -> bool:
     if isinstance(value, dict | list):
         return any(map(_names_an_image, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and is_image(value) and os.path.isfile(value)
+
+
+def _is_table(text: str) -> bool:
+    header, _, rows = text[:4096].partition("\n")
+    return bool(rows.strip()) and is_header(header)
 
 
 def _is_left_out(value: object, fields: dict[str, object]) -> bool:
@@ -53,7 +55,7 @@ class GenerationWarnings(SettingWarnings):
         if args.template and not args.join:
             self._check_template(job)
         self._check_braces(job, request.settings.choices or ())
-        if not (args.input or job.line) and _TABLE.match(str(fields.get("text")), 0, 4096):
+        if not (args.input or job.line) and _is_table(str(fields.get("text"))):
             self._warn(job, "table", "stdin is one text; for a job from each row, add --input csv")
         if not (job.is_result or job.is_row or args.template):
             self._check_messages(job, request)

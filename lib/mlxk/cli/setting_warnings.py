@@ -43,6 +43,7 @@ _UNSUPPORTED = {
     *("extra_body", "generation_config", "sampling_params", "output_config"),
 }
 """These are flags for a whole run, or settings of other programs, that have no job field."""
+_COLUMNS = {*SETTINGS, "messages", "system_prompt"}
 _GROUPS = {"thinking": "no_think", "reasoning": "reasoning_effort", "format": "schema"}
 """Data often has these names too, so they count only with an object, or with Ollama's "json"."""
 
@@ -88,6 +89,12 @@ class SettingWarnings:
             )
             self._given.update(new)
 
+    def check_row(self, job: Job) -> None:
+        """Without a template, no column but the text's has any effect."""
+        if names := [name for name, cell in job.fields.items() if cell and name in _COLUMNS]:
+            remedy = "for settings use flags or JSON jobs, and for data say --no-job-options"
+            self._warn(job, "columns", f"these columns are only data: {', '.join(names)}; {remedy}")
+
     def check_result(self, job: Job) -> None:
         """Look for settings that were added to another tool's result, as with jq."""
         names = {*SETTINGS, "prompt", "messages"} & job.fields.keys()
@@ -96,6 +103,9 @@ class SettingWarnings:
             if isinstance(value, list) and all(isinstance(item, dict) for item in value):
                 names.remove(name)
         warn_of_idle_settings(names - template_fields(self._args.template or ""))
+        if job.fields.get("tool_calls") and not self._args.template:
+            remedy = 'to go on from a call, put it and its result in "messages"'
+            self._warn(job, "calls", f'the model does not get the job\'s "tool_calls"; {remedy}')
 
     def check_schema(self, job: Job, schema: dict[str, object] | None) -> None:
         if schema and schema is not self._last_schema:

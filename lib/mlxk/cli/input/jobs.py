@@ -1,6 +1,7 @@
 """Turns items into jobs with ids, for the tools that run a model."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -51,8 +52,16 @@ JobInput = Job | Failure | Relayed
 
 def as_jobs(inputs: Iterable[Input], field: str) -> Iterator[JobInput]:
     """Number the items from 1. A bare string becomes the job's `field`."""
+    has_numbers = has_positions = False
     for position, item in enumerate(inputs, 1):
         job = _job(item, field, position) if isinstance(item, Item) else item
+        if not (has_numbers and has_positions or isinstance(job, Relayed)):
+            is_named = job.named if isinstance(job, Job) else "id" in job.details
+            has_numbers |= isinstance(job, Job) and is_named and str(job.id).isdecimal()
+            has_positions |= not is_named
+            if has_numbers and has_positions:
+                cause = "a job whose id is missing, blank or unreadable gets its position"
+                notices.warning(f"{cause}, which may be the id of another")
         yield job.about(id=position) if isinstance(job, Failure) else job
 
 
@@ -75,6 +84,12 @@ def warn_of_other_names(fields: Iterable[str], settings: Mapping[str, str]) -> N
         if setting is not None and setting != f'"{name}"':
             remedy = f"the setting is {setting}" if setting else "there is no such setting"
             notices.warning_once(f'a job\'s "{name}" is taken as data; {remedy}')
+
+
+def is_header(line: str) -> bool:
+    """Whether a line is that of a table's columns, of which one is `text`."""
+    cells = re.split("[,;\t]", line.strip())
+    return len(cells) > 1 and not {"text", '"text"'}.isdisjoint(cells)
 
 
 _DOCUMENTS = (

@@ -28,15 +28,11 @@ def warn_of_escape(flag: str, text: str) -> None:
 
 def text_jobs(items: Iterable[Input], template: str | None) -> Iterator[JobInput]:
     """Number the items. A table that lacks the column for the text fails once, not in each row."""
-    is_checked = has_ids = has_blanks = False
+    is_checked = False
     for job in as_jobs(warn_of_incomplete(items), "text"):
         if isinstance(job, Job) and job.is_row and not is_checked:
             _check_columns(list(job.fields), template, has_id=job.named)
             is_checked = True
-        if isinstance(job, Job) and job.is_row and not (has_ids and has_blanks):
-            has_ids, has_blanks = has_ids or job.named, has_blanks or not job.named
-            if has_ids and has_blanks:
-                notices.warning("a row with a blank id gets its position, which may repeat an id")
         yield job
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mlxk.cli import options
 from mlxk.cli.input.items import Input, Item
-from mlxk.cli.input.jobs import Job, warn_of_other_names
+from mlxk.cli.input.jobs import Job, is_header, warn_of_other_names
 from mlxk.cli.input.stdin import read_stdin
 from mlxk.cli.input.texts import (
     check_template,
@@ -109,6 +109,8 @@ class _Embedding(JobHandler[EmbeddingRequest, Embedding]):
         if not self._has_seen_media and (media := own_media(job, args)):
             self._has_seen_media = True
             notices.warning(f'job {job.id}: only its text is embedded, not its "{min(media)}"')
+        if job.line == 1 and not args.input and is_header(str(text)):
+            notices.warning("each line is one text, the header too; for a table, add --input csv")
         if job.is_result and not args.no_job_options:
             warn_of_idle_settings(
                 {"instruct", "query"} & job.fields.keys() - template_fields(args.template or "")
