@@ -301,6 +301,13 @@ def test_a_named_pipe_in_a_snapshot_is_not_opened(mlxk):
     assert problems(mlxk("health", "--deep", "t/m").data[0]) == [("missing_file", WEIGHTS)]
 
 
+@pytest.mark.parametrize("name", ["adapters/0100_adapters.safetensors", f"checkpoint-9/{WEIGHTS}"])
+def test_a_checkpoint_of_a_killed_training_run_leaves_its_workspace_healthy(mlxk, name):
+    caches.write_folder(mlxk.home / "mine", model() | {name: safetensors()[:-9]})
+    (warning,) = mlxk("health", "./mine").one["warnings"]
+    assert (warning["code"], warning["file"]) == ("truncated", name)
+
+
 def test_a_workspace_may_have_an_at_sign_in_its_name(mlxk):
     caches.write_folder(mlxk.home / "workspaces/mine@home", model())
     assert mlxk("health", "--all").one["name"] == "mine@home"

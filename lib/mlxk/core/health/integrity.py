@@ -147,6 +147,8 @@ def _is_spare(model: ModelFolder, name: str) -> bool:
     """Tell whether the model runs the same without this file."""
     if file_roles.is_incidental(name) or name.endswith(".tmp"):
         return True
+    if not model.repository and "config.json" in model.files and file_roles.is_checkpoint(name):
+        return True
     if name.endswith((".safetensors", *file_roles.SETTINGS)) or not name.endswith(
         file_roles.WEIGHT_FORMATS
     ):

@@ -23,6 +23,7 @@ SETTINGS = frozenset(
 TEMPLATE = "chat_template.jinja"
 
 _TRAINING = re.compile(r"(?:^|/)(?:training_args|optimizer|scheduler|rng_state|scaler)[^/]*$")
+_CHECKPOINT = re.compile(r"/(?:\d+_)?adapters\.safetensors$|(?:^|/)checkpoint-\d+/")
 _TOKENIZER = re.compile(
     r"tokenizer\.json|tekken\.json|vocab\.txt|tokenizer\.model.*|[^/]*\.(?:model|tiktoken|spm)"
     r"|tokenization_[^/]*\.py"
@@ -36,6 +37,11 @@ _INCIDENTAL = re.compile(
 
 def is_weights(name: str) -> bool:
     return name.endswith(WEIGHT_FORMATS) and not _TRAINING.search(name)
+
+
+def is_checkpoint(name: str) -> bool:
+    """Tell whether mlx-lm or Transformers saved this file in a subfolder while training."""
+    return bool(_CHECKPOINT.search(name))
 
 
 def is_incidental(name: str) -> bool:
