@@ -115,7 +115,8 @@ def test_a_folder_gives_only_its_documents(mlxk):
     (mlxk.home / "d/loop").symlink_to(".")
     ran = mlxk("split", "d", "--exclude", "build/")
     assert ran.one["id"] == "d/app.ts#1"
-    assert "not documents: 3" in ran.stderr
+    assert "not documents: 2" in ran.stderr
+    assert "not followed: 1, such as d/loop" in ran.stderr
     assert "files that have no text: 1, such as d/empty.txt" in ran.stderr
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from mlxk.core.errors import Failure, as_failure
 from mlxk.core.progress import notices
@@ -93,8 +94,11 @@ class PathSplitter:
                 count += 1
                 if self._is_new(file):
                     yield from self._found(file, path, skipped, empty)
-        if skipped:
-            notices.warning(f"files that are not documents: {len(skipped)}, such as {skipped[0]}")
+        if links := list(filter(os.path.isdir, skipped)):
+            cause = f"links to folders, which are not followed: {len(links)}, such as {links[0]}"
+            notices.warning(f"{cause}; to read one, name it as an operand")
+        if others := list(filterfalse(os.path.isdir, skipped)):
+            notices.warning(f"files that are not documents: {len(others)}, such as {others[0]}")
         if count == len(empty) + sum(map(os.path.isfile, skipped)):
             may_stay = bool(self._exclude) or not all(map(is_blank, empty))
             _warn_of_no_text(path + ", after --exclude," * bool(self._exclude), may_stay=may_stay)
