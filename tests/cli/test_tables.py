@@ -225,6 +225,8 @@ def test_subtitles_are_the_same_from_a_transcript_and_from_its_segments(mlxk):
         "1\n00:00:00,000 --> 00:00:01,500\na < b\n\n2\n00:00:03,500 --> 00:00:05,000\nGood bye.\n\n"
     )
     assert mlxk("fmt", "--srt", stdin=parts).text == srt
+    moved = record("transcribe", **segments[1] | {"start": 4, "end": 7})
+    assert "00:00:04,000 --> 00:00:07,000" in mlxk("fmt", "--srt", stdin=[moved]).text
     twice = mlxk("fmt", "--srt", stdin=[whole, whole])
     assert (twice.text, twice.status) == (srt, 1)
     assert "one recording" in twice.stderr

@@ -101,7 +101,7 @@ def _write_subtitles(
 
 
 def _timed(segment: Record) -> list[tuple[float, float, str]]:
-    """A segment's words with their times, or the whole segment if its words do not spell it."""
+    """A segment's words with their times, or the whole segment if an edit has left them behind."""
     text, position = segment["text"].strip(), 0
     words = []
     for word in segment.get("words") or ():
@@ -112,9 +112,10 @@ def _timed(segment: Record) -> list[tuple[float, float, str]]:
         end = start + len(word["word"])
         words.append((float(word["start"]), float(word["end"]), text[position:end]))
         position = end
-    if words and position == len(text):
+    begins, ends = float(segment["start"]), float(segment["end"])
+    if words and position == len(text) and begins <= words[0][0] and words[-1][1] <= ends:
         return words
-    return [(float(segment["start"]), float(segment["end"]), text)]
+    return [(begins, ends, text)]
 
 
 def work(args: Namespace) -> Iterable[Outcome]:
