@@ -273,6 +273,14 @@ def test_join_tells_of_an_empty_text_and_of_tool_calls(gen):
     assert "leaves out these fields of its jobs: tool_calls" in ran.stderr
 
 
+def test_a_field_of_a_message_that_the_model_does_not_get_is_told(gen):
+    turn = {"role": "user", "content": "Which code?", "id": "m1", "refusal": None}
+    others = [{"context": "4711"}, {"context": "4712"}, {"documents": ["4711"]}]
+    ran = gen(stdin=[{"messages": [turn | other]} for other in others])
+    assert (len(ran.data), 'cannot hold "documents"' in ran.error["message"]) == (2, True)
+    assert ran.stderr.count("get a message's") == ran.stderr.count('message\'s "context"') == 1
+
+
 def test_a_call_that_the_next_tool_does_not_get_is_told(gen):
     result = gen("Say", "-n").one | {"tool_calls": [{"name": "w"}]}
     assert 'does not get the job\'s "tool_calls"' in gen("Again", stdin=[result]).stderr

@@ -1,20 +1,28 @@
 """The messages of a conversation, checked and in the form that chat templates take."""
 
 import json
+from collections.abc import Collection, Mapping
+from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NotRequired, TypedDict
 
 import orjson
 
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
 
 _ROLES = {"system": "system", "developer": "system"} | {r: r for r in ("user", "assistant", "tool")}
 _FILES_GO = "a job lists its files beside its messages, and a request has them as content parts"
 _MISPLACED = {
     **dict.fromkeys(("images", "image", "image_url", "audio"), _FILES_GO),
-    **dict.fromkeys(("text", "prompt", "files", "file"), 'the model reads only its "content"'),
+    **dict.fromkeys(
+        ("text", "prompt", "files", "file", "documents", "attachments"),
+        'the model reads only its "content"',
+    ),
     **dict.fromkeys(("function_call", "functionCall", "tool_call", "toolCalls"), "use tool_calls"),
 }
+_READ = ("name", "tool_call_id", "tool_calls", "reasoning", "reasoning_content")
+_LABELS = ("type", "id", "status", "cache_control")
 
 
 class FunctionCall(TypedDict):
@@ -56,13 +64,7 @@ def _message(given: object) -> Message:
     reasoning = given.get("reasoning_content") or given.get("reasoning")
     if isinstance(content, list) and all(_is_text_part(part) for part in content):
         content = "\n".join(part["text"] for part in content)
-    for field, remedy in _MISPLACED.items():
-        if (
-            (value := given.get(field))
-            and isinstance(value, list | str | dict)
-            and value != content
-        ):
-            raise Failure("invalid_input", f'a message cannot hold "{field}"; {remedy}')
+    check_other_fields(given | {"content": content}, _READ)
     if not isinstance(content, str) and not (content is None and (calls or reasoning)):
         parts = content if isinstance(content, list) else [content]
         has_image = any(
@@ -79,6 +81,24 @@ def _message(given: object) -> Message:
     if calls:
         message["tool_calls"] = _tool_calls(calls)
     return message
+
+
+def check_other_fields(message: Mapping[str, object], read: Collection[str] = ()) -> None:
+    """Refuse or warn of each field, beside the role, the content and `read`, that would be lost."""
+    for field, value in message.items():
+        is_known = field in ("role", "content", *_LABELS, *read)
+        if is_known or not value or value == message.get("content"):
+            continue
+        if field not in _MISPLACED:
+            _warn_of_unread(field[:80])
+        elif isinstance(value, list | str | dict):  # A number counts the files of a request.
+            raise Failure("invalid_input", f'a message cannot hold "{field}"; {_MISPLACED[field]}')
+
+
+@lru_cache(maxsize=256)
+def _warn_of_unread(field: str) -> None:
+    remedy = 'if it should, put it in "content"'
+    notices.warning(f'the model does not get a message\'s "{field}"; {remedy}')
 
 
 def _is_text_part(part: object) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from mlxk.engine.text.messages import check_other_fields
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
 from mlxk.server.routes.chat_request import objects, option_group, present
@@ -100,6 +101,7 @@ def _tool_choice(given: object) -> dict[str, object]:
 
 def _messages(turn: dict[str, object]) -> Iterator[dict[str, object]]:
     """The results of tools are blocks of a user's turn here, and turns of their own in a chat."""
+    check_other_fields(turn)
     parts, calls, thoughts = [], [], []
     for block in _blocks(turn.get("content")):
         match block.get("type"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from mlxk.engine.text.messages import check_other_fields
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
 from mlxk.server.routes.chat_request import objects, option_group, present
@@ -78,6 +79,7 @@ def _messages(body: Mapping[str, object]) -> list[dict[str, object]]:
 def _message(item: dict[str, object]) -> dict[str, object]:
     match kind := item.get("type", "message"):
         case "message":
+            check_other_fields(item)
             role = "system" if item.get("role") == "developer" else item.get("role")
             return {"role": role, "content": _parts(item.get("content"))}
         case "reasoning":
