@@ -86,6 +86,13 @@ def test_aborted_downloads_are_removed_one_by_one(mlxk):
     assert names(mlxk) == []
 
 
+def test_one_pipe_cannot_be_both_lists(mlxk):
+    add(mlxk.cache, "t/m", model())
+    assert mlxk("rm", "-f", "--keep", "/dev/stdin", stdin="t/m\n").error["type"] == "usage"
+    assert mlxk("rm", "-f", "t/m", "--keep", "/dev/stdin", stdin="t/m\n").status != 2
+    assert names(mlxk) == ["t/m"]
+
+
 def test_only_exact_names_count(mlxk):
     add(mlxk.cache, "mlx-community/Model", model())
     wrong = ["Model", "mlx-community/model", "mlx-community/*", "mlx-community/Model@ffff"]

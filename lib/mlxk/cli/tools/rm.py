@@ -1,5 +1,6 @@
 """mlxk-rm: delete models, revisions or workspaces."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterable
 
@@ -69,7 +70,13 @@ def _ask(model: Model) -> None:
     require_consent(f"{model.name}{revision} ({size(model.size_bytes)})")
 
 
+def _is_piped_stdin(path: str) -> bool:
+    return os.path.realpath(path) == os.path.realpath("/dev/stdin") and not os.path.isfile(path)
+
+
 def work(args: Namespace) -> Iterable[Outcome]:
+    if not args.models and any(map(_is_piped_stdin, args.keep or ())):
+        raise Failure("usage", "stdin names the models to delete, so --keep needs another file")
     keep, items = read_keep(args), list(model_items(args.models))
     faults = [outcome for outcome in each(items, _named) if not isinstance(outcome, ModelName)]
     if any(isinstance(fault, Failure) for fault in faults):
