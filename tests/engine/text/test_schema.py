@@ -42,10 +42,30 @@ def allowed(schema, texts):
         ({"type": ["object", "null"], "anyOf": [{"allOf": [CITY]}]}, ["{}", "null"]),
         ({"allOf": [{"type": ["object", "null"]}, CITY]}, ["{}", "null"]),
         ({"type": ["number", "null"], "maximum": 0.95, "multipleOf": 0.1}, ["null", "0.9"]),
+        ({"minimum": 0}, ["0.9"]),
+        ({"anyOf": [{"maxLength": 1}, {"type": "null"}]}, ["null", '"a"']),
+        ({"enum": [None, "a"], "maxLength": 1}, ["null", '"a"']),
     ],
 )
 def test_the_kinds_of_value_that_a_schema_allows(schema, values):
     assert allowed(schema, ["{}", "[]", "null", '"a"', "0.9"]) == values
+
+
+@pytest.mark.parametrize("draft", ["draft-04/", "draft-07/", ""])
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"items": {"const": "z"}},
+        {"prefixItems": [{"const": "z"}], "additionalItems": False},
+        {"items": [{"enum": ["z"]}, {"$ref": "#/items/0"}], "additionalItems": False},
+        {"definitions": {"z": {"$id": "#z", "id": "#z", "const": "z"}}, "items": {"$ref": "#z"}},
+    ],
+)
+def test_keywords_hold_under_any_draft(schema, draft):
+    schema = schema | {"$schema": f"http://json-schema.org/{draft}schema#"}
+    assert allowed(schema, ['["z"]', "[1]", '["z",1]']) == ['["z"]']
+    with pytest.raises(Failure, match="slipped past"):
+        validate(SamplingParams(schema=schema), "[1]", [])
 
 
 def test_a_range_allows_exactly_its_numbers():

@@ -1,5 +1,6 @@
 """Reads a JSON Schema for what llguidance would pass over, round or get wrong."""
 
+import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 
@@ -31,6 +32,7 @@ _BY_TYPE = {
 _ANY_TYPE = {
     *(*_COMBINED, "type", "enum", "const", "definitions", "title", "description", "id"),
     *("default", "examples", "example", "deprecated", "readOnly", "writeOnly", "discriminator"),
+    *("$schema", "$id", "$ref", "$defs", "$anchor", "$dynamicAnchor", "$comment", "$vocabulary"),
 }
 _IMPLIED_TYPES = {
     "properties": "object",
@@ -38,6 +40,7 @@ _IMPLIED_TYPES = {
     "items": "array",
     "prefixItems": "array",
 }
+_NUMBER_FORMATS = ("int32", "int64", "float", "double")
 _TYPING = {"type", "enum", "const", "$ref"}
 _LEAP_YEAR = "[0-9]{2}(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
 _REAL_DAY = f"^([0-9]{{4}}-(0[^2]|1|02-([01]|2[0-8]))|({_LEAP_YEAR})-02-29)"
@@ -64,7 +67,7 @@ def idle_keywords(schema: Schema) -> Iterator[str]:
         stated = part.get("type", list(_BY_TYPE))
         types = stated if isinstance(stated, list) else [stated]
         known = _ANY_TYPE.union(*(words for kind, words in _BY_TYPE.items() if kind in types))
-        yield from (word for word in part if word not in known and not word.startswith(("$", "x-")))
+        yield from (word for word in part if word not in known and not word.startswith("x-"))
 
 
 def misplaced_field(tool: Mapping[str, object]) -> str | None:
@@ -92,11 +95,13 @@ def stray_keywords(function: Mapping[str, object]) -> list[str]:
 def narrowed(schema: Schema) -> Schema:
     """Rule out the kinds of answer that llguidance allows and nobody means.
 
-    They are a bare number or string where the schema lists properties or items but has no type,
+    They are a value of another type than the keywords of a schema without a type are made for,
     and 29 February in a year that has none. Ranges of numbers are mended too.
     """
     schema, settled = deepcopy(schema), set[int]()
+    id_keywords = ("$id", "id") if "draft-04" in str(schema.get("$schema")) else ("$id",)
     for place, part in list(_subschemas(schema)):
+        _upgrade(part, id_keywords)
         is_settled = id(part) in settled or place in ("not", "if", "then", "else")
         settled.update(map(id, _imply_type(part, is_settled=is_settled)))
         if part.get("format") in ("date", "date-time"):
@@ -105,6 +110,23 @@ def narrowed(schema: Schema) -> Schema:
                 others.append({"pattern": _REAL_DAY})
         mend_range(part)
     return schema
+
+
+def _upgrade(part: Schema, id_keywords: tuple[str, ...]) -> None:
+    """Rewrite a schema in draft 2020-12, since under an older one newer keywords are ignored."""
+    part.pop("$schema", None)
+    for keyword in (word for word in id_keywords if isinstance(part.get(word), str)):
+        address, _, anchor = str(part.pop(keyword)).partition("#")
+        if address:
+            part["$id"] = address
+        if anchor and "/" not in anchor:
+            part["$anchor"] = anchor
+    if isinstance(part.get("items"), list):
+        part.setdefault("prefixItems", part.pop("items"))
+    if isinstance(target := part.get("$ref"), str):
+        part["$ref"] = re.sub(r"/items(?=/\d)", "/prefixItems", target)
+    if "prefixItems" in part and "additionalItems" in part:
+        part.setdefault("items", part.pop("additionalItems"))
 
 
 def _imply_type(part: Schema, *, is_settled: bool) -> list[Schema]:
@@ -119,6 +141,8 @@ def _imply_type(part: Schema, *, is_settled: bool) -> list[Schema]:
     kinds = {
         kind for word, kind in _IMPLIED_TYPES.items() if isinstance(part.get(word), dict | list)
     }
+    if not (kinds or _TYPING & part.keys() or part.get("format") in _NUMBER_FORMATS):
+        kinds = {kind for kind, words in _BY_TYPE.items() if part.keys() & words} - {"integer"}
     if kinds and not (is_settled or typed):
         part.setdefault("type", sorted(kinds))
     if is_settled or _TYPING & part.keys():
