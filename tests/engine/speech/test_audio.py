@@ -134,6 +134,8 @@ def test_wav_streamed_without_a_length_is_read_to_its_end(tmp_path, length):
     samples, warnings = both_ways(path)
     assert np.array_equal(samples * 32768, speech())
     assert warnings == []
+    path.write_bytes(2 * path.read_bytes())
+    assert "files were joined" in both_ways(path)[1][0]
 
 
 @pytest.mark.parametrize(

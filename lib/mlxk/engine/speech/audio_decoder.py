@@ -108,7 +108,7 @@ class AudioDecoder:
             self.warnings.append(ending)
         if packets.lost:
             cause = "it is damaged"
-            if source.head.startswith((b"OggS", b"ID3")):
+            if source.head.startswith((b"OggS", b"ID3", b"G")):
                 cause += ", or was joined from unlike files"
             left = f"which leaves {length / rate:.1f} s"
             self.warnings.append(f"{cause}; unreadable parts were skipped ({packets.lost}), {left}")
@@ -154,7 +154,7 @@ def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stat
             f"{excess} bytes after them; the header is wrong, or several files were joined"
         )
     if source.is_overlong():
-        return "it goes on past its stated end; if files were joined, later ones may be garbled"
+        return "it goes on past its own end; if files were joined, later ones may be garbled"
     if packets.reached < stated - SLACK:
         return f"it is cut off after {seconds:.1f} s of {stated:.1f} s{_OR_A_HOLE}"
     stated_end = min(stated_size(source.head), source.untagged_size)

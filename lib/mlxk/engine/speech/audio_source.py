@@ -34,6 +34,7 @@ _STREAMS = re.compile(
 _HEADERS = re.compile(
     rb"RIFF|RF64|FORM|caff|fLaC|OggS|ID3|\x1a\x45\xdf\xa3|FLV\x01|\.snd|#!AMR|wvpk|....ftyp", re.S
 )
+_NEXT_WAV = re.compile(rb"RIFF....WAVE", re.S)
 
 
 class AudioSource:
@@ -54,6 +55,7 @@ class AudioSource:
             self.head += more
         self._unread = self.head
         is_sized_wav = self.head[8:12] == b"WAVE" and not has_unknown_length(self.head)
+        self._is_endless, self._has_second_wav = has_unknown_length(self.head), False
         self._chunks = WavChunks(self.head) if is_sized_wav and _STREAMS.match(self.head) else None
         if not self.head:
             raise Failure("invalid_input", "it is empty; check the command that made it")
@@ -97,6 +99,8 @@ class AudioSource:
         """Return what has arrived, without waiting for `size` bytes."""
         data, self._unread = self._unread[:size], self._unread[size:]
         data = data or self._read(size)
+        if self._is_endless and _NEXT_WAV.search(self._tail[-12:] + data, 1):
+            self._has_second_wav = True  # FFmpeg plays it at the rate of the first.
         self._tail = (self._tail + data)[-_CHUNK:]
         self._count, self._ended = self._count + len(data), not data
         if self._chunks:
@@ -119,7 +123,7 @@ class AudioSource:
         return self._chunks.excess() if self._chunks else max(0, self._surplus)
 
     def is_overlong(self) -> bool:
-        return 0 < overrun_end(self.head) < self.untagged_size - LEEWAY
+        return self._has_second_wav or 0 < overrun_end(self.head) < self.untagged_size - LEEWAY
 
     def is_pcm_wav(self) -> bool:
         """Whether this is plain WAV, as recorders write it, whose header says all there is."""
