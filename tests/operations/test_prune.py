@@ -181,6 +181,14 @@ def test_after_any_rm_or_prune_the_rest_is_whole_and_freed_bytes_are_true(mlxk, 
     assert {path for path in mlxk.cache.glob("blobs/*/*") if not path.suffix} <= needed
 
 
+def test_an_old_revision_that_is_pulled_again_stays(mlxk):
+    pinned, other = (add(mlxk.cache, "t/m", model(n), refs=(), days_old=9).name for n in (1, 2))
+    add(mlxk.cache, "t/m", model(3), days_old=5)
+    assert mlxk("pull", f"t/m@{pinned}").one["action"] == "unchanged"
+    assert mlxk("pull", "--dry-run", f"t/m@{other}").ok
+    assert pruned(mlxk) == [("revision", other)]
+
+
 def test_an_old_revision_that_another_program_reads_stays(mlxk):
     weights = add(mlxk.cache, "t/m", model(1), refs=(), days_old=9) / "model.safetensors"
     add(mlxk.cache, "t/m", model(2, note=1), refs=(), days_old=9)  # It has the current weights.

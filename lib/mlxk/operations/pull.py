@@ -128,6 +128,8 @@ def _finish(target: Target, action: Action, fetched: int, options: PullOptions) 
     model = _as_named(open_revision(target.repository, target.revision), target)
     for ref in () if options.dry_run else model.refs:
         target.repository.write_ref(ref, target.revision)
+    if not (options.dry_run or model.refs):
+        target.repository.note_pin(target.revision)
     return _record(describe(model), action, fetched, options, model)
 
 

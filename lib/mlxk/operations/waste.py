@@ -60,7 +60,8 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
         # Only weights of its own can show that a read of shared files was not of this revision.
         has_own_weights = any(identity not in shared for identity in weights)
         uses = (last_used(revision), last_read(revision, but=shared if has_own_weights else ()))
-        return max([repository.arrival(str(revision.hash)), *filter(None, uses)]) <= since
+        pulls = (repository.arrival(str(revision.hash)), repository.last_pinned(str(revision.hash)))
+        return max(filter(None, (*pulls, *uses)), default=0) <= since
 
     commits = (str(old.hash) for old in spare if old.hash in abandoned or is_older(old))
     return [commit for commit in commits if not saved_files(repository, commit)]

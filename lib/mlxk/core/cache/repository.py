@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -23,7 +24,7 @@ NOTES = ".mlxk"
 """Our folder in a repository's. huggingface_hub ignores it, and removes it with the model."""
 PARTS = ("blobs", "snapshots", "refs", "trees", ".no_exist", NOTES)
 
-Note = Literal["json", "used", "pulling", "repaired"]
+Note = Literal["json", "used", "pulling", "repaired", "pinned"]
 _PREFIX = "models--"
 _REMOVING = ".removing-"
 
@@ -47,6 +48,15 @@ class Repository(NamedTuple):
     def note_repair(self, commit: str) -> None:
         """Give the revision a new identity, since the damaged one may have given wrong answers."""
         replace_file(self.note(commit, "repaired"), os.urandom(8))
+
+    def note_pin(self, commit: str) -> None:
+        """Note that the commit was asked for by name, unless the cache is read-only."""
+        with suppress(OSError):
+            replace_file(self.note(commit, "pinned"), b"")
+
+    def last_pinned(self, commit: str) -> float | None:
+        note = self.note(commit, "pinned")
+        return note.stat().st_mtime if note.exists() else None
 
     def noted(self, kind: Note) -> list[str]:
         """List the commits that have this kind of note."""
