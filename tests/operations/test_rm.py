@@ -401,6 +401,9 @@ def test_an_object_that_names_a_revision_never_means_the_whole_model(mlxk):
     old = add(mlxk.cache, "t/m", model(2), refs=("v1",))
     hints = ({"path": str(old)}, {"sha": old.name[:8]}, {"refs": ["v1"]}, {"tag": "v1"})
     assert mlxk("rm", "--dry-run", stdin=[{"name": "t/m", "path": str(main)}]).ok
+    whole, part = (mlxk("ls", *flags).data[0]["size_bytes"] for flags in ([], ["--revisions"]))
+    assert mlxk("rm", "--dry-run", stdin=[{"name": "t/m", "size_bytes": whole}]).ok
+    hints += ({"size_bytes": part},)
     hints += ({"sha": "v1"}, {"scope": "model", "hash": main.name, "revision": "v1"})
     for field in (*hints, {"revision": None}, {"revision": 1}):
         assert mlxk("rm", "-f", stdin=[{"name": "t/m"} | field]).error["type"] == "invalid_input"

@@ -9,7 +9,7 @@ from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
-from mlxk.core.cache.repository import Repository
+from mlxk.core.cache.repository import Repository, repository_sizes
 from mlxk.core.errors import Failure
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
@@ -55,13 +55,16 @@ def _named(item: Item) -> list[ModelName]:
 
 
 def _hints_at_revision(item: Item, wanted: ModelName) -> bool:
-    """Whether a field, such as `path`, ends in one of the model's older commits."""
+    """Whether a field, such as `path`, ends in an older commit, or the size is only a part."""
     if not (isinstance(item.value, dict) and wanted.is_well_formed):
         return False
     repository = Repository.named(wanted.name)
     ends = [str(value).rpartition("/")[2] for value in item.value.values()]
     commits = repository.commits()
     others = set(commits) - {repository.refs().get("main")} if len(commits) > 1 else ()
+    stated = item.value.get("size_bytes")
+    if others and isinstance(stated, int) and stated < sum(repository_sizes(repository).values()):
+        return True
     return any(len(end) > 6 and commit.startswith(end) for commit in others for end in ends)
 
 
