@@ -250,6 +250,15 @@ def test_results_are_never_resumed_into_the_file_that_is_being_read(served, babb
     assert len(saved(tmp_path / "out")) == 1
 
 
+def test_a_row_that_is_now_malformed_loses_its_old_result(served, babbler, tmp_path):
+    command = ["gen", babbler, "--max-tokens", 1, "--input", "csv", "--resume", "out"]
+    served(*command, stdin="id,text\n1,cat\nb,dog\n")
+    assert served(*command, stdin="id,text\n1,cat\nb,cow,pig\n").error["id"] == "b"
+    assert [record["status"] for record in saved(tmp_path / "out")] == ["success", "error"]
+    assert served(*command, stdin=b"PK\3\4\0").status == 1
+    assert [id for id, _ in answers(tmp_path / "out.old")] == ["b"]
+
+
 def test_a_job_that_is_added_in_the_middle_has_its_result_there(served, babbler, tmp_path):
     jobs = [{"id": name, "prompt": "q"} for name in "abc"]
     command = ["gen", babbler, "--max-tokens", 1, "--resume", "out"]

@@ -98,6 +98,8 @@ class _Pipeline(Generic[Request, Event]):
                 return
             if self._resume_file and isinstance(job, Relayed):
                 self._resume_file.input.add_failed(job.record)
+            elif self._resume_file and isinstance(job, Failure):
+                self._resume_file.input.add_unreadable(job.details.get("id"))
             self.order.append(self._start(job) if isinstance(job, Job) else job)
 
     def _start(self, job: Job) -> _Slot[Request, Event] | Reuse | Failure:

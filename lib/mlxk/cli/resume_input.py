@@ -15,6 +15,7 @@ class RunInput:
         self._is_numbered, self._carried = False, carried
         self._has_numbers = False
         self.subjects: set[str] = set()
+        self._unreadable: set[str] = set()
         self._documents = DocumentsRead()
 
     def add(self, job: Job) -> None:
@@ -38,12 +39,18 @@ class RunInput:
             job = Job(error["id"], {"file": error.get("file")})
             self.subjects.add(fingerprint.subject(job, "file"))
 
+    def add_unreadable(self, id: object) -> None:
+        """The same holds for a malformed row, unless the whole input is of the wrong kind."""
+        self._unreadable.add(fingerprint.subject(Job(id, {}), self._carried))
+
     def replaces(self, entry: Entry) -> bool:
         if entry.subject is None and entry.unread_file and os.path.isfile(entry.unread_file):
             return self._documents.has_tried(entry.unread_file)
         if entry.subject is None:
             return entry.is_error
         if entry.subject in self.subjects or entry.origin in self.subjects:
+            return True
+        if self.subjects and entry.subject in self._unreadable:
             return True
         return self._documents.lacks(entry.passage)
 
