@@ -392,7 +392,7 @@ def test_llamas_call_may_have_any_layout(served, scripted):
 def test_an_unclosed_parameter_of_deepseek_is_an_error(served, scripted):
     text = "".join(FAMILIES["deepseek_v32"].call).replace("</｜DSML｜parameter>", "")
     (broken,) = outcomes(served, scripted, [text], "｜DSML｜")
-    assert "city has no closing tag" in broken["message"]
+    assert "city does not end with its closing tag" in broken["message"]
 
 
 @pytest.mark.parametrize("name", ["glm", "longcat", "minicpm5"])

@@ -198,3 +198,9 @@ def test_results_are_put_in_the_order_of_their_calls():
 def test_earlier_calls_under_another_name_are_refused():
     with pytest.raises(Failure, match="use tool_calls"):
         checked_messages([{"role": "assistant", "content": "", "toolCalls": [{"id": "p"}]}])
+
+
+def test_quotes_are_no_part_of_a_name():
+    bare = "<function=f><parameter=a>1</parameter></function>"
+    quoted = bare.replace("=f", '="f"').replace("=a", '="a"')
+    assert calls("qwen3_coder", quoted, {}) == calls("qwen3_coder", bare, {})

@@ -84,7 +84,7 @@ def _parts(text: str, opening: str, ending: str) -> Iterator[tuple[re.Match[str]
         raise ValueError(f"{head!r:.40} is no part of a call")
     for tag, end in zip(tags, starts[1:], strict=True):
         if not (content := re.fullmatch(f"(.*){ending}", text[tag.end() : end].rstrip(), re.S)):
-            raise ValueError(f"{tag['name']} has no closing tag")
+            raise ValueError(f"{tag['name']} does not end with its closing tag")
         yield tag, content[1]
 
 
@@ -98,6 +98,10 @@ def _element(tag: str, more: str = "") -> tuple[str, str]:
     return rf"""<{tag}\s+name\s*=\s*["']?(?P<name>[^"'<>]+)["']?{more}\s*>""", f"</{tag}>"
 
 
+def _assigned(tag: str) -> tuple[str, str]:
+    return rf"""<{tag}=\s*"?(?P<name>[^\s"<>]+)"?>?""", f"</{tag}>"
+
+
 def _xtml(tag: str, attributes: str) -> tuple[str, str]:
     return rf"<\|open\|>{tag}{attributes}[^<>]*<\|sep\|>", rf"<\|close\|>{tag}<\|sep\|>"
 
@@ -109,11 +113,7 @@ DSML = Notation(
     guesses=True,
 )
 NOTATIONS: Mapping[str, Notation] = {
-    "qwen3_coder": Notation(
-        (r"<function=\s*(?P<name>[^\s<>]+)>?", "</function>"),
-        (r"<parameter=\s*(?P<name>[^\s<>]+)>?", "</parameter>"),
-        padding=r"\n?(.*?)\n?",
-    ),
+    "qwen3_coder": Notation(_assigned("function"), _assigned("parameter"), padding=r"\n?(.*?)\n?"),
     "minimax_m2": Notation(_element("invoke"), _element("parameter"), padding=r"\n(.*)\n"),
     "glm47": _keyed(""),
     "longcat": _keyed("longcat_"),
