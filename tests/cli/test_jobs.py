@@ -281,6 +281,11 @@ def test_a_field_of_a_message_that_the_model_does_not_get_is_told(gen):
     assert ran.stderr.count("get a message's") == ran.stderr.count('message\'s "context"') == 1
 
 
+def test_doubled_braces_around_a_column_are_named(gen):
+    ran = gen("--input", "csv", "--template", "On {{text}}", stdin="text\ncat\n")
+    assert "doubled braces" in ran.error["message"]
+
+
 def test_a_call_that_the_next_tool_does_not_get_is_told(gen):
     result = gen("Say", "-n").one | {"tool_calls": [{"name": "w"}]}
     assert 'does not get the job\'s "tool_calls"' in gen("Again", stdin=[result]).stderr

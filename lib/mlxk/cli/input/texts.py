@@ -79,6 +79,8 @@ def _check_columns(columns: list[str], template: str | None, *, has_id: bool) ->
     remedy = f"name some as in {example}"
     if len(columns) == 1 and "|" in columns[0]:
         remedy = "only commas, semicolons and tabs separate columns"
+    elif template and "{{" in template and not missing:
+        remedy += ", since doubled braces stay text"
     elif not alike:
         remedy += ", or if that line is data or a title, put a header first"
     shown = [f'"{name}"' if "," in name else name for name in columns]
