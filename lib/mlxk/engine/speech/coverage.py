@@ -109,9 +109,8 @@ class Coverage:
         found = {
             "no words were made out in the sound {}; if it should be speech, see that the file is "
             "whole and any --raw-rate right, raise its level, or try a larger model": self.missed,
-            "the sound {} is very quiet or barely rises above the noise; words may be wrong": (
-                self.faint
-            ),
+            "the sound {} is very quiet or barely rises above the noise; words in and near it may "
+            "be wrong or missing": self.faint,
             "the model is unsure of what it heard {}; words may be wrong, as may the language": (
                 self.unsure
             ),
