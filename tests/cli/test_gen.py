@@ -111,6 +111,8 @@ def test_braces_that_miss_their_field_are_told_once(served, babbler):
     assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 3)
     assert "{tags[0]} is not filled in; the field is {tags}" in ran.stderr
     assert "{.body} is not filled in; the field is {body}" in ran.stderr
+    assert "into a list" in served("gen", babbler, "--template", "{tags.0}", stdin=jobs).stderr
+    assert "text is null" in served("gen", babbler, "Say", stdin=[{"text": None}]).stderr
     for spaced in ("On {{ body }}", "On {body }", "On {{.body}}"):
         ran = served("gen", babbler, "--template", spaced, stdin=jobs[:1])
         assert "write it as {body}" in ran.error["message"]

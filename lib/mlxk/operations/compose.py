@@ -66,8 +66,10 @@ class RequestBuilder(NamedTuple):
             return text
         if shown:
             return "" if self.instruction else f"Describe this {shown}."
-        if text is not None:
-            raise Failure("invalid_input", "the job's text is empty")
+        if text is not None or fields.keys() & {"prompt", "text"}:
+            raise Failure(
+                "invalid_input", f"the job's text is {'null' if text is None else 'empty'}"
+            )
         if not (is_bare and self.instruction):
             remedy = "for other fields use --template, and for one JSON document --input text"
             raise Failure("invalid_input", f"a job needs prompt, text or messages; {remedy}")

@@ -64,6 +64,9 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
             return match[0]
         found: object = fields
         for step in [name] if name in fields else name.split("."):
+            if isinstance(found, list):
+                cause = f"the template's {{{name}}} reaches into a list, which it cannot do"
+                raise Failure("invalid_input", f"{cause}; pick the item with jq")
             found = found.get(step) if isinstance(found, dict) else None
         if found is None:
             has = ", ".join(name + " as null" * (fields[name] is None) for name in fields) or "none"

@@ -169,7 +169,7 @@ _RULES: dict[str, Rule] = {
     "seed": (_whole(-(2**63), 2**64 - 1), "a whole number of at most 64 bits"),
     "stop": (_texts, "a string or a list of strings, none empty"),
     "schema": (_schema, 'a JSON Schema with a type, such as {"type": "object", "properties": …}'),
-    "choices": (_choices, "a list of strings, none empty or beginning with a blank"),
+    "choices": (_choices, 'strings, as in ["1", "no"], none empty or beginning with a blank'),
     "tools": (_tools, 'a list of {"type": "function", "function": {"name": …}}'),
     "raw": _SWITCH,
     "no_think": _SWITCH,
