@@ -281,6 +281,12 @@ def test_a_field_of_a_message_that_the_model_does_not_get_is_told(gen):
     assert ran.stderr.count("get a message's") == ran.stderr.count('message\'s "context"') == 1
 
 
+@pytest.mark.parametrize("field", ["image", "image_url", "content"])
+def test_a_text_part_cannot_hold_other_content(gen, field):
+    turn = {"role": "user", "content": [{"type": "text", "text": "Which?", field: "x"}]}
+    assert f'cannot hold "{field}"' in gen(stdin=[{"messages": [turn]}]).error["message"]
+
+
 def test_doubled_braces_around_a_column_are_named(gen):
     ran = gen("--input", "csv", "--template", "On {{text}}", stdin="text\ncat\n")
     assert "doubled braces" in ran.error["message"]

@@ -225,6 +225,9 @@ def said(*parts):
         ({"input": said({"type": "input_file", "file_id": "1"})}, "input_file"),
         ({"input": said({"type": "input_image", "image_url": f"data:;base64,{PIXEL}"})}, "images"),
         ({"input": said({"type": "input_audio", "input_audio": {"data": "AAAA"}})}, "hear"),
+        ({"input": [{"type": "function_call", "name": "f", "input": "{}"}]}, 'hold "input'),
+        ({"input": [{"type": "function_call_output", "content": "21"}]}, 'hold "content'),
+        ({"input": said({"type": "input_text", "text": "q", "image_url": "x"})}, 'hold "image'),
     ],
 )
 def test_what_responses_refuses(gpt, parameters, cause):
@@ -245,6 +248,8 @@ def test_what_responses_refuses(gpt, parameters, cause):
         ({"max_tokens": 0}, "max_tokens"),
         ({"messages": said({"type": "document", "source": {}})}, "document"),
         ({"messages": said({"type": "image", "source": {"type": "base64", "data": PIXEL}})}, "see"),
+        ({"messages": said({"type": "tool_result", "output": "21"})}, 'hold "output'),
+        ({"messages": said({"type": "tool_use", "arguments": {"a": 1}})}, 'hold "arguments'),
     ],
 )
 def test_what_messages_refuses(claude, parameters, cause):

@@ -1,28 +1,16 @@
 """The messages of a conversation, checked and in the form that chat templates take."""
 
 import json
-from collections.abc import Collection, Mapping
-from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NotRequired, TypedDict
 
 import orjson
 
 from mlxk.core.errors import Failure
-from mlxk.core.progress import notices
+from mlxk.engine.text.message_fields import check_fields
 
 _ROLES = {"system": "system", "developer": "system"} | {r: r for r in ("user", "assistant", "tool")}
-_FILES_GO = "a job lists its files beside its messages, and a request has them as content parts"
-_MISPLACED = {
-    **dict.fromkeys(("images", "image", "image_url", "audio"), _FILES_GO),
-    **dict.fromkeys(
-        ("text", "prompt", "files", "file", "documents", "attachments"),
-        'the model reads only its "content"',
-    ),
-    **dict.fromkeys(("function_call", "functionCall", "tool_call", "toolCalls"), "use tool_calls"),
-}
-_READ = ("name", "tool_call_id", "tool_calls", "reasoning", "reasoning_content")
-_LABELS = ("type", "id", "status", "cache_control")
+_READ = ("content", "name", "tool_call_id", "tool_calls", "reasoning", "reasoning_content")
 
 
 class FunctionCall(TypedDict):
@@ -63,8 +51,10 @@ def _message(given: object) -> Message:
     content, calls = given.get("content"), given.get("tool_calls")
     reasoning = given.get("reasoning_content") or given.get("reasoning")
     if isinstance(content, list) and all(_is_text_part(part) for part in content):
+        for part in content:
+            check_fields(part, "text part", "text")
         content = "\n".join(part["text"] for part in content)
-    check_other_fields(given | {"content": content}, _READ)
+    check_fields(given | {"content": content}, "message", *_READ)
     if not isinstance(content, str) and not (content is None and (calls or reasoning)):
         parts = content if isinstance(content, list) else [content]
         has_image = any(
@@ -83,28 +73,8 @@ def _message(given: object) -> Message:
     return message
 
 
-def check_other_fields(message: Mapping[str, object], read: Collection[str] = ()) -> None:
-    """Refuse or warn of each field, beside the role, the content and `read`, that would be lost."""
-    for field, value in message.items():
-        is_known = field in ("role", "content", *_LABELS, *read)
-        if is_known or not value or value == message.get("content"):
-            continue
-        if field not in _MISPLACED:
-            _warn_of_unread(field[:80])
-        elif isinstance(value, list | str | dict):  # A number counts the files of a request.
-            raise Failure("invalid_input", f'a message cannot hold "{field}"; {_MISPLACED[field]}')
-
-
-@lru_cache(maxsize=256)
-def _warn_of_unread(field: str) -> None:
-    remedy = 'if it should, put it in "content"'
-    notices.warning(f'the model does not get a message\'s "{field}"; {remedy}')
-
-
 def _is_text_part(part: object) -> bool:
-    return (
-        isinstance(part, dict) and isinstance(part.get("text"), str) and not part.get("image_url")
-    )
+    return isinstance(part, dict) and isinstance(part.get("text"), str)
 
 
 def _tool_calls(calls: list[ToolCall]) -> list[ToolCall]:

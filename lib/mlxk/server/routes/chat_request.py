@@ -6,6 +6,7 @@ The Responses and Messages APIs are first rewritten as chat bodies, and then com
 import base64
 from collections.abc import Mapping
 
+from mlxk.engine.text.message_fields import check_fields
 from mlxk.engine.text.messages import Message, checked_messages
 from mlxk.engine.text.request import AudioFile, GenerationRequest, ImageFile
 from mlxk.engine.text.sampling_params import SamplingParams
@@ -133,7 +134,8 @@ def _sorted_parts(parts: list[dict[str, object]]) -> list[list[object]]:
     for part in parts:
         if (kind := str(part.get("type", "text"))) not in kinds:
             raise bad("messages", f"can hold text, images and audio only, not {kind:.40}")
-        kinds[kind].append(part if kind == "text" else part.get(kind))
+        check_fields(part, "content part", kind)
+        kinds[kind].append({"text": part.get(kind)} if kind == "text" else part.get(kind))
     return list(kinds.values())
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from mlxk.engine.text.messages import check_other_fields
+from mlxk.engine.text.message_fields import check_fields
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
 from mlxk.server.routes.chat_request import objects, option_group, present
@@ -101,18 +101,21 @@ def _tool_choice(given: object) -> dict[str, object]:
 
 def _messages(turn: dict[str, object]) -> Iterator[dict[str, object]]:
     """The results of tools are blocks of a user's turn here, and turns of their own in a chat."""
-    check_other_fields(turn)
+    check_fields(turn, "message", "content")
     parts, calls, thoughts = [], [], []
     for block in _blocks(turn.get("content")):
         match block.get("type"):
             case "tool_result":
+                check_fields(block, "tool_result", "content", "tool_use_id", "is_error")
                 content = _parts(block.get("content") or "")
                 content = [*_parts("Error:"), *content] if block.get("is_error") else content
                 yield {"role": "tool", "tool_call_id": block.get("tool_use_id"), "content": content}
             case "tool_use":
+                check_fields(block, "tool_use", "input", "name")
                 function = {"name": block.get("name"), "arguments": block.get("input")}
                 calls.append({"id": block.get("id"), "type": "function", "function": function})
             case "thinking" | "redacted_thinking":
+                check_fields(block, "thinking block", "thinking", "signature", "data")
                 thoughts.append(str(block.get("thinking", "")))
             case _:
                 parts.append(_part(block))
@@ -136,6 +139,7 @@ def _part(block: dict[str, object]) -> dict[str, object]:
         case {"type": "text"}:
             return block
         case {"type": "image", "source": {"type": "base64", "data": str(data)}}:
+            check_fields(block, "picture", "source")
             return {"type": "image_url", "image_url": f"data:;base64,{data}"}
     kind = block.get("type")
     raise bad("content", f"can hold text, base64 images and tool blocks, not this {kind!s:.40}")

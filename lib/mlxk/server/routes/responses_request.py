@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from mlxk.engine.text.messages import check_other_fields
+from mlxk.engine.text.message_fields import check_fields
 from mlxk.server.errors import bad
 from mlxk.server.parameters import refuse_others
 from mlxk.server.routes.chat_request import objects, option_group, present
@@ -79,18 +79,21 @@ def _messages(body: Mapping[str, object]) -> list[dict[str, object]]:
 def _message(item: dict[str, object]) -> dict[str, object]:
     match kind := item.get("type", "message"):
         case "message":
-            check_other_fields(item)
+            check_fields(item, "message", "content")
             role = "system" if item.get("role") == "developer" else item.get("role")
             return {"role": role, "content": _parts(item.get("content"))}
         case "reasoning":
+            check_fields(item, "reasoning item", "content", "summary", "encrypted_content")
             parts = objects(item.get("content") or item.get("summary") or [], "content")
             reasoning = "\n".join(str(part.get("text", "")) for part in parts)
             return {"role": "assistant", "content": [], "reasoning_content": reasoning}
         case "function_call":
+            check_fields(item, "function_call", "arguments", "name", "call_id")
             function = {"name": item.get("name"), "arguments": item.get("arguments")}
             call = {"id": item.get("call_id"), "type": "function", "function": function}
             return {"role": "assistant", "content": [], "tool_calls": [call]}
         case "function_call_output":
+            check_fields(item, "function_call_output", "output", "call_id", "name")
             content = _parts(item.get("output"))
             return {"role": "tool", "tool_call_id": item.get("call_id"), "content": content}
         case "item_reference":
@@ -106,8 +109,9 @@ def _parts(content: object) -> list[dict[str, object]]:
 
 def _part(part: dict[str, object]) -> dict[str, object]:
     if part.get("type") in ("input_text", "output_text"):
-        return {"type": "text", "text": part.get("text")}
+        return part | {"type": "text"}
     if part.get("type") == "input_image":
+        check_fields(part, "picture", "image_url", "detail")
         source = {"url": part.get("image_url"), "detail": part.get("detail")}
         return {"type": "image_url", "image_url": source}
     return part  # `input_audio` is the same in a chat, which also refuses the other kinds
