@@ -340,7 +340,7 @@ def test_a_file_shorter_than_its_header_states_is_told(tmp_path, name):
     path = encode(tmp_path / name, speech(8), *SIZED[name])
     assert both_ways(path)[1] == []
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert re.fullmatch(r"it is cut off after \S+ s( of 8\.\d s, .*)?", both_ways(path)[1][0])
+    assert re.fullmatch(r"it is cut off after \S+ s( of 8\.\d s)?, or .*", both_ways(path)[1][0])
 
 
 def test_two_speakers_on_two_channels_are_both_kept(tmp_path):

@@ -159,7 +159,7 @@ def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stat
         return f"it is cut off after {seconds:.1f} s of {stated:.1f} s{_OR_A_HOLE}"
     stated_end = min(stated_size(source.head), source.untagged_size)
     if source.is_cut_off() or packets.stops_before(stated_end):
-        return f"it is cut off after {seconds:.1f} s" + _OR_A_HOLE * bool(packets.lost)
+        return f"it is cut off after {seconds:.1f} s{_OR_A_HOLE}"
     if unread := packets.unread_bytes(source.untagged_size):
         cause = "a download did not finish, or files were joined"
         return f"the {unread} bytes after its first {seconds:.1f} s gave no sound; perhaps {cause}"
