@@ -403,7 +403,7 @@ def test_an_object_that_names_a_revision_never_means_the_whole_model(mlxk):
     assert mlxk("rm", "--dry-run", stdin=[{"name": "t/m", "path": str(main)}]).ok
     whole, part = (mlxk("ls", *flags).data[0]["size_bytes"] for flags in ([], ["--revisions"]))
     assert mlxk("rm", "--dry-run", stdin=[{"name": "t/m", "size_bytes": whole}]).ok
-    hints += ({"size_bytes": part},)
+    hints += ({"size_bytes": part}, {"version": "v1"})
     hints += ({"sha": "v1"}, {"scope": "model", "hash": main.name, "revision": "v1"})
     for field in (*hints, {"revision": None}, {"revision": 1}):
         assert mlxk("rm", "-f", stdin=[{"name": "t/m"} | field]).error["type"] == "invalid_input"

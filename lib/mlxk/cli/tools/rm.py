@@ -55,7 +55,7 @@ def _named(item: Item) -> list[ModelName]:
 
 
 def _hints_at_revision(item: Item, wanted: ModelName) -> bool:
-    """Whether a field, such as `path`, ends in an older commit, or the size is only a part."""
+    """Whether a field, such as `path`, names an older revision, or the size is only a part."""
     if not (isinstance(item.value, dict) and wanted.is_well_formed):
         return False
     repository = Repository.named(wanted.name)
@@ -64,6 +64,8 @@ def _hints_at_revision(item: Item, wanted: ModelName) -> bool:
     others = set(commits) - {repository.refs().get("main")} if len(commits) > 1 else ()
     stated = item.value.get("size_bytes")
     if others and isinstance(stated, int) and stated < sum(repository_sizes(repository).values()):
+        return True
+    if any(repository.refs().get(str(value)) in others for value in item.value.values()):
         return True
     return any(len(end) > 6 and commit.startswith(end) for commit in others for end in ends)
 
