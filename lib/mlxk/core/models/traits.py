@@ -120,8 +120,9 @@ def lost_chat_template(model: ModelFolder) -> str | None:
         is_likely = not model.listing.files.keys().isdisjoint((TEMPLATE, "chat_template.json"))
     if not is_likely or has_chat_template(model):
         return None
-    cause = "has no chat template" if has_settings else "is missing, with any chat template"
-    return f"{cause}, so the model continues a prompt and does not answer it"
+    cause = f"has no chat template, nor is there a {TEMPLATE}"
+    cause = cause if has_settings else "is missing, with any chat template"
+    return f"{cause}, so the model continues a prompt and does not answer it; try mlxk-pull"
 
 
 def has_chat_template(model: ModelFolder) -> bool:
