@@ -455,6 +455,8 @@ def test_an_edit_of_a_cached_model_makes_its_results_out_of_date(real_home, mlxk
     command = ["embed", "t/m", "A cat", "--resume", "out"]
     before = mlxk(*command).one["embedding"]
     assert mlxk(*command).ok == []
+    (pooling.parents[1] / "sentence_bert_config.json").unlink()
+    assert len(mlxk(*command).ok) == 1
     modes = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
     pooling.write_text(json.dumps(json.loads(pooling.read_text()) | modes))
     assert mlxk(*command).one["embedding"] != before

@@ -126,11 +126,15 @@ def _spelled(name: object) -> str:
 def fingerprint(job: Job, recipe: object, model: ModelIdentity) -> str:
     """Digest a job, all else that shapes its answer, and the name and version of the model.
 
-    A version that the record's `hash` does not tell follows a dash, where `model_state` finds it.
+    The record's `hash` tells only a part of the version, so that follows a dash for `model_state`.
     """
     own_id = None if has_positional_id(job) else job.id
-    state = "" if model.stamp == model.hash else f"-{digest(model.stamp)[:8]}"
-    return digest(own_id, content(job), recipe, model.name, model.stamp) + state
+    return f"{digest(own_id, content(job), recipe, model.name, model.stamp)}-{_state(model.stamp)}"
+
+
+@lru_cache(maxsize=1)
+def _state(stamp: str) -> str:
+    return digest(stamp)[:8]
 
 
 def model_state(fingerprint: str) -> str:

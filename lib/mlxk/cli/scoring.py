@@ -83,7 +83,7 @@ def warn_if_changed(model: Embedder, record: Located) -> None:
     """Embed a record's text again, since no hash shows rot, a repair or a change to a folder."""
     if not isinstance(text := record.job.fields.get("text"), str) or not text.strip():
         return
-    if model.stamp == model.hash and not _is_plain_embedding(model, record.job, text):
+    if model.is_unedited and not _is_plain_embedding(model, record.job, text):
         return  # An instruction or an edited text explains another vector better than rot does.
     for query in (False, True):
         again = next(stream(model.engine, EmbeddingRequest(text, query=query)))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, Protocol, TypeVar
+from zlib import crc32
 
 from mlxk.core.errors import Failure
-from mlxk.core.models.file_roles import is_incidental
+from mlxk.core.models.file_roles import SETTINGS, TEMPLATE, is_incidental
 from mlxk.core.models.folder import ModelFolder
 
 Request = TypeVar("Request", contravariant=True)
@@ -61,14 +62,18 @@ def files_digest(model: ModelFolder) -> str:
 
 
 def stamp_of(model: ModelFolder) -> str:
-    """An edit in the cache changes it, and so does a repair, since damage gives wrong answers."""
+    """An edit in the cache changes it, and so does a repair, since damage gives wrong answers.
+
+    After a slash come the names of the settings, since a model runs without some of them.
+    """
     if not (model.repository and model.hash):
         return model.hash or files_digest(model)
     stamp = model.hash
     with suppress(OSError):
         stamp += model.repository.note(model.hash, "repaired").read_bytes().hex()
     touched = [file for file in _shaping_files(model) if _may_be_edited(model.path / file[0])]
-    return stamp + _digest(touched) if touched else stamp
+    settings = sorted(n for n in model.files if n.rpartition("/")[2] in (*SETTINGS, TEMPLATE))
+    return f"{stamp}{_digest(touched) if touched else ''}/{crc32(ascii(settings).encode()):08x}"
 
 
 def _may_be_edited(path: Path) -> bool:
@@ -102,3 +107,8 @@ class LoadedModel(NamedTuple, Generic[Request, Result]):
     @property
     def identity(self) -> ModelIdentity:
         return ModelIdentity(self.name, self.hash, self.stamp)
+
+    @property
+    def is_unedited(self) -> bool:
+        """Whether this is a cached model that was neither edited nor repaired."""
+        return self.stamp.partition("/")[0] == self.hash

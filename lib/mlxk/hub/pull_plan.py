@@ -10,7 +10,6 @@ from mlxk.core.cache.store import has_content, resumable_bytes
 from mlxk.core.health.checksums import verify
 from mlxk.core.health.findings import Findings
 from mlxk.core.health.integrity import check
-from mlxk.core.models.file_roles import SETTINGS, TEMPLATE
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import Progress
 from mlxk.hub.preview import RemoteModel
@@ -39,12 +38,6 @@ class PullPlan:
     def is_repair(self) -> bool:
         was_here = bool(self.model.files or self.model.refs) and not self.unfinished
         return was_here and bool(self.damaged or not self.sound)
-
-    @property
-    def changes_answers(self) -> bool:
-        """Whether this repairs the model, or adds settings that it may have run without."""
-        adds = any(name in (*SETTINGS, TEMPLATE) for name in self.fetch)
-        return self.is_repair or (adds and bool(self.model.files) and not self.unfinished)
 
     def preview(self) -> RemoteModel:
         """Return the model as it would be after this pull. Its settings are fetched on demand."""

@@ -40,7 +40,7 @@ def execute(repository: Repository, plan: PullPlan, timeout: float, progress: Pr
             if not (plan.model.files or plan.model.refs):
                 replace_file(marker, b"")
             rescue_edits(repository, commit, {n: revision.files[n].etag for n in plan.fetch})
-            if plan.changes_answers:
+            if plan.is_repair:
                 repository.note_repair(commit)
             if not plan.sound:
                 write_listing(repository, commit, revision.files, plan.needed)
