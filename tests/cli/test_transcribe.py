@@ -239,8 +239,8 @@ def test_a_file_is_replaced_only_on_request(transcribe, mlxk):
 def test_a_cut_off_file_warns_on_stderr_and_in_the_record(transcribe):
     ran = transcribe(stdin=SPEECH.read_bytes()[:100_000])
     assert ran.one["text"] == TEXT
-    assert ran.one["warnings"] == ["it is cut off after 3.1 s"]
-    assert ran.stderr == "mlxk-transcribe: stdin: it is cut off after 3.1 s\n"
+    assert ran.one["warnings"] == ["it is cut off after 3.1 s, or a part of it is missing"]
+    assert ran.stderr == f"mlxk-transcribe: stdin: {ran.one['warnings'][0]}\n"
 
 
 @pytest.mark.parametrize("interrupt", [False, True])

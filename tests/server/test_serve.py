@@ -45,7 +45,8 @@ def hanging_up(server, model, **parameters):
 
 def test_gen_gives_the_same_records_here_and_on_a_server(mlxk, served, workspaces, babbler):
     jobs = [{"id": n, "prompt": "q" * n, "seed": n, "temperature": n % 2} for n in range(50)]
-    jobs += [{"prompt": "q" * 5000}, {"prompt": "q", "schema": {"type": "boolean"}}]
+    jobs += [{"id": 50, "prompt": "q" * 5000}]
+    jobs += [{"id": 51, "prompt": "q", "schema": {"type": "boolean"}}]
     command = ["gen", "babbler", "--max-tokens", 6, "--system", "Be brief"]
     local = mlxk(*command, stdin=jobs, env={"MLXK_WORKSPACE_HOME": workspaces})
     assert untimed(served(*command, stdin=jobs)) == untimed(local)
