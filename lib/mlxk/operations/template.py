@@ -34,6 +34,8 @@ def _warn_of_unfilled(name: str, fields: Collection[str]) -> None:
     """Braces that name no field are text, but they may be a slip, or a field of other jobs."""
     word = _first_word(name)
     if field := next((field for field in fields if word and _first_word(field) == word), None):
+        if path := re.search(rf"{re.escape(field)}(\.\w+)+", name):
+            field = path[0]
         notices.warning_once(
             f"the template's {{{name}}} is not filled in; the field is {{{field}}}"
         )

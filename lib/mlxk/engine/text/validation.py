@@ -38,6 +38,8 @@ def _require_fit(value: object, schema: Schema, what: str) -> None:
         place = "".join(f"/{step}" for step in error.instance_path)
         cause = f"{error.message:.160}{place and f' at {place:.80}'}"
         remedy = "write the schema more simply, with additionalProperties false"
+        if isinstance(error.instance, int | float | Decimal):
+            remedy = "if the number must be exact to its last digit, use a string"
         message = f"the model's {what} slipped past the schema ({cause}); {remedy}"
         raise Failure("invalid_input", message)
 
