@@ -111,6 +111,9 @@ def test_braces_that_miss_their_field_are_told_once(served, babbler):
     assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 3)
     assert "{tags[0]} is not filled in; the field is {tags}" in ran.stderr
     assert "{.body} is not filled in; the field is {body}" in ran.stderr
+    nested = [{"a": {"b": "x"}, "c": "y"}]
+    ran = served("gen", babbler, "--template", "{ a.b } {c}", "--choices", "a", stdin=nested)
+    assert "the field is {a.b}" in ran.stderr
     assert "into a list" in served("gen", babbler, "--template", "{tags.0}", stdin=jobs).stderr
     assert "text is null" in served("gen", babbler, "Say", stdin=[{"text": None}]).stderr
     for spaced in ("On {{ body }}", "On {body }", "On {{.body}}"):
@@ -144,6 +147,10 @@ def test_a_lost_chat_template_and_an_empty_answer_are_told(mlxk, tmp_path):
     ran = mlxk("gen", "t/m-Instruct", "q")
     assert (ran.one["text"], "has no chat template" in ran.stderr) == ("", True)
     assert "answer is empty" in ran.stderr
+    assert "has no chat template" in mlxk("clone", "t/m-Instruct", "./mine").stderr
+    mlxk.pipeline("mlxk-pack t/m-Instruct | HF_HOME=far mlxk-unpack")
+    copies = mlxk("health", "./mine", "t/m-Instruct", env={"HF_HOME": "far"}).ok
+    assert [data["warnings"][0]["code"] for data in copies] == ["no_chat_template"] * 2
 
 
 def test_raw_skips_the_template(text):

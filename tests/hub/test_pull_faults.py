@@ -142,6 +142,7 @@ def test_what_a_model_answered_without_its_template_is_redone(online, hub, babbl
     assert [w["code"] for w in online("health", "t/tiny").one["warnings"]] == ["no_chat_template"]
     command = ["gen", "t/tiny", "-n", "q", "--max-tokens", 1, "--resume", "out"]
     assert "has no chat template" in online(*command).stderr
+    assert "has no chat template" in online("pack", "t/tiny").stderr
     assert online("pull", "t/tiny").ok
     assert len(online(*command).ok) == 1
 

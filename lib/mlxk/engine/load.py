@@ -55,7 +55,7 @@ def _build(model: ModelFolder, plan: MemoryPlan, options: EngineOptions) -> Engi
 
 
 def require_runnable(model: ModelFolder, *, trusted: bool = False) -> None:
-    require_healthy(model)
+    require_healthy(model, to_copy=False)
     if model.config.get("model_file"):
         if not trusted:
             raise refused_code(model)

@@ -13,13 +13,14 @@ from mlxk.core.errors import Failure
 from mlxk.core.fs import staging
 from mlxk.core.fs.deletion import folder_lock, hide, tombstone
 from mlxk.core.health.own_files import own_files
+from mlxk.core.models.file_roles import MANIFEST
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
 from mlxk.core.workspace.changes import changes
-from mlxk.core.workspace.manifest import MANIFEST, has_manifest
+from mlxk.core.workspace.manifest import has_manifest
 from mlxk.operations.describe import Model, describe_anyway
 
 Action = Literal["deleted", "skipped"]
@@ -149,7 +150,9 @@ def _delete_cached(remover: Remover, wanted: ModelName, model: ModelFolder) -> i
         return remover.ref(model.repository, wanted.revision)
     if model.scope == "revision" and model.hash:
         if "main" in model.refs and len(model.repository.commits()) > 1:
-            notices.warning(f"{model.name} loses its current revision; those not named stay")
+            notices.warning(
+                f"{model.name} loses its current revision; any other stays unless it is named"
+            )
         return remover.revision(model.repository, model.hash)
     return remover.model(model.repository)
 

@@ -60,8 +60,9 @@ def check_sizes(model: ModelFolder) -> Findings:
     return _inspect(model, thorough=False)
 
 
-def require_healthy(model: ModelFolder) -> None:
-    if problems := _inspect(model, thorough=True).problems:
+def require_healthy(model: ModelFolder, *, to_copy: bool = True) -> None:
+    """A loader warns of missing settings itself, but a copy may no longer show that they are."""
+    if problems := (findings := _inspect(model, thorough=True)).problems:
         whole = model.scope == "model" or not model.hash
         name = shlex.quote(model.name if whole else f"{model.name}@{model.hash}")
         remedy = f"run: mlxk-pull --repair {name}" if model.repository else "restore or remake it"
@@ -70,6 +71,9 @@ def require_healthy(model: ModelFolder) -> None:
         if model.repository and model.hash in model.repository.noted("pulling"):
             remedy = f"its download has not finished, so run: mlxk-pull {name}"
         raise unhealthy(model, problems, remedy)
+    for gap in findings.warnings if to_copy else ():
+        if gap.code in ("no_chat_template", "maybe_missing", "no_pooling"):
+            notices.warning(f"{model.name}: {gap.message}")
     if _is_guessed(model):
         cause = f"refs/main of {model.name} is missing or damaged"
         remedy = "pull the model, or name a revision"

@@ -41,7 +41,7 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
         _lacks_tokenizer(model, findings)
     elif model.repository and not model.listing:
         _check_usual_files(model, kind, findings)
-    is_sound = model.repository and kind in ("text", "vision") and not findings.problems
+    is_sound = kind in ("text", "vision") and not findings.problems
     if is_sound and (lost := traits.lost_chat_template(model)):
         findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
     if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):

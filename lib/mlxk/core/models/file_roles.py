@@ -21,6 +21,7 @@ SETTINGS = frozenset(
 )
 """The JSON files that loaders parse. Other .json files need not be valid JSON."""
 TEMPLATE = "chat_template.jinja"
+MANIFEST = ".mlxk-manifest.json"
 
 _TRAINING = re.compile(r"(?:^|/)(?:training_args|optimizer|scheduler|rng_state|scaler)[^/]*$")
 _CHECKPOINT = re.compile(r"/(?:\d+_)?adapters\.safetensors$|(?:^|/)checkpoint-\d+/")

@@ -4,12 +4,13 @@ import re
 from typing import Literal, TypedDict
 
 from mlxk.core.models import architectures
-from mlxk.core.models.file_roles import TEMPLATE
+from mlxk.core.models.file_roles import MANIFEST, TEMPLATE
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.speech_families import speech_family
 
 Kind = Literal["text", "vision", "speech", "embedding", "reranker", "unknown"]
 
+_TUNED_NAME = re.compile(r"(?i)instruct|chat|-it\b")
 _CONTEXT_KEYS = (
     "max_position_embeddings",
     "n_positions",
@@ -113,16 +114,17 @@ def _embeds(model: ModelFolder, name: str, named: str) -> bool:
 
 def lost_chat_template(model: ModelFolder) -> str | None:
     """Say so if a model lacks a chat template that it probably had."""
-    is_tuned = re.search(r"(?i)instruct|chat|-it\b", model.name.rpartition("/")[2])
+    names = (model.name, "" if model.repository else model.settings(MANIFEST).get("source"))
+    is_tuned = any(_TUNED_NAME.search(str(name).rpartition("/")[2]) for name in names)
     has_settings = "tokenizer_config.json" in model.files
-    is_likely = is_tuned or not has_settings
-    if model.listing:
-        is_likely = not model.listing.files.keys().isdisjoint((TEMPLATE, "chat_template.json"))
+    published = model.listing and model.listing.files.keys() & {TEMPLATE, "chat_template.json"}
+    is_likely = is_tuned or published or not (has_settings or model.listing)
     if not is_likely or has_chat_template(model):
         return None
     cause = f"has no chat template, nor is there a {TEMPLATE}"
     cause = cause if has_settings else "is missing, with any chat template"
-    return f"{cause}, so the model continues a prompt and does not answer it; try mlxk-pull"
+    remedy = "; mlxk-pull fetches it if the hub has one" if model.repository else ""
+    return f"{cause}, so the model continues a prompt and does not answer it{remedy}"
 
 
 def has_chat_template(model: ModelFolder) -> bool:

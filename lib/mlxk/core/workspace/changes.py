@@ -14,10 +14,11 @@ from mlxk.core.fs.folders import stamp
 from mlxk.core.health.findings import Finding
 from mlxk.core.health.integrity import unhealthy
 from mlxk.core.models import file_roles, sentence_modules
+from mlxk.core.models.file_roles import MANIFEST
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.progress import UNWATCHED, Progress, notices
 from mlxk.core.workspace.inventory import Content, inventory, unlike_the_hub
-from mlxk.core.workspace.manifest import MANIFEST, Manifest, is_tracked, read_manifest
+from mlxk.core.workspace.manifest import Manifest, is_tracked, read_manifest
 
 DAMAGED = "hash_mismatch"
 _LARGEST_QUICK_HASH = 32 << 20

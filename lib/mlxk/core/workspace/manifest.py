@@ -10,10 +10,10 @@ import orjson
 
 from mlxk.core.errors import Failure
 from mlxk.core.fs.disk import replace_file
+from mlxk.core.models.file_roles import MANIFEST
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.workspace.inventory import Content
 
-MANIFEST = ".mlxk-manifest.json"
 KNIFE_MANIFEST = ".mlxk_workspace.json"
 MANIFESTS = frozenset({MANIFEST, KNIFE_MANIFEST})
 _FORMAT, _VERSION = "mlxk-workspace", 1
