@@ -152,6 +152,7 @@ def test_what_a_template_or_join_leaves_out_is_told(gen, tmp_path):
     job = {"q": "Who?", "messages": [{"role": "user", "content": "I am Bo."}]}
     assert 'not the job\'s "messages"' in gen("--template", "{q}", stdin=[job]).stderr
     assert "no {text}" in gen("--input", "files", "--template", "{file}", stdin="a.txt").stderr
+    assert "only a file's name" in gen("--template", "{f}", stdin=[{"f": "a.txt"}]).stderr
     assert "jobs: system" in gen("--join", "Q", stdin=[{"text": "a", "system": "Be curt"}]).stderr
     ran = gen("--join", "Q", stdin=[{"text": "a", "audio": ["a.wav"]}])
     assert (ran.data, "the job's audio" in ran.errors[0]["message"]) == ([], True)

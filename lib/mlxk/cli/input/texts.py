@@ -114,6 +114,8 @@ def _warn_of_hollow_template(job: Job, fields: dict[str, object], args: Namespac
         notices.warning_once("the template has no {text}, so the file's content is unread")
     elif has_text and "text" not in names:
         notices.warning_once("the template has no {text}, so the input's text is unread")
+    elif len(names) == 1 and "text" not in names and names_files(fields.get(min(names))):
+        notices.warning_once("the template gives the model only a file's name; see --input files")
     elif is_document and "text" in blank:
         notices.warning(f"job {job.id}: the file has no text, so the model gets none")
     elif blank and blank >= names - {"id"}:
