@@ -250,6 +250,27 @@ def test_results_are_never_resumed_into_the_file_that_is_being_read(served, babb
     assert len(saved(tmp_path / "out")) == 1
 
 
+def test_an_id_in_another_spelling_replaces_its_result(served, babbler, tmp_path):
+    def run(*flags, stdin):
+        served("gen", babbler, "--max-tokens", 1, "--resume", "out", *flags, stdin=stdin)
+
+    for path, number in (("a.txt", 7.0), (f"{tmp_path}/a.txt", 7)):
+        (tmp_path / "a.txt").write_text(path)
+        run("--input", "files", stdin=path)
+        run(stdin=[{"id": number, "text": path}])
+    assert [id for id, _ in answers(tmp_path / "out")] == [f"{tmp_path}/a.txt", 7]
+
+
+def test_an_index_warns_of_whole_files_that_are_gone(real_served, tmp_path):
+    command = ["embed", EMBEDDER, "--input", "files", "--resume", "out"]
+    for name in "ab":
+        (tmp_path / name).write_text("Tea")
+    real_served(*command, stdin="a\nb\n")
+    assert "whole files" not in real_served(*command, stdin="a\n").stderr
+    (tmp_path / "b").unlink()
+    assert f"1; the first is {tmp_path}/b," in real_served(*command, stdin="a\n").stderr
+
+
 def test_a_row_that_is_now_malformed_loses_its_old_result(served, babbler, tmp_path):
     command = ["gen", babbler, "--max-tokens", 1, "--input", "csv", "--resume", "out"]
     served(*command, stdin="id,text\n1,cat\nb,dog\n")

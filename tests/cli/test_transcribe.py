@@ -122,7 +122,7 @@ def test_files_go_beside_the_recordings_and_resume_redoes_what_changed(transcrib
     second = run()
     assert [data["id"] for data in second.data] == ["talks/a.mp4"]
     assert (second.error["type"], second.error["file"]) == ("target_exists", "talks/old/b c.mp4")
-    assert "has changed since" in second.error["message"]
+    assert "another recording, path" in second.error["message"]
     assert (talks / "a.srt").read_text() == subtitles
     assert run("--overwrite").one["id"] == "talks/old/b c.mp4"
     assert (talks / "old/b c.txt").read_text() == "Hello there.\n"

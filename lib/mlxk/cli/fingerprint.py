@@ -107,9 +107,20 @@ def subject(job: Job, carried: str) -> str:
 
     `find` lists files in any order, so a recording's position says nothing.
     """
-    file = file_of(job.fields)
-    is_recording = type(job.id) is int and file and (carried == "file" or job.is_result)
-    return digest(_spelled(file if is_recording else job.id))
+    return digest(_spelled(_recording(job, carried) or job.id))
+
+
+def _recording(job: Job, carried: str) -> object:
+    is_recording = type(job.id) is int and (carried == "file" or job.is_result)
+    return file_of(job.fields) if is_recording else None
+
+
+def source(job: Job, carried: str) -> str | None:
+    """If the subject is a file or a passage of one, spell it the same way from any folder."""
+    if passage := passage_of(job):
+        return f"{passage.file}#{passage.number}"
+    name = _recording(job, carried) or job.id
+    return located(name) if isinstance(name, str) and name == file_of(job.fields) else None
 
 
 def origin(job: Job) -> str | None:
@@ -119,7 +130,9 @@ def origin(job: Job) -> str | None:
 
 
 def _spelled(name: object) -> str:
-    """A table gives the id 1 as "1", and `find` gives the file a.wav as ./a.wav."""
+    """A table gives the id 1 as "1", pandas as 1.0, and `find` the file a.wav as ./a.wav."""
+    if isinstance(name, float) and name.is_integer():
+        name = int(name)
     return str(name).removeprefix("./")
 
 

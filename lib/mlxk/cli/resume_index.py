@@ -35,6 +35,7 @@ class Entry:
     model_state: str | None = None
     subject: str | None = None
     origin: str | None = None
+    source: str | None = None
     passage: Passage | None = None
     unread_file: str | None = None
     """The absolute path of the document or recording that an error is about."""
@@ -78,6 +79,7 @@ class ResumeIndex:
             fields.setdefault(self._carried, data[self._carried])
         job = Job(data["id"], fields)
         entry.subject = fingerprint.subject(job, self._carried)
+        entry.source = fingerprint.source(job, self._carried)
         entry.is_numbered = fingerprint.is_numbered(job)
         entry.position = job.id if isinstance(job.id, int) else None
         entry.origin, entry.passage = fingerprint.origin(job), fingerprint.passage_of(job)

@@ -25,8 +25,8 @@ class RunInput:
             self._is_numbered |= fingerprint.is_numbered(job) and may_shift
         self._has_numbers |= fingerprint.is_numbered(job) or str(job.id).isdecimal()
         self.subjects.add(fingerprint.subject(job, self._carried))
-        if origin := fingerprint.origin(job):
-            self.subjects.add(origin)
+        others = fingerprint.origin(job), fingerprint.source(job, self._carried)
+        self.subjects.update(filter(None, others))
         self._documents.add_file(job.fields.get("file"))
         self._documents.add(fingerprint.passage_of(job))
 
@@ -48,7 +48,7 @@ class RunInput:
             return self._documents.has_tried(entry.unread_file)
         if entry.subject is None:
             return entry.is_error
-        if entry.subject in self.subjects or entry.origin in self.subjects:
+        if not self.subjects.isdisjoint((entry.subject, entry.origin, entry.source)):
             return True
         if self.subjects and entry.subject in self._unreadable:
             return True
@@ -67,5 +67,12 @@ class RunInput:
             notices.warning(
                 f"results in {path} that repeat an id outside this input: {count}; "
                 "unless its jobs share that id, one is old, and stays until they are run again"
+            )
+        files = [e.source for e in kept if e.source and not (e.passage or e.position)]
+        stale = [f for f in files if self._documents.has_tried(f) or not os.path.lexists(f)]
+        if stale and self._carried == "text":  # An index must not outlive its documents unseen.
+            notices.warning(
+                f"results in {path} for whole files that are gone, or now come in another form: "
+                f"{len(stale)}; the first is {stale[0]}, and they stay until you remove them"
             )
         self._documents.warn_of_strays([entry.passage for entry in kept if entry.passage], path)

@@ -103,7 +103,9 @@ class TranscriptFiles:
             elif not self._overwrite:
                 cause, remedy = f"{target} exists", "pass --overwrite to replace it"
                 if _inode(target) in self._earlier and target.lstat().st_size:
-                    cause += ", but the recording, the model or an option has changed since"
+                    cause += (
+                        ", but this or a run since has another recording, path, model or option"
+                    )
             else:
                 continue
             raise Failure("target_exists", f"{file or 'stdin'}: {cause}; {remedy}", file=file)
