@@ -103,9 +103,8 @@ class TranscriptFiles:
             elif not self._overwrite:
                 cause, remedy = f"{target} exists", "pass --overwrite to replace it"
                 if _inode(target) in self._earlier and target.lstat().st_size:
-                    cause += (
-                        ", but this or a run since has another recording, path, model or option"
-                    )
+                    cause += ", but its result is out of date, since this run or an earlier one"
+                    cause += " had another recording, path, model or option"
             else:
                 continue
             raise Failure("target_exists", f"{file or 'stdin'}: {cause}; {remedy}", file=file)
