@@ -288,6 +288,12 @@ def test_a_text_part_cannot_hold_other_content(gen, field):
     assert f'cannot hold "{field}"' in gen(stdin=[{"messages": [turn]}]).error["message"]
 
 
+@pytest.mark.parametrize("form", ["text", "lines"])
+def test_records_that_are_read_as_text_are_warned_of(gen, form):
+    failed = gen(stdin=[{}, {}]).stdout
+    assert gen("--input", form, stdin=failed).stderr.count("stdin holds records") == 1
+
+
 def test_doubled_braces_around_a_column_are_named(gen):
     ran = gen("--input", "csv", "--template", "On {{text}}", stdin="text\ncat\n")
     assert "doubled braces" in ran.error["message"]

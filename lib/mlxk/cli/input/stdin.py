@@ -51,6 +51,7 @@ class Stdin(NamedTuple):
         require_text(data)
         try:
             if (text := decode(data, "stdin")).strip():
+                _warn_if_record(text)
                 yield Item(text.strip("\n"))
         except Failure as failure:
             yield failure
@@ -59,6 +60,7 @@ class Stdin(NamedTuple):
         for number, line in numbered_lines(self.stream, self.head):
             try:
                 if (text := decode(line, f"line {number}", line=number)).strip():
+                    _warn_if_record(text)
                     yield Item(text, number)
             except Failure as failure:
                 yield failure
@@ -91,6 +93,12 @@ class Stdin(NamedTuple):
         for number, path in paths:
             if path.strip():
                 yield Item(dict.fromkeys(("id", "file"), os.fsdecode(path)), number)
+
+
+def _warn_if_record(text: str) -> None:
+    if text.startswith(('{"status":"success","command":', '{"status":"error","command":')):
+        effect = "the model gets their JSON, errors too; for their texts, leave out --input"
+        notices.warning_once(f"stdin holds records of mlxk, and {effect}")
 
 
 def _up_to_nul(stream: BufferedReader, data: bytes) -> Iterator[bytes]:
