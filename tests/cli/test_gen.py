@@ -141,9 +141,11 @@ def test_a_lost_chat_template_and_an_empty_answer_are_told(mlxk, tmp_path):
     caches.add(mlxk.cache, "t/base", files)
     caches.add(mlxk.cache, "t/m-Instruct", files)
     caches.add(mlxk.cache, "t/m", caches.without(files, "tokenizer_config.json"))
-    checked = mlxk("health", "t/base", "t/m-Instruct", "t/m").ok
+    template = {"chat_template.jinja": b"{{ bos_token }}"}
+    caches.add(mlxk.cache, "t/bos", caches.without(files, "tokenizer_config.json") | template)
+    checked = mlxk("health", "t/base", "t/m-Instruct", "t/m", "t/bos").ok
     codes = [[warning["code"] for warning in data["warnings"]] for data in checked]
-    assert codes == [[], ["no_chat_template"], ["no_chat_template"]]
+    assert codes == [[], *[["no_chat_template"]] * 3]
     ran = mlxk("gen", "t/m-Instruct", "q")
     assert (ran.one["text"], "has no chat template" in ran.stderr) == ("", True)
     assert "answer is empty" in ran.stderr

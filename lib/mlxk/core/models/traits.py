@@ -113,12 +113,15 @@ def _embeds(model: ModelFolder, name: str, named: str) -> bool:
 
 
 def lost_chat_template(model: ModelFolder) -> str | None:
-    """Say so if a model lacks a chat template that it probably had."""
+    """Say so if a model lacks a chat template that it probably had, or the tokens for one."""
     names = (model.name, "" if model.repository else model.settings(MANIFEST).get("source"))
     is_tuned = any(_TUNED_NAME.search(str(name).rpartition("/")[2]) for name in names)
     has_settings = "tokenizer_config.json" in model.files
     published = model.listing and model.listing.files.keys() & {TEMPLATE, "chat_template.json"}
     is_likely = is_tuned or published or not (has_settings or model.listing)
+    has_tokens = has_settings or "special_tokens_map.json" in model.files
+    if not has_tokens and b"os_token" in model.read(TEMPLATE) + model.read("chat_template.json"):
+        return "is missing, so the chat template may leave out its start and end tokens"
     if not is_likely or has_chat_template(model):
         return None
     cause = f"has no chat template, nor is there a {TEMPLATE}"
