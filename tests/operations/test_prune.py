@@ -181,6 +181,13 @@ def test_after_any_rm_or_prune_the_rest_is_whole_and_freed_bytes_are_true(mlxk, 
     assert {path for path in mlxk.cache.glob("blobs/*/*") if not path.suffix} <= needed
 
 
+def test_the_last_chat_template_stays(mlxk):
+    untemplated = model(2) | {"tokenizer_config.json": b"{}"}
+    add(mlxk.cache, "t/m", untemplated | {"chat_template.jinja": b"x"}, refs=(), days_old=9)
+    add(mlxk.cache, "t/m", untemplated)
+    assert pruned(mlxk) == []
+
+
 def test_an_old_revision_that_is_pulled_again_stays(mlxk):
     pinned, other = (add(mlxk.cache, "t/m", model(n), refs=(), days_old=9).name for n in (1, 2))
     add(mlxk.cache, "t/m", model(3), days_old=5)

@@ -11,6 +11,7 @@ from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
 from mlxk.core.models.lookup import revisions_of, whole_model
+from mlxk.core.models.traits import has_chat_template
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
 
@@ -63,6 +64,8 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
         pulls = (repository.arrival(str(revision.hash)), repository.last_pinned(str(revision.hash)))
         return max(filter(None, (*pulls, *uses)), default=0) <= since
 
+    if not (current.listing or has_chat_template(current)):  # It may have lost its own.
+        spare = [old for old in spare if not has_chat_template(old)]
     commits = (str(old.hash) for old in spare if old.hash in abandoned or is_older(old))
     return [commit for commit in commits if not saved_files(repository, commit)]
 
