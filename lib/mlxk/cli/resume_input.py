@@ -68,11 +68,15 @@ class RunInput:
                 f"results in {path} that repeat an id outside this input: {count}; "
                 "unless its jobs share that id, one is old, and stays until they are run again"
             )
+        if self._carried == "text":
+            self._warn_of_stale_files(kept, path)
+        self._documents.warn_of_strays([entry.passage for entry in kept if entry.passage], path)
+
+    def _warn_of_stale_files(self, kept: list[Entry], path: str) -> None:
+        """This is only for an index, since files are often moved away once they are answered."""
         files = [e.source for e in kept if e.source and not (e.passage or e.position)]
-        stale = [f for f in files if self._documents.has_tried(f) or not os.path.lexists(f)]
-        if stale and self._carried == "text":  # An index must not outlive its documents unseen.
+        if stale := [f for f in files if self._documents.has_tried(f) or not os.path.lexists(f)]:
             notices.warning(
                 f"results in {path} for whole files that are gone, or now come in another form: "
                 f"{len(stale)}; the first is {stale[0]}, and they stay until you remove them"
             )
-        self._documents.warn_of_strays([entry.passage for entry in kept if entry.passage], path)
