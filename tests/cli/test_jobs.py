@@ -294,6 +294,13 @@ def test_records_that_are_read_as_text_are_warned_of(gen, form):
     assert gen("--input", form, stdin=failed).stderr.count("stdin holds records") == 1
 
 
+@pytest.mark.parametrize("line", ["--choices a b", "--choices a,b c,d", "--system Be terse"])
+def test_half_of_an_unquoted_value_is_told_to_be_the_prompt(gen, line):
+    flag, *words = line.split()
+    assert f"'{words[1]}' is taken as the prompt" in gen(flag, *words, stdin="q").stderr
+    assert "as the prompt" not in gen(flag, words[0], "Sum up", stdin="q").stderr
+
+
 def test_doubled_braces_around_a_column_are_named(gen):
     ran = gen("--input", "csv", "--template", "On {{text}}", stdin="text\ncat\n")
     assert "doubled braces" in ran.error["message"]

@@ -59,6 +59,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, argv: list[str]) -> argparse.Namespace:
         """Options may stand between the operands. argparse's way for that is slower, and rare."""
+        self.set_defaults(argv=argv)
         args, unknown = self.parse_known_args(argv)
         if not unknown:
             return args

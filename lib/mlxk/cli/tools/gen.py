@@ -26,6 +26,7 @@ from mlxk.operations.generate import Generated, TextModel
 from mlxk.operations.load import AUTO
 from mlxk.output.envelope import parse_json
 
+_TEXT_FLAGS = ("--choices", "--choice", "--system", "--template", "--stop")
 _EXAMPLES = [
     "cat notes.txt | mlxk-gen HuggingFaceTB/SmolLM2-135M-Instruct 'Summarise' --text",
     "mlxk-gen SmolLM2 --input csv --template 'Topic: {body}' --choices bug,other < tickets.csv",
@@ -86,6 +87,15 @@ def _choose_prompt(args: Namespace) -> None:
         raise Failure("usage", "give the prompt once, in quotes, as PROMPT or as --prompt")
     if operands and operands != ["-"]:
         args.prompt = operand_text(operands[0])
+        _warn_of_unquoted_value(args.argv, operands[0])
+
+
+def _warn_of_unquoted_value(argv: list[str], prompt: str) -> None:
+    """The shell splits `--system Be terse`, and the second word then passes for the prompt."""
+    for flag, _, word in zip(argv, argv[1:], argv[2:], strict=False):
+        if flag in _TEXT_FLAGS and [word] == prompt.split():
+            remedy = f"if it belongs to {flag}, quote the whole value, and otherwise use -p"
+            notices.warning(f"{word!r:.80} is taken as the prompt; {remedy}")
 
 
 def _request_builder(args: Namespace) -> RequestBuilder:
