@@ -21,8 +21,8 @@ def mine(mlxk):
 def modified(mlxk, *flags):
     checked = mlxk("health", "mine", *flags).one
     assert checked["health"] == "healthy"
-    assert {warning["code"] for warning in checked["warnings"]} <= {"modified", "no_chat_template"}
-    return {w["file"]: w["message"] for w in checked["warnings"] if w["code"] == "modified"}
+    assert {warning["code"] for warning in checked["warnings"]} <= {"modified"}
+    return {warning["file"]: warning["message"] for warning in checked["warnings"]}
 
 
 def test_ls_lists_the_home_and_other_folders_go_by_path(mlxk, mine):

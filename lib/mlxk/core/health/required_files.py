@@ -41,7 +41,10 @@ def check_required_files(model: ModelFolder, findings: Findings) -> None:
         _lacks_tokenizer(model, findings)
     elif model.repository and not model.listing:
         _check_usual_files(model, kind, findings)
-    is_sound = kind in ("text", "vision") and not findings.problems
+    # A folder that someone put together may never have had either file.
+    usual = ("tokenizer_config.json", file_roles.TEMPLATE)
+    is_bare = not model.repository and model.files.keys().isdisjoint(usual)
+    is_sound = kind in ("text", "vision") and not (findings.problems or is_bare)
     if is_sound and (lost := traits.lost_chat_template(model)):
         findings.add("no_chat_template", "tokenizer_config.json", lost, harmless=True)
     if kind == "vision" and not any(name in model.files for name in file_roles.PROCESSORS):
