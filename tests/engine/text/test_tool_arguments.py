@@ -37,6 +37,11 @@ VALUES = [
     (STRING, "a </parameter> b </arg_value> c", "a </parameter> b </arg_value> c"),
     ({"type": ["string", "null"]}, "12345", "12345"),
     ({"type": ["string", "null"]}, "null", None),
+    *(({"type": [kind, "null"]}, "None", None) for kind in ("string", "integer", "array")),
+    ({"type": ["string", "null"]}, "none", "none"),
+    ({"enum": ["None", "Low", None]}, "None", "None"),
+    (STRING, "None", "None"),
+    ({"anyOf": [STRING, {}]}, "5", 5),
     ({"anyOf": [STRING, {"type": "null"}]}, "1.10", "1.10"),
     ({"$ref": "#/$defs/S"}, "true", "true"),
     ({"enum": ["1", "2"]}, "2", "2"),
@@ -110,6 +115,28 @@ def test_a_tools_whole_schema_may_be_a_reference():
 def test_a_number_in_place_of_a_string_keeps_its_digits(family, text):
     schema = {"properties": {"b": {"items": {"$ref": "#/$defs/S"}}, "c": {"type": "number"}}}
     assert arguments(family, text, schema) == [{"a": {"b": ["3.10", "-1"], "c": 2.5}}]
+
+
+AGED = {"properties": {"age": STRING}, "required": ["name"]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "expected"),
+    [
+        ({"anyOf": [AGED, {"type": "object"}]}, '{"age": 5}', {"age": 5}),
+        ({"anyOf": [AGED, {"required": ["b"]}]}, '{"name": 1, "age": 5}', {"name": 1, "age": "5"}),
+        ({"anyOf": [{"items": STRING}, {"type": "array"}]}, "[5]", [5]),
+        ({"additionalProperties": STRING}, '{"v": 1.10}', {"v": "1.10"}),
+        ({"patternProperties": {"^v": STRING}}, '{"v": 1.10, "w": 2}', {"v": "1.10", "w": 2}),
+        ({"prefixItems": [STRING]}, "[1.10, 2]", ["1.10", 2]),
+        ({"items": [{}], "additionalItems": STRING}, "[1, 2.0]", [1, "2.0"]),
+        ({"if": {"type": "number"}, "then": STRING}, "1.10", "1.10"),
+    ],
+)
+def test_a_number_becomes_a_string_only_where_it_does_not_fit(schema, written, expected):
+    text = f'{{"name": "f", "arguments": {{"a": {written}, "zip": 10115}}}}'
+    (call,) = calls("json_tools", text, {"properties": {"a": schema, "zip": STRING}})
+    assert call["arguments"] == {"a": expected, "zip": "10115"}
 
 
 def test_a_python_string_may_span_lines():

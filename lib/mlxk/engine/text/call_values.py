@@ -1,26 +1,12 @@
-"""Reads the values in a tool call, whatever its notation, and settles their types by the schema."""
+"""Reads the values in a tool call, whatever its notation."""
 
 import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import Self
 
-from mlxk.engine.text.sampling_params import Tool
-
-TYPES: Mapping[type, set[str]] = {
-    str: {"string"},
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"number"},
-    list: {"array"},
-    dict: {"object"},
-    type(None): {"null"},
-}
-_DEEPEST = 6
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _STRING = re.compile(r"""(["'])(?:\\[\\'"abfnrtvxuUN0-7]|(?!\1)[^\\])*\1""")
 _PRINTED = re.compile(rf"True|False|None|[+-]?(?!0\d)[\d.]+|{_STRING.pattern}")
@@ -74,64 +60,3 @@ def _evaluated(node: ast.expr | None, lines: list[bytes]) -> object:
     if not (is_one_line and _PRINTED.fullmatch(written)):
         raise ValueError(f"{written!r:.40} is no value")
     return ast.literal_eval(node)
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A place in a tool's arguments, with the schemas that may apply to it."""
-
-    schemas: list[object]
-    root: object
-
-    @classmethod
-    def of_arguments(cls, tools: list[Tool] | None, name: str) -> Self:
-        schemas = {t["function"]["name"]: t["function"].get("parameters") for t in tools or ()}
-        return cls([schemas.get(name)], schemas.get(name))
-
-    def member(self, key: object) -> "Slot":
-        return Slot([_at(node, "properties", key) for node in self._nodes()], self.root)
-
-    def types(self) -> set[str]:
-        found: set[str] = set()
-        for node in self._nodes():
-            values = [node["const"]] if "const" in node else _listed(node.get("enum", []))
-            found.update(map(str, _listed(node.get("type", []))), *(TYPES[type(v)] for v in values))
-        return found
-
-    def settled(self, value: object) -> object:
-        """The value with each `Number` as a number, or as its text where only a string fits."""
-        if isinstance(value, dict):
-            return {key: self.member(key).settled(member) for key, member in value.items()}
-        if isinstance(value, list):
-            items = [node.get("items") for node in self._nodes() if "prefixItems" not in node]
-            return list(map(Slot(items, self.root).settled, value))
-        if not isinstance(value, Number):
-            return value
-        number, types = json.loads(value.text), self.types()
-        if "integer" in types and abs(number) < 2**64 and not Decimal(value.text) % 1:
-            return int(Decimal(value.text))
-        return value.text if "string" in types and types.isdisjoint(TYPES[type(number)]) else number
-
-    def _nodes(self) -> list[dict[str, object]]:
-        return [node for schema in self.schemas for node in _alternatives(schema, self.root)]
-
-
-def _alternatives(node: object, root: object, depth: int = 0) -> Iterator[dict[str, object]]:
-    """Yield a schema, and those that it combines or refers to."""
-    if isinstance(node, dict) and depth <= _DEEPEST:
-        yield node
-        others = [part for word in ("anyOf", "oneOf", "allOf") for part in _listed(node.get(word))]
-        if "$ref" in node:
-            others.append(_at(root, *str(node["$ref"]).split("/")[1:]))
-        for other in others:
-            yield from _alternatives(other, root, depth + 1)
-
-
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
-
-
-def _at(node: object, *steps: object) -> object:
-    for step in steps:
-        node = node.get(step) if isinstance(node, dict) else None
-    return node

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from mlxk.engine.text.call_values import JSON, TYPES, Number, Slot, literal, unique
+from mlxk.engine.text.call_types import TYPES, Slot
+from mlxk.engine.text.call_values import JSON, Number, literal, unique
 from mlxk.engine.text.sampling_params import Tool
 
 
@@ -49,7 +50,7 @@ class Notation:
             if self._ends_early(text):
                 raise ValueError(f"the tag after {key} cannot be read")
             is_string = tag.groupdict().get("string")
-            pairs.append((key, text if is_string else self._value(text, slot.member(key).types())))
+            pairs.append((key, text if is_string else self._value(text, slot.member(key))))
         return unique(pairs)
 
     def _ends_early(self, text: str) -> bool:
@@ -60,12 +61,15 @@ class Notation:
             return False
         return bool(re.match(r"[ \t]*(<|\n|$)", after[0]) or re.search(opening, after[0]))
 
-    def _value(self, text: str, types: set[str]) -> object:
+    def _value(self, text: str, slot: Slot) -> object:
         """A value that does not fit its type stays as it was written."""
         if padded := re.fullmatch(self.padding, text, re.DOTALL):
             text = padded[padded.lastindex or 0]
+        if text in slot.values():
+            return text
+        word, types = text.strip(), slot.types()
         try:
-            value = literal(text.strip().lower() if text.strip().isalpha() else text.strip())
+            value = literal(word.lower() if word.isalpha() and word != "None" else word)
         except (ValueError, SyntaxError, TypeError):
             return text
         fitting = TYPES[int] if isinstance(value, Number) else TYPES.get(type(value))

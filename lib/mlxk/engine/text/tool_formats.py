@@ -16,7 +16,8 @@ from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlxk.core.errors import Failure
 from mlxk.core.models.chat_template import has_hermes_calls
 from mlxk.engine.text.call_parsers import Parser, has_no_ending, json_calls, lossless
-from mlxk.engine.text.call_values import JSON, Slot
+from mlxk.engine.text.call_types import Slot
+from mlxk.engine.text.call_values import JSON
 from mlxk.engine.text.messages import ToolCall
 from mlxk.engine.text.sampling_params import Tool
 from mlxk.engine.text.tagged_calls import DSML
@@ -103,14 +104,14 @@ def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     slot, strays = Slot.of_arguments(tools, name), call.keys() - _KEYS
     if key == "parameters" and "description" in strays:
         raise ValueError("it repeats the tool's definition")
-    if strays and (not call.get(key) or any(slot.member(stray).types() for stray in strays)):
+    if strays and (not call.get(key) or any(map(slot.declares, strays))):
         raise ValueError("its arguments are not under the key arguments")
     arguments = call.get(key)
     if isinstance(arguments, str):
         arguments = JSON.decode(arguments or "{}")
     if not isinstance(arguments := {} if arguments is None else arguments, dict):
         raise ValueError("its arguments are not an object")
-    arguments = slot.settled(arguments)
+    arguments = slot.settled_arguments(arguments)
     # json refuses sets and infinity, and orjson refuses the integers that no record can hold.
     arguments = json.loads(json.dumps(arguments, allow_nan=False))
     checked: ToolCall = {"type": "function", "function": {"name": name, "arguments": arguments}}

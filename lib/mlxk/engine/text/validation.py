@@ -7,6 +7,7 @@ that a pattern forbids.
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -30,6 +31,14 @@ def validate(settings: SamplingParams, text: str, calls: list[ToolCall]) -> None
         if function and (settings.is_enforced or function.get("strict")):
             schema = function.get("parameters") or {}
             _require_fit(call["arguments"], schema, f"call of {call['name']}")
+
+
+def misfits(value: object, schema: object) -> list[list[str | int]] | None:
+    """Return the path of each part that does not fit, or None if that cannot be told."""
+    with suppress(ValueError, Failure):
+        if isinstance(schema, dict) and (validator := _validator(json.dumps(schema))):
+            return [error.instance_path for error in validator.iter_errors(value)]
+    return None
 
 
 def _require_fit(value: object, schema: Schema, what: str) -> None:
