@@ -151,10 +151,16 @@ def test_later_speech_in_another_language_is_told_once(real_served):
     write_wav(real_served.home / "two.wav", spanish, *(silence(6), speech()) * 2)
     write_wav(real_served.home / "one.wav", speech(), silence(6), speech())
     two, one = real_served("transcribe", "-m", WHISPER, "two.wav", "one.wav").ok
-    (told,) = (warning for warning in two["warnings"] if "--language" in warning)
+    (told,) = (warning for warning in two["warnings"] if "it sounds" in warning)
     assert told.startswith("it sounds English from ")
     assert (two["language"], "taken for Spanish" in told) == ("es", True)
     assert "warnings" not in one
+
+
+def test_a_language_that_is_only_guessed_is_told(real_served):
+    (real_served.home / "fast.raw").write_bytes(speech().astype("<i2").tobytes())
+    (fast,) = real_served("transcribe", "-m", WHISPER, "--raw-rate", "44100", "fast.raw").ok
+    assert any("only a guess" in warning for warning in fast["warnings"])
 
 
 def test_language_translation_prompt_and_word_times(real_served):

@@ -17,10 +17,8 @@ from mlxk.engine.speech.pace import doubtful_pause
 from mlxk.engine.speech.transcript import RATE, Segment, SpeechOptions
 from mlxk.engine.speech.voice_activity import Samples, leading_noise
 from mlxk.engine.speech.whisper_decoding import Hypothesis, decode_with_fallback
+from mlxk.engine.speech.whisper_language import LanguageCheck
 from mlxk.engine.speech.whisper_segments import TokenSpan, add_word_times, split
-
-_SURE = 0.5
-"""A window counts as spoken in another language if that is likelier than all others together."""
 
 
 class WhisperModel:
@@ -71,7 +69,7 @@ class WhisperDecoder:
         self._model, self._options = model, options
         self._context: list[int] = []
         self._last_text = ""
-        self._other_languages: set[str] = set()
+        self._check = LanguageCheck()
         # The bytes of one character may be spread over two segments.
         self._utf8 = codecs.getincrementaldecoder("utf-8")("ignore")
         self._max_context = model.dims.n_text_ctx // 2 - 1
@@ -85,7 +83,7 @@ class WhisperDecoder:
     def decode(self, window: Window) -> tuple[list[Segment], int]:
         frames, seconds = len(window.samples) // HOP_LENGTH, len(window.samples) / RATE
         features = _encode(self._model, window.samples, frames)
-        other = self._hear_language(features)
+        chances = self._hear_language(features)
         tokenizer = self._tokenizer()
         best = decode_with_fallback(
             self._model, features, tokenizer, self._prompt, self._context, self._options.temperature
@@ -102,13 +100,8 @@ class WhisperDecoder:
         if self._options.word_timestamps:
             add_word_times(spans, self._model, features, tokenizer, frames)
         segments = [s for span in spans if (s := self._segment(window, span, best)).text]
-        if other and segments and other not in self._other_languages:
-            self._other_languages.add(other)
-            self.warnings.append(
-                f"it sounds {LANGUAGES[other].title()} from {segments[0].start:.1f} s, but was "
-                f"taken for {LANGUAGES[str(self.language)].title()}, so words may be translated "
-                f"or wrong; transcribe that part with --language {other}"
-            )
+        if chances and segments:
+            self.warnings += self._check.warnings(str(self.language), chances, segments[0].start)
         if best.looped:
             at = window.offset // RATE
             self.warnings.append(f"the model repeated itself after {at} s; words may be missing")
@@ -124,14 +117,13 @@ class WhisperDecoder:
             task="translate" if self._options.translate else "transcribe",
         )
 
-    def _hear_language(self, features: mx.array) -> str | None:
-        """Settle the recording's language, and return this window's if it is clearly another."""
+    def _hear_language(self, features: mx.array) -> dict[str, float]:
+        """Settle the recording's language, and return the chance of each in this window."""
         if self._options.language or not self._model.is_multilingual:
-            return None
-        _, (probabilities,) = self._model.detect_language(features, self._tokenizer())
-        heard = str(max(probabilities, key=probabilities.get))
-        self.language = self.language or heard
-        return heard if heard != self.language and probabilities[heard] > _SURE else None
+            return {}
+        _, (chances,) = self._model.detect_language(features, self._tokenizer())
+        self.language = self.language or max(chances, key=chances.get)
+        return dict(chances)
 
     def _segment(self, window: Window, span: TokenSpan, best: Hypothesis) -> Segment:
         words = [replace(w, start=window.time(w.start), end=window.time(w.end)) for w in span.words]
