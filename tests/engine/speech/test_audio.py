@@ -202,7 +202,8 @@ def test_damage_in_the_middle_is_skipped_and_told(tmp_path):
     path.write_bytes(data)
     samples, (warning,) = both_ways(path)
     assert len(samples) / RATE == pytest.approx(20, abs=0.4)
-    assert "damaged" in warning
+    place = re.search(r"damaged.* the first at ([\d.]+) s", warning)
+    assert float(place[1]) == pytest.approx(20 * 30_000 / len(data), abs=1)
 
 
 def test_sound_that_starts_after_the_picture_keeps_its_time(tmp_path):

@@ -79,6 +79,7 @@ class AudioDecoder:
         self.unchosen_tracks = 0
         """How many audio tracks were left out that fit the user's choice just as well."""
         self._file, self._track, self._raw_rate = file, options.audio_track, options.raw_rate
+        self._whole_seconds = 0.0
 
     def chunks(self, rate: int = RATE) -> Generator[Pcm, None, None]:
         source = AudioSource(self._file, is_raw=bool(self._raw_rate))
@@ -110,8 +111,9 @@ class AudioDecoder:
             cause = "it is damaged"
             if source.head.startswith((b"OggS", b"ID3", b"G")):
                 cause += ", or was joined from unlike files"
-            left = f"which leaves {length / rate:.1f} s"
-            self.warnings.append(f"{cause}; unreadable parts were skipped ({packets.lost}), {left}")
+            skipped = f"unreadable parts were skipped ({packets.lost})"
+            place = f"the first at {min(self._whole_seconds, length / rate):.1f} s"
+            self.warnings.append(f"{cause}; {skipped}, {place}, so words may be missing")
 
     def _with_gaps(
         self, container: InputContainer, packets: PacketReader
@@ -136,6 +138,8 @@ class AudioDecoder:
                 origin += gap
                 jumps += [f"its clock jumps by {gap:.0f} s after {elapsed:.1f} s"] * (gap > 0)
             elapsed += frame.samples / frame.sample_rate
+            if not packets.lost:
+                self._whole_seconds = elapsed
             yield frame
         if gaps and not packets.lost:  # Most formats pass over damage without a word.
             cause = "the file is damaged there, or the recorder paused"
@@ -162,6 +166,8 @@ def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stat
         return f"it is cut off after {seconds:.1f} s{_OR_A_HOLE}"
     if unread := packets.unread_bytes(source.untagged_size):
         cause = "a download did not finish, or files were joined"
+        if packets.lost:  # After damage, the positions of packets are no longer exact.
+            return f"{unread} of its bytes gave no sound; it is damaged, or {cause}"
         return f"the {unread} bytes after its first {seconds:.1f} s gave no sound; perhaps {cause}"
     return ""
 
