@@ -109,7 +109,7 @@ def test_braces_that_miss_their_field_are_told_once(served, babbler):
     jobs = [{"body": "x", "tags": ["p"]}] * 2
     ran = served("gen", babbler, "--template", template, "--choices", "a", stdin=jobs)
     assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 3)
-    assert "{tags[0]} is not filled in; the field is {tags}" in ran.stderr
+    assert "{tags[0]} is not filled in; a template cannot pick" in ran.stderr
     assert "{.body} is not filled in; the field is {body}" in ran.stderr
     nested = [{"a": {"b": "x"}, "c": "y"}]
     ran = served("gen", babbler, "--template", "{ a.b } {c}", "--choices", "a", stdin=nested)

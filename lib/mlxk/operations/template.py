@@ -36,9 +36,10 @@ def _warn_of_unfilled(name: str, fields: Collection[str]) -> None:
     if field := next((field for field in fields if word and _first_word(field) == word), None):
         if path := re.search(rf"{re.escape(field)}(\.\w+)+", name):
             field = path[0]
-        notices.warning_once(
-            f"the template's {{{name}}} is not filled in; the field is {{{field}}}"
-        )
+        hint = f"the field is {{{field}}}"
+        if f"{field}[" in name:
+            hint = "a template cannot pick a part of a field, so pick it with jq"
+        notices.warning_once(f"the template's {{{name}}} is not filled in; {hint}")
     elif name.strip() and not _EXAMPLE.search(name):
         notices.warning_once(f"the template's {{{name}}} is not filled in where a job lacks it")
 
