@@ -93,6 +93,8 @@ def test_small_tables(data, cells):
     [
         ("a,b\n1,2\n".encode("utf-16"), "UTF-16", 0),
         (b"PK\3\4\0\0", "workbook", 0),
+        (b'{"id":1,"text":"a"}\n', "JSON, not a table", 0),
+        (b'[\n  {\n    "text": "a"\n  }\n]\n', "JSON, not a table", 0),
         (b"a,a\n1,2\n", "2 columns named 'a'", 0),
         ("a,b\n1,café\n2,tea\n".encode("cp1252"), "line 2 is not UTF-8", 1),
         (b"a,b\n1,x\0\n2,z\n", "line 2", 1),

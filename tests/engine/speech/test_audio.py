@@ -509,6 +509,11 @@ def test_an_option_that_an_older_server_would_ignore_is_refused(option):
         engine.submit(1, SpeechRequest(io.BytesIO(), SpeechOptions(**option)))
 
 
+def test_names_that_end_in_nul_are_text():
+    with pytest.raises(Failure, match="it is text"):
+        decode_audio(b"./a b.wav\0./c.mp3\0")
+
+
 def test_a_whole_recording_is_decoded_at_any_rate_up_to_a_limit(tmp_path):
     data = write_wav(tmp_path / "a.wav", speech(2)).read_bytes()
     samples = decode_audio(data, 24_000)

@@ -16,6 +16,7 @@ from mlxk.core.progress import notices
 
 _SAMPLE_LINES = 50
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
+_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:')
 _SAVE_AS = 'save the table as "CSV UTF-8"'
 
 
@@ -39,6 +40,8 @@ def read_rows(stream: BinaryIO) -> Iterator[Row | Failure]:
         if sample and "\0" in sample[0]:
             kind = "a workbook" if sample[0].startswith(("PK", "\udcd0")) else "UTF-16 or binary"
             raise Failure("invalid_input", f"the table is {kind}, not UTF-8 text; {_SAVE_AS}")
+        if sample and _JSON.match("".join(sample)):
+            raise Failure("invalid_input", "stdin holds JSON, not a table; say --input records")
         layout = find_layout(sample)
         yield from _rows(_parse(itertools.chain(sample, lines), layout), layout)
     except Failure as failure:

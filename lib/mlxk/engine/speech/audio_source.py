@@ -23,6 +23,8 @@ from mlxk.engine.speech.framing import (
 _HEAD = 4096
 _CHUNK = 65_536
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1a\x1c-\x1f]*|(?:\xff\xfe|\xfe\xff)(?:.\0|\0.){16}.*", re.S)
+_NAMES = re.compile(rb"(?:[^\0-\x1f]+\.\w+\0)+[^\0-\x1f]*")
+"""This is what find -print0 writes."""
 # Formats that can be read from front to back: WAV, FLAC, Ogg, MP3, ADTS, Matroska, FLV, AU, AMR,
 # Wave64, AC-3, NUT, MPEG's program and transport streams, and fragmented MP4.
 _STREAMS = re.compile(
@@ -61,7 +63,7 @@ class AudioSource:
             raise Failure("invalid_input", "it is empty; check the command that made it")
         if is_raw and _HEADERS.match(self.head):
             raise Failure("invalid_input", "it has a header of its own; leave out --raw-rate")
-        if not is_raw and _TEXT.fullmatch(self.head):
+        if not is_raw and (_TEXT.fullmatch(self.head) or _NAMES.fullmatch(self.head)):
             raise Failure("invalid_input", "it is text, not audio")
 
     @contextlib.contextmanager
