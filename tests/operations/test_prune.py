@@ -188,6 +188,15 @@ def test_the_last_chat_template_stays(mlxk):
     assert pruned(mlxk) == []
 
 
+def test_a_chat_template_that_lost_its_link_stays(mlxk):
+    files = {"tokenizer_config.json": b"{}", "chat_template.jinja": b"{% for m in messages %}"}
+    snapshot = add(mlxk.cache, "t/m", model() | files | {"README.md": b"old"})
+    readme = (snapshot / "README.md").resolve().name
+    for name in ("chat_template.jinja", "README.md"):
+        (snapshot / name).unlink()
+    assert pruned(mlxk) == [("orphan_blob", readme)]
+
+
 def test_an_old_revision_that_is_pulled_again_stays(mlxk):
     pinned, other = (add(mlxk.cache, "t/m", model(n), refs=(), days_old=9).name for n in (1, 2))
     add(mlxk.cache, "t/m", model(3), days_old=5)

@@ -15,6 +15,9 @@ from mlxk.core.models.traits import has_chat_template
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
 
+_MAX_TEMPLATE_BYTES = 4_000_000
+"""A template may stand in tokenizer_config.json, beside thousands of added tokens."""
+
 
 def has_waste(repository: Repository, keep: KeepList, remover: Remover) -> bool:
     return bool(superseded_revisions(repository, keep) or orphan_blobs(repository, keep, remover))
@@ -64,7 +67,7 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
         pulls = (repository.arrival(str(revision.hash)), repository.last_pinned(str(revision.hash)))
         return max(filter(None, (*pulls, *uses)), default=0) <= since
 
-    if not (current.listing or has_chat_template(current)):  # It may have lost its own.
+    if _may_have_lost_template(current):
         spare = [old for old in spare if not has_chat_template(old)]
     commits = (str(old.hash) for old in spare if old.hash in abandoned or is_older(old))
     return [commit for commit in commits if not saved_files(repository, commit)]
@@ -81,7 +84,18 @@ def orphan_blobs(repository: Repository, keep: KeepList, remover: Remover) -> li
     orphans = [path for path in orphans if remover.deleter.exists(path) and not keep.leads_to(path)]
     if orphans and (_has_lost_links(repository) or _is_linked_to(whole_model(repository))):
         return []
+    if orphans and _may_have_lost_template(whole_model(repository)):
+        return [path for path in orphans if not _holds_template(path)]
     return orphans
+
+
+def _may_have_lost_template(model: ModelFolder) -> bool:
+    return not (model.listing or has_chat_template(model))
+
+
+def _holds_template(blob: Path) -> bool:
+    is_small = blob.is_file() and blob.stat().st_size < _MAX_TEMPLATE_BYTES
+    return is_small and all(sign in blob.read_bytes() for sign in (b"{%", b"messages"))
 
 
 def _is_linked_to(model: ModelFolder) -> bool:
