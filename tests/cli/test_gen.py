@@ -104,6 +104,11 @@ def test_a_template_that_gets_a_tools_field_for_the_jobs_own_is_told(served, bab
         assert ("as in {input.model}" in ran.stderr) == is_told
 
 
+def test_reasoning_that_never_ends_is_named_as_the_cause_of_an_empty_answer(served, scripted):
+    ran = served("gen", scripted(["q", "<think>", "four"]), "q")
+    assert (ran.one["reasoning"], 'it wrote is in "reasoning"' in ran.stderr) == ("four", True)
+
+
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
     template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no}'
     jobs = [{"body": "x", "tags": ["p"]}] * 2

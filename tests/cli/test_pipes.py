@@ -105,6 +105,10 @@ def test_a_usage_error_is_a_record_and_flags_are_never_abbreviated(mlxk):
     assert mlxk("health", "--de").error["type"] == "usage"
 
 
+def test_a_value_that_looks_like_a_flag_is_told_how_to_be_written(mlxk):
+    assert "--choices=VALUE" in mlxk("gen", "m", "--choices", "-1,0,1").stderr
+
+
 def test_a_reader_that_leaves_ends_it_silently(mlxk, show):
     reader, writer = os.pipe()
     os.close(reader)

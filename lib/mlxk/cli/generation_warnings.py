@@ -42,6 +42,12 @@ def _warn_each(job: Job, message: str) -> None:
     notices.warning(f"job {job.id}: {message}")
 
 
+def _warn_if_empty(job: Job, answer: Completion) -> None:
+    if answer.finish_reason == "stop" and not (answer.text.strip() or answer.tool_calls):
+        but = '; all that it wrote is in "reasoning"' * bool(answer.reasoning)
+        _warn_each(job, f"the model's answer is empty{but}")
+
+
 class GenerationWarnings(SettingWarnings):
     """Adds the checks of what the model gets and gives to those of the settings."""
 
@@ -137,8 +143,7 @@ class GenerationWarnings(SettingWarnings):
                 f"the prompt has {answer.prompt_tokens:,} tokens and --max-kv-size keeps {kept:,}"
             )
             self._warn(job, "forgotten", f"{cause}, so the model answered without the earlier ones")
-        if answer.finish_reason == "stop" and not (answer.text.strip() or answer.tool_calls):
-            _warn_each(job, "the model's answer is empty")
+        _warn_if_empty(job, answer)
         effort = request.settings.reasoning_effort
         if effort not in (None, "none", "minimal") and not answer.reasoning:
             self._warn(job, "effort", f"the model did not reason, though the effort is {effort}")

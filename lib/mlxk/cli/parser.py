@@ -70,6 +70,8 @@ class Parser(argparse.ArgumentParser):
         OutputStream().write(message.encode())
 
     def error(self, message: str) -> NoReturn:
+        if flag := re.fullmatch(r"argument (?:\S*/)?(\S+): expected one argument", message):
+            message += f" (write one that begins with a minus as {flag[1]}=VALUE)"
         raise Failure("usage", f"{message}; see {self.prog} --help")
 
 
