@@ -109,6 +109,11 @@ def test_reasoning_that_never_ends_is_named_as_the_cause_of_an_empty_answer(serv
     assert (ran.one["reasoning"], 'it wrote is in "reasoning"' in ran.stderr) == ("four", True)
 
 
+def test_choices_that_replace_the_flags_are_warned_of(served, babbler):
+    ran = served("gen", babbler, "--choices", "a,b", stdin=[{"text": "q", "choices": ["x", "y"]}])
+    assert (ran.one["text"] in "xy", "replace the flag's" in ran.stderr) == (True, True)
+
+
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
     template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no}'
     jobs = [{"body": "x", "tags": ["p"]}] * 2

@@ -76,6 +76,9 @@ class SettingWarnings:
         match fields.get("choices"):
             case [str(only)] if not only.isalnum():
                 self._warn(job, "one choice", 'there is only one choice; write them as ["a", "b"]')
+            case [*_] if (self._args.choices or self._args.choice) and not self._args.template:
+                remedy = "if they are data, say --no-job-options"
+                self._warn(job, "own choices", f'its own "choices" replace the flag\'s; {remedy}')
         taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
         for name in sorted(taken):
             if is_namesake(name, fields[name]):
