@@ -548,3 +548,39 @@ def test_passages_of_segments_follow_their_recording(real_served, tmp_path):
     index("a.wav", 0.5, 3.5)
     assert index("b.wav", 1.5) == {"a.wav@0.5#1", "a.wav@3.5#1", "b.wav@1.5#1"}
     assert index("a.wav", 2.5) == {"a.wav@2.5#1", "b.wav@1.5#1"}
+
+
+@pytest.fixture
+def index_docs(real_served, tmp_path):
+    (tmp_path / "d/sub").mkdir(parents=True)
+    for name in ("d/a.txt", "d/sub/b.txt"):
+        (tmp_path / name).write_text("A cat.")
+
+    def index(*operands):
+        passages = real_served("split", *operands).records
+        return real_served("embed", EMBEDDER, "--resume", "out", stdin=passages).stderr
+
+    return index
+
+
+@pytest.mark.parametrize("part", ["d/sub", "d/sub/b.txt"])
+def test_an_excluded_file_that_was_indexed_another_way_is_warned_of(index_docs, part):
+    assert index_docs(part) == ""
+    assert "sub/b.txt, and they stay" in index_docs("d", "--exclude", "b.txt")
+
+
+def test_the_last_file_of_a_folder_is_not_lost_in_silence(index_docs, tmp_path):
+    assert index_docs("d/a.txt", "d/sub/b.txt") == ""
+    (tmp_path / "d/sub/b.txt").unlink()
+    assert "sub/b.txt, and they stay" in index_docs("d/a.txt")
+
+
+def test_the_segments_of_a_recording_repeat_no_id(real_served):
+    segment = {"id": 1, "model": "m", "hash": None, "text": "Hi.", "input": {}}
+    for file in ("a.wav", "b.wav"):
+        data = [segment | {"file": file, "fingerprint": file, "start": s} for s in (0.0, 2.5)]
+        heard = [
+            {"status": "success", "command": "transcribe", "data": d, "error": None} for d in data
+        ]
+        ran = real_served("embed", EMBEDDER, "--resume", "out", stdin=heard)
+        assert (len(ran.ok), ran.stderr) == (2, "")

@@ -149,7 +149,7 @@ def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcri
     shutil.copy(mlxk.home / "b.wav", mlxk.home / "new/a.wav")
     transcribe("a.wav", *flags)
     assert "transcript of a.wav" in transcribe("new/a.wav", "a.wav", *flags).error["message"]
-    assert "not their transcript files" in transcribe("a.wav", "--format", "srt", *flags).stderr
+    assert "delete their transcript" in transcribe("a.wav", "--format", "srt", *flags).stderr
     assert "transcript of a.wav" in transcribe("new/a.wav", *flags).error["message"]
     assert (mlxk.home / "o/a.txt").read_text().strip() == TEXT
     (mlxk.home / "a.wav").unlink()

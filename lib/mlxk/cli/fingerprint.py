@@ -76,10 +76,14 @@ def passage_place(job: Job) -> dict[str, object] | None:
 
 
 def file_of(fields: Mapping[str, object]) -> object:
-    """The job's file or, in a chain of results, that of the latest one that names a file."""
-    while not fields.get("file") and is_result(fields) and isinstance(job := fields["input"], dict):
+    return latest(fields, "file")
+
+
+def latest(fields: Mapping[str, object], name: str) -> object:
+    """The job's field or, in a chain of results, that of the latest one that has it."""
+    while not fields.get(name) and is_result(fields) and isinstance(job := fields["input"], dict):
         fields = job
-    return fields.get("file")
+    return fields.get(name)
 
 
 def has_positional_id(job: Job) -> bool:

@@ -12,6 +12,8 @@ from mlxk.cli.resume_input import RunInput
 from mlxk.core.progress import notices
 from mlxk.output.envelope import Record, encode, is_result, parse_json
 
+_BUT_FILES = "; then delete their transcript files, which stay as they are, to get those back too"
+
 
 class Reuse(NamedTuple):
     """A stored result that answers `job`. It has moved if the job's id or place has changed."""
@@ -107,7 +109,7 @@ class ResumeFile:
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]
         self._file.rewrite([entry.span for entry in kept] + self._current, old)
         if old:
-            path, but = self._file.path, ", but not their transcript files" * bool(self.recordings)
+            path, but = self._file.path, _BUT_FILES * bool(self.recordings)
             notices.warning(
                 f"results that are out of date: {len(old)}; they are now in {path}.old, "
                 f"and appending that to {path} brings them back{but}"

@@ -60,18 +60,25 @@ class DocumentsRead:
 
     def warn_of_strays(self, passages: list[Passage], path: str) -> None:
         """`passages` are those that stay in the file at `path`, and that this run did not have."""
+        on_disk = [passage for passage in passages if not passage.is_piped]
         if self._is_cut and passages:
             cause = "the input ends before its file's last passage, as if it was cut off"
             notices.warning(f"{cause}, so {path} keeps the passages that did not come")
-        elif lacking := [p.file for p in passages if p.root and p.root in self._roots]:
+        elif lacking := [p.file for p in on_disk if self._is_under_root(p.file)]:
             notices.warning(
                 f"passages in {path} that are from a folder of this input, but not in it: "
-                f"{len(lacking)}; the first is of {lacking[0]}, and they stay"
+                f"{len(lacking)}; the first is of {lacking[0]}, and they stay until you remove them"
             )
-        folders = {passage.folder for passage in passages if not passage.is_piped}
+        folders = {passage.folder for passage in on_disk}
         gone = {f for f in folders if not (os.path.exists(f) or "\ufffd" in f)}
         for folder in sorted(f for f in gone if gone.isdisjoint(map(str, PurePath(f).parents))):
             notices.warning(
                 f"{path} has passages of {folder}, which is gone or was named from another "
                 "folder; they stay, so if it was renamed or deleted, remove them too"
+            )
+        files = {p.file for p in on_disk if p.folder not in gone and "\ufffd" not in p.file}
+        if lost := sorted(file for file in files if not os.path.lexists(file)):
+            notices.warning(
+                f"files with passages in {path} that are gone or were named from another folder: "
+                f"{len(lost)}; the first is {lost[0]}, and they stay until you remove them"
             )

@@ -40,8 +40,8 @@ class Entry:
     unread_file: str | None = None
     """The absolute path of the document or recording that an error is about."""
     is_numbered: bool = False
-    position: int | None = None
-    """An id that is a number. Results for the segments of one recording differ only in this."""
+    position: tuple[int, str] | None = None
+    """An id that is a number, and the start that tells the segments of one recording apart."""
     is_claimed: bool = False
     is_overwritten: bool = False
     """A later result with another fingerprint has replaced a file that this one wrote."""
@@ -81,7 +81,8 @@ class ResumeIndex:
         entry.subject = fingerprint.subject(job, self._carried)
         entry.source = fingerprint.source(job, self._carried)
         entry.is_numbered = fingerprint.is_numbered(job)
-        entry.position = job.id if isinstance(job.id, int) else None
+        if isinstance(job.id, int):
+            entry.position = job.id, str(fingerprint.latest(fields, "start"))
         entry.origin, entry.passage = fingerprint.origin(job), fingerprint.passage_of(job)
         if isinstance(key := data.get("fingerprint"), str):
             entry.model_state = fingerprint.model_state(key)
