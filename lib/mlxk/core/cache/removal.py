@@ -10,14 +10,14 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from mlxk.core.cache import locks
-from mlxk.core.cache.repository import NOTES, PARTS, Repository, cache_root, is_inside
+from mlxk.core.cache.repository import NOTES, PARTS, REMOVING, Repository, cache_root, is_inside
 from mlxk.core.cache.store import SharedBlobStore
 from mlxk.core.errors import Failure
 from mlxk.core.fs.deletion import FileDeleter, folder_lock, hide, tombstone
 from mlxk.core.fs.folders import entries, walk
 
 _STORE_WAIT = 10
-_HIDDEN = (".mlxk", ".removing-")
+_HIDDEN = (NOTES, REMOVING)
 
 
 def outward_links(repository: Repository) -> list[Path]:

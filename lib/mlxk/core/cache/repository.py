@@ -26,7 +26,7 @@ PARTS = ("blobs", "snapshots", "refs", "trees", ".no_exist", NOTES)
 
 Note = Literal["json", "used", "pulling", "repaired", "pinned"]
 _PREFIX = "models--"
-_REMOVING = ".removing-"
+REMOVING = ".removing-"
 
 
 class Repository(NamedTuple):
@@ -65,16 +65,16 @@ class Repository(NamedTuple):
 
     def discarded(self, commit: str) -> Path:
         """Return the path to which a snapshot is renamed when its removal begins."""
-        return self.path / (_REMOVING + commit)
+        return self.path / (REMOVING + commit)
 
     def removals(self) -> list[str]:
         """List the commits whose removal has begun and not ended."""
-        names = (entry.name for entry in entries(self.path) if entry.name.startswith(_REMOVING))
-        return list(filter(COMMIT.fullmatch, (name.removeprefix(_REMOVING) for name in names)))
+        names = (entry.name for entry in entries(self.path) if entry.name.startswith(REMOVING))
+        return list(filter(COMMIT.fullmatch, (name.removeprefix(REMOVING) for name in names)))
 
     def is_being_removed(self, commit: str) -> bool:
         """Tell whether a revision is gone, although a killed removal may have left its refs."""
-        hidden = os.access(f"{self.path}/{_REMOVING}{commit}", os.F_OK)
+        hidden = os.access(f"{self.path}/{REMOVING}{commit}", os.F_OK)
         return hidden and not self.snapshot(commit).exists()
 
     def commits(self) -> list[str]:
