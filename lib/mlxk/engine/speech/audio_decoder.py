@@ -76,7 +76,7 @@ class AudioDecoder:
     def __init__(self, file: IO[bytes], options: SpeechOptions) -> None:
         self.expected: float | None = None
         self.warnings: list[str] = []
-        self.unchosen_tracks = 0
+        self.track_number, self.unchosen_tracks = 1, 0
         """How many audio tracks were left out that fit the user's choice just as well."""
         self._file, self._track, self._raw_rate = file, options.audio_track, options.raw_rate
         self._whole_seconds = 0.0
@@ -88,6 +88,7 @@ class AudioDecoder:
                 self.expected = peek.duration / av.time_base if peek.duration else None
         with source.reader() as reader, _container(source, reader, self._raw_rate) as container:
             stream, self.unchosen_tracks = _audio_stream(container, self._track)
+            self.track_number = container.streams.audio.index(stream) + 1
             packets, length = PacketReader(container, stream), 0
             for chunk in to_mono(self._with_gaps(container, packets), rate):
                 length += len(chunk)

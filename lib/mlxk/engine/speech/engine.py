@@ -85,7 +85,8 @@ def _transcribe(
     warnings = recording.decoder.warnings + decoder.warnings + coverage.warnings()
     if others := recording.decoder.unchosen_tracks:
         remedy = "choose by number with --track"
-        warnings.append(f"only one of {others + 1} audio tracks was heard; {remedy}")
+        heard = f"was heard, number {recording.decoder.track_number}"
+        warnings.append(f"only one of {others + 1} audio tracks {heard}; {remedy}")
     yield TranscriptEnd(decoder.language, round(position / RATE, 3), warnings)
 
 
