@@ -42,10 +42,12 @@ def _warn_each(job: Job, message: str) -> None:
     notices.warning(f"job {job.id}: {message}")
 
 
-def _warn_if_empty(job: Job, answer: Completion) -> None:
+def _check_text(job: Job, answer: Completion) -> None:
     if answer.finish_reason == "stop" and not (answer.text.strip() or answer.tool_calls):
         but = '; all that it wrote is in "reasoning"' * bool(answer.reasoning)
         _warn_each(job, f"the model's answer is empty{but}")
+    elif "</think>" in answer.text and "<think>" not in answer.text:
+        _warn_each(job, "its text has a lone </think>, so what stands before may be reasoning")
 
 
 class GenerationWarnings(SettingWarnings):
@@ -143,7 +145,7 @@ class GenerationWarnings(SettingWarnings):
                 f"the prompt has {answer.prompt_tokens:,} tokens and --max-kv-size keeps {kept:,}"
             )
             self._warn(job, "forgotten", f"{cause}, so the model answered without the earlier ones")
-        _warn_if_empty(job, answer)
+        _check_text(job, answer)
         effort = request.settings.reasoning_effort
         if effort not in (None, "none", "minimal") and not answer.reasoning:
             self._warn(job, "effort", f"the model did not reason, though the effort is {effort}")

@@ -120,6 +120,21 @@ def test_think_tags_inside_a_sentence_are_text(served, scripted):
     assert served("gen", model, "q").one["text"] == "Strip `<think>…</think>` first."
 
 
+def test_an_unpaired_end_of_reasoning_stays_and_is_told(served, scripted):
+    model = scripted(["q", "Maybe 5.", "</think>", "4"], **THINKS)
+    ran = served("gen", model, "q")
+    assert (ran.one["text"], "lone </think>" in ran.stderr) == ("Maybe 5.</think>4", True)
+
+
+def test_a_stop_string_does_not_reach_across_a_call(served, scripted):
+    a, b = (
+        f'<tool_call>{{"name": "weather", "arguments": {{"n": {n}}}}}</tool_call>' for n in "12"
+    )
+    model = scripted(["q", "Wait.\n", a, "\n", b], template=CALLS_TOOLS)
+    answer = served("gen", model, stdin=[{"prompt": "q", "tools": [TOOL], "stop": ["\n\n"]}]).one
+    assert [call["function"]["arguments"]["n"] for call in answer["tool_calls"]] == [1, 2]
+
+
 def test_tool_calls(served, scripted):
     call = '{"name": "weather", "arguments": {"city": "Köln"}}'
     good = ["q", "<tool_call>", call, "</tool_call>"]

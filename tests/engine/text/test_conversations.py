@@ -362,7 +362,7 @@ def test_arguments_as_a_string_or_under_another_key(served, scripted):
     texts = [f"<tool_call>{json.dumps({'name': 'weather'} | form)}</tool_call>" for form in forms]
     as_string, as_parameters, loose = outcomes(served, scripted, texts)
     assert functions(as_string) == functions(as_parameters) == [json.loads(CALL)]
-    assert "not under the key arguments" in loose["message"]
+    assert "city stands outside the key arguments" in loose["message"]
 
 
 def test_arguments_that_json_cannot_hold_fail_only_their_job(served, scripted):

@@ -183,6 +183,7 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
         ("pythonic", '[f(a="x"y")]'),
         ("mistral", 'f[ARGS]{"a": 1}, "b": 2}'),
         ("json_tools", '{"name": "f", "description": "d", "parameters": {"type": "object"}}'),
+        ("mistral", 'f[ARGS]{"a": 1}, "b": 2'),
         ("glm47", 'f(a="b")'),
         ("gemma4", "call:f{a:1}call:g"),
         ("gemma4", "call:f{a:1} and {b:2}"),
@@ -210,6 +211,11 @@ KIMI = "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{}"
 def test_a_call_with_a_part_that_cannot_be_read_is_an_error(family, text):
     with pytest.raises(Failure, match="malformed"):
         arguments(family, text)
+
+
+def test_nan_is_named_as_the_fault():
+    with pytest.raises(Failure, match="NaN is not JSON"):
+        arguments("json_tools", '{"name": "f", "arguments": {"a": NaN}}')
 
 
 def test_results_are_put_in_the_order_of_their_calls():

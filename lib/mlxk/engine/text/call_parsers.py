@@ -57,7 +57,7 @@ def _parse(family: str, stock: Parser, text: str, tools: list[Tool] | None) -> o
     if family in _GEMMA_QUOTES:
         return _headed(_GEMMA_HEADER, _gemma_as_json(text, _GEMMA_QUOTES[family]), r"[^\s,]")
     if family == "mistral":
-        return _headed(_MISTRAL_HEADER, text, r"\[ARGS\]|[{}]")
+        return _headed(_MISTRAL_HEADER, text, r'\[ARGS\]|[{}]|"\s*:')
     if family == "kimi_k2":
         return [_kimi_call(part) for part in text.split(_KIMI_END) if part.strip()]
     return stock(text, tools)

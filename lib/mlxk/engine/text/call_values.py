@@ -27,8 +27,16 @@ def unique(pairs: Iterable[tuple[object, object]]) -> dict[object, object]:
     return found
 
 
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
 JSON = json.JSONDecoder(
-    object_pairs_hook=unique, parse_int=Number, parse_float=Number, strict=False
+    object_pairs_hook=unique,
+    parse_int=Number,
+    parse_float=Number,
+    parse_constant=_refuse,
+    strict=False,
 )
 
 

@@ -38,6 +38,14 @@ def scan(text: str, needles: Collection[str], *, final: bool) -> tuple[int, str 
     return clear, needle
 
 
+def _is_text(marker: str, said: str, think: tuple[str, str]) -> bool:
+    """An answer may speak of the tags around reasoning, and an unpaired end must show."""
+    if marker == think[1]:
+        return bool(said.strip())
+    line = said.rpartition("\n")[2].lstrip()
+    return marker == think[0] and (line.endswith(_BEFORE_QUOTE) or marker in line)
+
+
 @dataclass(eq=False)
 class CallText:
     """The text of one tool section, with the markers that opened and closed it."""
@@ -94,7 +102,9 @@ class OutputParser:
                 self.section = "normal"
             elif marker and not self.stop_string:
                 self._unsorted = self._unsorted[len(marker) :]
-                if self._is_quoted(marker):
+                if self.section == "normal" and _is_text(
+                    marker, self.text + self._held, self.think
+                ):
                     self._take(marker)
                 else:
                     self._open(markers[marker], marker)
@@ -104,13 +114,6 @@ class OutputParser:
             self._take_back_false_call("")
             self._answer("", final=True)
         return Delta(self.text[before[0] :], self.reasoning[before[1] :])
-
-    def _is_quoted(self, marker: str) -> bool:
-        """An answer may speak of the tags around reasoning, inside a sentence."""
-        if self.section != "normal" or marker not in self.think:
-            return False
-        line = (self.text + self._held).rpartition("\n")[2].lstrip()
-        return line.endswith(_BEFORE_QUOTE) or self.think[0] in line
 
     def _take(self, text: str) -> None:
         if text and self.section in ("normal", "reasoning"):
@@ -125,6 +128,8 @@ class OutputParser:
             self._header += text
 
     def _open(self, section: str, marker: str) -> None:
+        if self.section == "normal" and section != "tool_in_answer":
+            self._answer("", final=True)  # No stop string reaches across a marker.
         if call := self.open_call:
             call.closing = marker
         self._take_back_false_call(marker if section == "reasoning" else "")

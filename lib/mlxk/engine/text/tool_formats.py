@@ -105,7 +105,7 @@ def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     if key == "parameters" and "description" in strays:
         raise ValueError("it repeats the tool's definition")
     if strays and (not call.get(key) or any(map(slot.declares, strays))):
-        raise ValueError("its arguments are not under the key arguments")
+        raise ValueError(f"{min(strays)} stands outside the key {key or 'arguments'}")
     arguments = call.get(key)
     if isinstance(arguments, str):
         arguments = JSON.decode(arguments or "{}")
