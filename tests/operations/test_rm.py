@@ -110,6 +110,13 @@ def test_a_record_without_a_scope_names_a_revision_and_its_path_is_ignored(mlxk)
     assert mlxk("health", "--deep", "t/m").one["hash"] == new.name
 
 
+def test_a_revision_that_is_split_from_its_name_deletes_nothing(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=("v1",))
+    for word in (old.name, old.name[:8], "v1", "@v1"):
+        assert (mlxk("rm", "-f", "t/m", word).status != 0, old.exists()) == (True, True)
+    assert "write t/m@v1" in mlxk("rm", "-f", stdin='["t/m", "v1"]').error["message"]
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -2,7 +2,8 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from mlxk.cli.deletion_options import add_consent, add_keep, must_ask, read_keep, require_consent
 from mlxk.cli.input.items import Item, each, model_items
@@ -11,6 +12,7 @@ from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.core.cache.repository import Repository, repository_sizes
 from mlxk.core.errors import Failure
+from mlxk.core.models.folder import workspace_home
 from mlxk.core.models.names import ModelName
 from mlxk.core.progress import notices
 from mlxk.operations.describe import Model
@@ -70,6 +72,17 @@ def _hints_at_revision(item: Item, wanted: ModelName) -> bool:
     return any(len(end) > 6 and commit.startswith(end) for commit in others for end in ends)
 
 
+def _split_names(names: list[ModelName]) -> Iterator[Failure]:
+    """In `org/name 169d4a43`, the first word alone would delete every revision."""
+    for first, second in pairwise(names):
+        if first.whole and first.is_well_formed and not second.location:
+            repository, word = Repository.named(first.name), str(second).removeprefix("@")
+            is_commit = len(word) > 3 and any(c.startswith(word) for c in repository.commits())
+            if (is_commit or word in repository.refs()) and not (workspace_home() / word).exists():
+                cause = f"{word} is a revision of {first.name}, and no model"
+                yield Failure("invalid_input", f"{cause}; write {first.name}@{word}")
+
+
 def _ask(model: Model) -> None:
     revision = f"@{short_hash(model.hash)}" if model.scope == "revision" else ""
     require_consent(f"{model.name}{revision} ({size(model.size_bytes)})")
@@ -83,7 +96,9 @@ def work(args: Namespace) -> Iterable[Outcome]:
     if not args.models and any(map(_is_piped_stdin, args.keep or ())):
         raise Failure("usage", "stdin names the models to delete, so --keep needs another file")
     keep, items = read_keep(args), list(model_items(args.models))
-    faults = [outcome for outcome in each(items, _named) if not isinstance(outcome, ModelName)]
+    named = list(each(items, _named))
+    faults = [outcome for outcome in named if not isinstance(outcome, ModelName)]
+    faults += _split_names([name for name in named if isinstance(name, ModelName)])
     if any(isinstance(fault, Failure) for fault in faults):
         notices.warning("nothing was deleted, because part of the input is malformed")
         return faults
