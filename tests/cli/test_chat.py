@@ -142,8 +142,9 @@ def test_a_file_waits_until_a_question_is_answered(served, scripted, tmp_path):
 
 def test_files_that_were_not_sent_are_told_of(served, babbler, tmp_path):
     (tmp_path / "a.txt").write_text("noted")
-    terminal = Terminal(served, babbler)
-    terminal.type(b"/file 'a.txt' what is this?\n")
+    terminal = Terminal(served, babbler, "--max-tokens", 1)
+    terminal.type(b"Summarise /file a.txt\n")
+    assert b"a file's name only" in terminal.type(b"/file 'a.txt' what is this?\n")
     assert b"one path by themselves" in terminal.type(b"/file a.txt\n")
     terminal.type(b"/exit\n")
     terminal.until(b"were not sent")

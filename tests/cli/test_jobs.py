@@ -294,6 +294,11 @@ def test_records_that_are_read_as_text_are_warned_of(gen, form):
     assert gen("--input", form, stdin=failed).stderr.count("stdin holds records") == 1
 
 
+@pytest.mark.parametrize("nothing", ["[]\n", "null\n"])
+def test_an_empty_result_of_jq_is_warned_of(gen, nothing):
+    assert "looks like JSON" in gen(stdin=nothing).stderr
+
+
 @pytest.mark.parametrize("line", ["--choices a b", "--choices a,b c,d", "--system Be terse"])
 def test_half_of_an_unquoted_value_is_told_to_be_the_prompt(gen, line):
     flag, *words = line.split()

@@ -15,9 +15,10 @@ from mlxk.cli.input.lines import MAX_BYTES, decode, numbered_lines, open_stdin, 
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 
-# This matches an array of objects or strings, or JSON Lines under one line of something else.
+# This matches an array of objects or strings, JSON Lines under one line of something else, or
+# what jq writes when it finds nothing.
 _NEARLY_RECORDS = re.compile(
-    rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|\[\s*"[^"]*"\s*,\s*"|[#`/].*\n\{")'
+    rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|\[\s*"[^"]*"\s*,\s*"|[#`/].*\n\{"|(?:\[\]|null)\s*\Z)'
 )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from mlxk.cli import generation_options, options
+from mlxk.cli.input.jobs import names_files
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
@@ -26,6 +27,7 @@ _LEAVE = ("/exit", "/quit", "exit", "quit")
 _COMMAND = re.compile(r"(/(?:file|image)/\S+|/\w+/|/\w*(?:[^\w\s/]\S*)?)(?:\s+(.*))?", re.DOTALL)
 """This also takes a slip such as /file=PATH for a command, but not a path such as /etc/hosts."""
 _OTHER_PREFIX = re.compile(r"[\\:.!](clear|exit|quit|help|(?:file|image) \S.*)")
+_INNER_COMMAND = re.compile(r"\s/(?:file|image) +(\S+)")
 _KEYS = "Ctrl-C stops an answer, /file PATH attaches, /clear forgets, Ctrl-D leaves."
 
 
@@ -110,6 +112,8 @@ def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
     if slip := _OTHER_PREFIX.fullmatch(line):
         _say(args, f"Nothing was sent; the command is /{slip[1]}. {_KEYS}")
     elif not (command := _COMMAND.fullmatch(line)):
+        if names_files(line) or any(map(names_files, _INNER_COMMAND.findall(line))):
+            notices.warning("the model gets a file's name only; send /file PATH by itself first")
         _answer(args, conversation, re.sub(r"^/(?=/[^\s/])", "", line))
     elif line == "/clear":
         conversation.clear()
