@@ -274,3 +274,16 @@ def test_a_snapshot_that_was_put_aside_keeps_its_weights(mlxk, place, put):
     assert (old.exists(), (saved / "model.safetensors").exists()) == (False, True)
     assert mlxk("ls", "--over-budget", "0G").records == []
     assert "no pull brings back" in mlxk("rm", "--dry-run", "t/m").stderr
+
+
+@pytest.mark.parametrize("place", ["mine/model.safetensors", "snapshots/mine/w", "stable", "blob"])
+def test_a_link_in_the_models_own_folder_keeps_what_it_leads_to(mlxk, place):
+    old = add(mlxk.cache, "t/m", model(1), refs=(), days_old=50)
+    add(mlxk.cache, "t/m", model(2), days_old=40)
+    (link := old.parents[1] / place).parent.mkdir(exist_ok=True)
+    weights = old / "model.safetensors"
+    link.symlink_to({"stable": old, "blob": weights.resolve()}.get(place, weights))
+    pruned(mlxk)
+    assert link.exists()
+    if place != "blob":
+        assert "links to this revision" in mlxk("rm", "-f", f"t/m@{old.name}").stderr

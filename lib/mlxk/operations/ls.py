@@ -14,7 +14,7 @@ from mlxk.core.cache.repository import Repository, Sizes, by_identity, repositor
 from mlxk.core.health.own_files import has_own_weights
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import KeepList, linking_workspace
+from mlxk.core.models.keep_list import KeepList, linking_copies, linking_workspace
 from mlxk.core.models.lookup import all_models, revisions_of
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
@@ -69,7 +69,7 @@ def _is_selected(model: ModelFolder, query: Query) -> bool:
         return False
     if query.unused is None and query.budget is None:
         return True
-    if not model.repository or linking_workspace(model):
+    if not model.repository or linking_workspace(model) or linking_copies(model):
         return False  # A selection feeds rm, and a workspace cannot be pulled again.
     return query.unused is None or time.time() - _last_wanted(model) >= query.unused
 

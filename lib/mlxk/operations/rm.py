@@ -15,7 +15,7 @@ from mlxk.core.fs.deletion import folder_lock, hide, tombstone
 from mlxk.core.health.own_files import own_files
 from mlxk.core.models.file_roles import MANIFEST
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
-from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
+from mlxk.core.models.keep_list import KeepList, linking_copies, linking_models, linking_workspace
 from mlxk.core.models.lookup import ModelResolver, open_revision, whole_model
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
@@ -55,6 +55,8 @@ class Removal:
             raise Failure("confirmation_required", f"{cause}; pass --workspaces", name=model.name)
         for other in linking_models(model):
             notices.warning(f"{other} links to {model.name}; if it breaks, pull it again")
+        for other in linking_copies(model):
+            notices.warning(f"{other} links to this revision of {model.name}, and breaks with it")
         if own := [n for n, _ in own_files(model)] if model.repository else _changed_files(model):
             cause = f"files in {model.name} that were saved there, and that no pull brings back"
             notices.warning(f"{cause}: {len(own)}; the first is {own[0]}")

@@ -9,7 +9,7 @@ from mlxk.core.health.integrity import check, unhealthy
 from mlxk.core.health.own_files import is_own_blob, saved_files
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
-from mlxk.core.models.keep_list import KeepList, linking_models, linking_workspace
+from mlxk.core.models.keep_list import KeepList, linking_copies, linking_models, linking_workspace
 from mlxk.core.models.lookup import revisions_of, whole_model
 from mlxk.core.models.traits import has_chat_template
 from mlxk.core.models.usage import last_read, last_used
@@ -69,6 +69,7 @@ def superseded_revisions(repository: Repository, keep: KeepList) -> list[str]:
 
     if _may_have_lost_template(current):
         spare = [old for old in spare if not has_chat_template(old)]
+    spare = [old for old in spare if not linking_copies(old)]
     commits = (str(old.hash) for old in spare if old.hash in abandoned or is_older(old))
     return [commit for commit in commits if not saved_files(repository, commit)]
 

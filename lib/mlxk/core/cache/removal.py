@@ -138,9 +138,9 @@ class Remover:
 
 
 def blobs_needed(repository: Repository, snapshots: list[Path]) -> set[str]:
-    """Add to `blobs_used` those of the snapshots that a user has moved or copied aside."""
-    saved = (Path(e.path) for e in foreign_entries(repository) if e.is_dir(follow_symlinks=False))
-    return blobs_used(repository, [*snapshots, *saved])
+    """Add to `blobs_used` those of the snapshots and links that a user has put aside."""
+    saved = (e for e in foreign_entries(repository) if e.is_dir() != e.is_symlink())
+    return blobs_used(repository, [*snapshots, *map(Path, saved)])
 
 
 def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:
@@ -149,6 +149,7 @@ def blobs_used(repository: Repository, snapshots: list[Path]) -> set[str]:
     Only a link's last part counts, because a snapshot that was set aside is at another depth.
     """
     links = [entry.path for snapshot in snapshots for _, entry in walk(snapshot)]
+    links += [str(link) for link in snapshots if link.is_symlink()]
     used: set[str] = set()
     while links:
         link = links.pop()

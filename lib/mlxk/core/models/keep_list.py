@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from mlxk.core.cache.links import links, places
+from mlxk.core.cache.removal import foreign_entries
 from mlxk.core.cache.repository import Repository, cache_root, repositories
 from mlxk.core.fs.folders import entries, is_folder
 from mlxk.core.models.folder import ModelFolder, workspace_home
@@ -88,6 +89,19 @@ def linking_models(model: ModelFolder) -> list[str]:
         other.name
         for other, kept in _cache_links().items()
         if other.name != model.name and other.path.exists() and kept.protects(model)
+    ]
+
+
+def linking_copies(model: ModelFolder) -> list[str]:
+    """List what else in the model's own folder links into this revision, as `cp -rs` makes it."""
+    if not model.repository or model.scope != "revision":
+        return []
+    own = os.path.realpath(model.path)
+    others = (*foreign_entries(model.repository), *entries(model.repository.path / "snapshots"))
+    return [
+        other.path
+        for other in others
+        if other.name != model.hash and any(p.is_relative_to(own) for p in places(other.path))
     ]
 
 
