@@ -17,6 +17,7 @@ from mlxk.engine.remote.engine import RemoteEngine
 from mlxk.engine.speech.audio_decoder import decode_audio
 from mlxk.engine.speech.base import Window
 from mlxk.engine.speech.coverage import Coverage
+from mlxk.engine.speech.filters import without_bangs
 from mlxk.engine.speech.pace import doubtful_pause
 from mlxk.engine.speech.packets import PacketReader
 from mlxk.engine.speech.recording import Recording
@@ -535,7 +536,27 @@ def test_quiet_speech_in_noise_never_passes_for_silence(tmp_path, model):
     deaf = engine_for(scripted_whisper(tmp_path / "deaf", [0.0]))
     assert re.search(r"no words .* from 3\.\d to 6", events(deaf, buried)[-1].warnings[0])
     assert "no speech was found" in events(deaf, write_wav(buried, hiss))[-1].warnings[0]
+    assert "--raw-rate" not in events(deaf, buried)[-1].warnings[-1]
+    buried.write_bytes(hiss.astype("<i2").tobytes())  # A bare MP3 sounds like this.
+    assert (
+        "leave out --raw-rate" in events(deaf, buried, SpeechOptions(raw_rate=RATE))[-1].warnings[0]
+    )
     assert events(deaf, write_wav(buried, silence(3)))[-1].warnings == []
+
+
+def test_only_a_bang_over_other_sound_is_turned_down():
+    talk, knock = speech() / 32768, np.tile([1, -1], 400)
+    word = np.concatenate([silence(3), talk[RATE : RATE + RATE // 2], silence(3)])
+    for usual in (
+        talk,
+        talk / 100,
+        word,
+        word + np.random.default_rng(0).normal(0, 1e-4, len(word)),
+    ):
+        assert without_bangs(usual) is usual
+    tamed = without_bangs(np.concatenate([knock, talk / 100]))
+    assert np.ptp(tamed) < 3 * np.ptp(talk / 100)
+    assert np.allclose(tamed[1600:], talk[800:] / 100, atol=1e-7)
 
 
 @pytest.mark.parametrize("peak", [2, 6, 60])

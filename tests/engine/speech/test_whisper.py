@@ -146,6 +146,13 @@ def test_repeats_between_pauses_and_speech_under_hum_are_heard(real_served):
     assert (repeats["text"].count(PARK), hummed["text"].count(PARK)) == (2, 1)
 
 
+def test_a_beep_does_not_garble_quiet_speech(real_served):
+    beep = 32_000 * np.sign(np.sin(2 * np.pi * 300 / 16_000 * np.arange(800)))
+    write_wav(real_served.home / "beep.wav", beep, speech() / 100)
+    (heard,) = real_served("transcribe", "-m", WHISPER_BASE, "--language", "en", "beep.wav").ok
+    assert "ice today" in heard["text"] and "are going to walk" in heard["text"]
+
+
 def test_later_speech_in_another_language_is_told_once(real_served):
     spanish = decode_audio(SPANISH.read_bytes()) * 32767
     write_wav(real_served.home / "two.wav", spanish, *(silence(6), speech()) * 2)

@@ -105,7 +105,7 @@ class Coverage:
         if np.ptp(window.samples[first + _FADE : last - _FADE]) < self.spoken_swing * _MURMUR:
             self.faint.append((start, end))
 
-    def warnings(self) -> list[str]:
+    def warnings(self, *, is_raw: bool = False) -> list[str]:
         found = {
             "no words were made out in the sound {}; if it should be speech, see that the file is "
             "whole and any --raw-rate right, raise its level, or try a larger model": self.missed,
@@ -121,7 +121,8 @@ class Coverage:
         }
         warnings = [text.format(places(spans)) for text, spans in found.items() if spans]
         if self.has_sound and not self.has_words and not warnings:
-            return ["no speech was found in its noise; very faint speech would be missed"]
+            doubt = "; unless it is bare 16-bit samples, leave out --raw-rate" * is_raw
+            return [f"no speech was found in its noise; very faint speech would be missed{doubt}"]
         return warnings
 
 

@@ -14,6 +14,7 @@ from mlxk.engine.memory_plan import MemoryPlan
 from mlxk.engine.options import EngineOptions
 from mlxk.engine.speech.base import WINDOW, SpeechModel, Window, WindowDecoder
 from mlxk.engine.speech.coverage import Coverage
+from mlxk.engine.speech.filters import without_bangs, without_hum
 from mlxk.engine.speech.recording import Recording
 from mlxk.engine.speech.transcript import (
     RATE,
@@ -23,7 +24,7 @@ from mlxk.engine.speech.transcript import (
     TranscriptDelta,
     TranscriptEnd,
 )
-from mlxk.engine.speech.voice_activity import SLACK_SECONDS, VoiceActivity, loud_sounds, without_hum
+from mlxk.engine.speech.voice_activity import SLACK_SECONDS, VoiceActivity, loud_sounds
 
 _BATCH_SIZE = 4
 _LEAD = 2 * RATE // 5
@@ -74,7 +75,7 @@ def _transcribe(
             if start:  # Models invent words for silence, so it is skipped.
                 position += start
             else:
-                sound = without_hum(samples[:end])
+                sound = without_hum(without_bangs(samples[:end]))
                 window = Window(sound, position, activity, complete=end < WINDOW)
                 segments, covered = decoder.decode(window)
                 covered = min(covered, _late_onset(window, segments))
@@ -82,7 +83,8 @@ def _transcribe(
                 position += covered
             seconds = round(position / RATE, 3)
             yield TranscriptDelta(segments, decoder.language, seconds, recording.decoder.expected)
-    warnings = recording.decoder.warnings + decoder.warnings + coverage.warnings()
+    warnings = recording.decoder.warnings + decoder.warnings
+    warnings += coverage.warnings(is_raw=bool(request.options.raw_rate))
     if others := recording.decoder.unchosen_tracks:
         remedy = "choose by number with --track"
         heard = f"was heard, number {recording.decoder.track_number}"

@@ -28,7 +28,6 @@ _CLEAR = 4.0
 _FLOOR = 2e-7
 """The power in a bin of noise in the last of 16 bits."""
 _LULL = 10 ** (-15 / 20)
-_HUM_HZ = (70, 120)
 _MIN_BLOCKS = 10
 """A window of fewer blocks counts as very short."""
 _PAUSE_BLOCKS = 3
@@ -109,15 +108,6 @@ class VoiceActivity:
         steps = np.diff(self._clear, append=self._length // _BLOCK)
         before = self._clear[steps > _PAUSE_BLOCKS]
         return (int(before[-1]) + _PAUSE_BLOCKS) * _BLOCK if len(before) else None
-
-
-def without_hum(samples: Samples) -> Samples:
-    """Take out what lies below the voice, if that drowns the rest. Models invent words over it."""
-    spectrum = np.fft.rfft(samples)
-    kept = spectrum * np.interp(np.fft.rfftfreq(len(samples), 1 / RATE), _HUM_HZ, (0, 1))
-    if np.linalg.norm(kept) >= _LULL * np.linalg.norm(spectrum):
-        return samples
-    return np.fft.irfft(kept, len(samples)).astype(np.float32)
 
 
 def leading_noise(samples: Samples) -> int:
