@@ -268,10 +268,12 @@ def test_an_image_that_is_named_deep_in_a_field_is_told_to_be_unseen(gen, tmp_pa
     assert 'the image in "meta"' in gen(stdin=[{"text": "Caption", "meta": value}]).stderr
 
 
-def test_join_tells_of_an_empty_text_and_of_tool_calls(gen):
-    ran = gen("--join", "Merge", stdin=[{"text": "", "tool_calls": [{"name": "w"}]}])
+def test_join_tells_of_an_empty_text_and_of_what_it_leaves_out(gen):
+    ran = gen(
+        "--join", "Merge", stdin=[{"text": "", "tool_calls": [{"name": "w"}], "context": "x"}]
+    )
     assert "job 1: its text is empty" in ran.stderr
-    assert "leaves out these fields of its jobs: tool_calls" in ran.stderr
+    assert "leaves out these fields of its jobs: context, tool_calls" in ran.stderr
 
 
 def test_a_field_of_a_message_that_the_model_does_not_get_is_told(gen):

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from mlxk.cli.input.jobs import Job, is_header, names_files
+from mlxk.cli.input.texts import unread_content
 from mlxk.cli.setting_warnings import SettingWarnings
 from mlxk.core.progress import notices
 from mlxk.engine.text.request import Completion, GenerationRequest
@@ -12,11 +13,6 @@ from mlxk.operations.attachments import is_image
 from mlxk.operations.template import template_fields
 
 _TEXTS = ("prompt", "text", "system")
-_CONTENT = (
-    *("input", "context", "instruction", "question", "documents", "files", "attachments"),
-    *("history", "chat_history", "conversation", "conversations"),
-)
-"""Other programs and data sets keep a part of the question under these names."""
 
 
 def _names_an_image(value: object) -> bool:
@@ -28,13 +24,6 @@ def _names_an_image(value: object) -> bool:
 def _is_table(text: str) -> bool:
     header, _, rows = text[:4096].partition("\n")
     return bool(rows.strip()) and is_header(header)
-
-
-def _is_left_out(value: object, fields: dict[str, object]) -> bool:
-    """A prompt that was built from a field often has that field beside it."""
-    if not isinstance(value, str):
-        return bool(value)
-    return value.strip() not in f"{fields.get('prompt')}\n{fields.get('text')}"
 
 
 def _warn_each(job: Job, message: str) -> None:
@@ -113,9 +102,9 @@ class GenerationWarnings(SettingWarnings):
             meant = name.strip().lower()
             if meant in ("prompt", "text", "messages") and meant not in fields:
                 self._warn(job, name, f'the model does not get "{name}"; call it "{meant}"')
-            elif meant in _CONTENT and not job.is_result and _is_left_out(fields[name], fields):
-                remedy = 'if it should, use --template, or put it in "text" or "messages"'
-                self._warn(job, name, f'the model does not get "{name}"; {remedy}')
+        for name in unread_content(job, fields):
+            remedy = 'if it should, use --template, or put it in "text" or "messages"'
+            self._warn(job, name, f'the model does not get "{name}"; {remedy}')
         if job.line and not fields:
             self._warn(job, "bare", "PROMPT is answered alone for each job that has no text")
         elif "text" in fields and not str(fields["text"] or "").strip():

@@ -1,16 +1,21 @@
-"""Finds the text of the jobs of mlxk-gen and mlxk-embed in rows, files and joined records."""
+"""Finds the text of the jobs of mlxk-gen and mlxk-embed in rows, files and records."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from mlxk.cli.input.items import Input, warn_of_incomplete
 from mlxk.cli.input.jobs import Job, JobInput, as_jobs, names_files
-from mlxk.cli.input.lines import MAX_BYTES, too_large
 from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.operations.attachments import file_fields
 from mlxk.operations.compose import SETTINGS, is_namesake, job_text
 from mlxk.operations.template import fill_template, may_name_a_field, template_fields
+
+_CONTENT = (
+    *("input", "context", "instruction", "question", "documents", "files", "attachments"),
+    *("history", "chat_history", "conversation", "conversations"),
+)
+"""Other programs and data sets keep a part of the question under these names."""
 
 
 def check_template(args: Namespace) -> None:
@@ -144,37 +149,7 @@ def document_text(job: Job, args: Namespace) -> object:
     return text
 
 
-def joined(jobs: Iterable[JobInput], args: Namespace) -> Iterator[JobInput]:
-    """Make one job of all the texts. If any is missing, an answer would be a false success."""
-    ids: list[object] = []
-    parts: list[str] = []
-    size = failed = 0
-    unused: set[str] = set()
-    for job in warn_of_file_names(jobs):
-        part = _labelled(job, args) if isinstance(job, Job) else job
-        if not isinstance(part, str):
-            failed += 1
-            yield part
-        elif isinstance(job, Job):
-            unused |= _own_settings(job, args)
-            if job.fields.get("tool_calls") and not args.template:
-                unused.add("tool_calls")
-            ids.append(job.id)
-            parts.append(part)
-            if (size := size + len(part)) > MAX_BYTES:
-                raise too_large("the joined text")
-    if failed:
-        message = f"--join gives no answer, since {failed} of {failed + len(ids)} inputs failed"
-        raise Failure("invalid_input", message)
-    if unused:
-        notices.warning(f"--join leaves out these fields of its jobs: {', '.join(sorted(unused))}")
-    if ids:
-        yield Job(1, {"ids": ids}, joined="\n\n".join(parts))
-    else:
-        notices.warning("--join got no records, so there is no answer")
-
-
-def _own_settings(job: Job, args: Namespace) -> set[str]:
+def own_settings(job: Job, args: Namespace) -> set[str]:
     """Name the fields that would shape the job's answer if it ran alone."""
     if job.is_result or job.is_row or args.no_job_options:
         return set()
@@ -183,18 +158,17 @@ def _own_settings(job: Job, args: Namespace) -> set[str]:
 
 
 def own_media(job: Job, args: Namespace) -> set[str]:
-    return {"images", "audio"} & _own_settings(job, args)
+    return {"images", "audio"} & own_settings(job, args)
 
 
-def _labelled(job: Job, args: Namespace) -> str | Failure:
-    label, file = str(job.id), job.fields.get("file")
-    if isinstance(file, str) and file not in label:
-        label = f"{label}: {file}"
-    try:
-        if media := own_media(job, args):
-            raise Failure("invalid_input", f"--join would leave out the job's {min(media)}")
-        if not (text := plain_text(job, args)).strip():
-            notices.warning(f"job {job.id}: its text is empty, so --join gets only its id")
-        return f"[{label}]\n{text}"
-    except Exception as error:
-        return job.blame(error)
+def unread_content(job: Job, fields: Mapping[str, object]) -> list[str]:
+    """Name the fields that seem to be a part of the question, and that the model does not get."""
+    names = (name for name in fields if name.strip().lower() in _CONTENT and not job.is_result)
+    return [name for name in names if _is_left_out(fields[name], fields)]
+
+
+def _is_left_out(value: object, fields: Mapping[str, object]) -> bool:
+    """A prompt that was built from a field often has that field beside it."""
+    if not isinstance(value, str):
+        return bool(value)
+    return value.strip() not in f"{fields.get('prompt')}\n{fields.get('text')}"

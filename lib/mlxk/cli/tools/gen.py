@@ -9,9 +9,10 @@ from pathlib import Path
 from mlxk.cli import generation_options, options
 from mlxk.cli.generation_jobs import Generation
 from mlxk.cli.input.jobs import JobInput
+from mlxk.cli.input.joining import joined
 from mlxk.cli.input.lines import decode
 from mlxk.cli.input.stdin import prompt_items
-from mlxk.cli.input.texts import check_template, joined, text_jobs
+from mlxk.cli.input.texts import check_template, text_jobs
 from mlxk.cli.options import operand_text
 from mlxk.cli.parser import Parser, whole_number
 from mlxk.cli.pipeline import run_jobs
