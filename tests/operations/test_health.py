@@ -486,3 +486,5 @@ def test_a_name_that_the_hub_would_refuse_is_not_sent_there(mlxk, name, hint):
 def test_a_hub_folder_as_hf_home_is_named(mlxk):
     caches.add(mlxk.cache.parent, "t/m", model())
     assert "HF_HUB_CACHE" in mlxk("health", "t/m").error["message"]
+    assert "HF_HUB_CACHE" in mlxk("health", "--all").stderr
+    assert "HF_HUB_CACHE" in mlxk("ls").stderr

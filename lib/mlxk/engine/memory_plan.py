@@ -56,6 +56,7 @@ def fit(model: ModelFolder, sizes: Footprint, room: int, *, force: bool) -> Memo
             f"{model.name} needs about {needed / 1e6:,.1f} MB and {room / 1e6:,.1f} MB are "
             "available; free some memory, use a quantized model, or see --memory-limit and --force"
         )
+        message += ", where a size without a unit is bytes" * (0 < room < 100_000)
         figures = {"needed_bytes": needed, "available_bytes": room}
         raise Failure("insufficient_memory", message, name=model.name, **figures)
     spare = max(0, room - needed)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mlxk.core.cache.repository import Repository, holds_snapshots, repositories
+from mlxk.core.cache.repository import Repository, holds_snapshots, misplaced_cache, repositories
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
 from mlxk.core.models.lookup_failures import ambiguous, not_found
 from mlxk.core.models.names import ModelName, is_path
+from mlxk.core.progress import notices
 
 Place = Repository | Path
 
@@ -158,7 +159,10 @@ def all_names() -> list[dict[str, str]]:
 
 
 def _by_name() -> list[Repository]:
-    return sorted(repositories(), key=lambda repository: repository.name.casefold())
+    found = sorted(repositories(), key=lambda repository: repository.name.casefold())
+    if not found and (remedy := misplaced_cache()):
+        notices.warning_once(f"the cache is empty; {remedy}")
+    return found
 
 
 def revisions_of(repository: Repository) -> list[ModelFolder]:

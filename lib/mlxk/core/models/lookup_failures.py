@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mlxk.core.cache.repository import Repository, cache_root
+from mlxk.core.cache.repository import Repository, misplaced_cache
 from mlxk.core.errors import Failure
 from mlxk.core.models.names import ModelName, is_repository_name, similar_name
 
@@ -23,8 +23,8 @@ def not_found(wanted: ModelName, exact: bool, known: Iterable[str]) -> Failure:
         remedy = f"for the folder, write ./{name if os.path.isdir(name) else Path(name).parent}"
     elif name.startswith("~"):
         remedy = "only a shell expands ~, so write the path in full"
-    elif any(cache_root().parent.glob("models--*")) and not any(cache_root().glob("models--*")):
-        remedy = f"models lie in {cache_root().parent}, so set HF_HUB_CACHE to it, not HF_HOME"
+    elif misplaced := misplaced_cache():
+        remedy = misplaced
     elif exact:
         message = f"no model here has the exact name {name}; give it as mlxk-ls shows it"
         if close := similar_name(name, known):
