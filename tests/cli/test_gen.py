@@ -114,6 +114,13 @@ def test_choices_that_replace_the_flags_are_warned_of(served, babbler):
     assert (ran.one["text"] in "xy", "replace the flag's" in ran.stderr) == (True, True)
 
 
+def test_an_empty_schema_that_replaces_the_flags_is_warned_of(served, babbler, tmp_path):
+    (schema := tmp_path / "schema.json").write_text('{"type":"boolean"}')
+    flags = "--schema", str(schema), "--max-tokens", "1"
+    ran = served("gen", babbler, *flags, stdin=[{"text": "q", "schema": {}}])
+    assert "replaces the flag's" in ran.stderr
+
+
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
     template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no}'
     jobs = [{"body": "x", "tags": ["p"]}] * 2

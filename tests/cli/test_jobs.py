@@ -199,10 +199,15 @@ def test_names_of_files_in_another_folder_or_as_the_system_prompt_are_warned_of(
 
 @pytest.mark.parametrize(
     ("text", "is_warned"),
-    [("d\nd/a.md\n", True), ("a.bmp\nmy b.BMP\nold\n", True), ("d/", True), ("d", False)],
+    [
+        *[("d\nd/a.md\n", True), ("a.bmp\nmy b.BMP\nold\n", True), ("d/", True), ("d", False)],
+        *[("m.c n.c\n", True), ("m.c, n.c", True), ('["m.c","n.c"]', True), ("See m.c", False)],
+    ],
 )
 def test_listings_with_folders_and_spaces_are_warned_of(gen, tmp_path, text, is_warned):
     (tmp_path / "d").mkdir()
+    (tmp_path / "m.c").touch()
+    (tmp_path / "n.c").touch()
     assert ("a file's name only" in gen("Summarise", stdin=text).stderr) == is_warned
 
 
@@ -419,9 +424,10 @@ def test_rows_that_may_be_something_else_are_told(gen, table, warning):
     assert warning in ran.stderr if warning else ran.stderr == ""
 
 
-def test_a_file_that_a_job_only_names_is_told_to_be_unread(gen, tmp_path):
+@pytest.mark.parametrize("name", ["file", "path"])
+def test_a_file_that_a_job_only_names_is_told_to_be_unread(gen, tmp_path, name):
     (tmp_path / "a.txt").touch()
-    assert 'does not get its "file"' in gen(stdin=[{"prompt": "Sum up", "file": "a.txt"}]).stderr
+    assert f'does not get its "{name}"' in gen(stdin=[{"prompt": "Sum up", name: "a.txt"}]).stderr
 
 
 def test_a_format_of_a_number_and_a_prompt_beside_a_template_are_warned_of(gen):

@@ -13,12 +13,17 @@ from mlxk.operations.attachments import is_image
 from mlxk.operations.template import template_fields
 
 _TEXTS = ("prompt", "text", "system")
+_FILES = ("file", "path", "filename", "file_name", "filepath", "file_path", "document")
 
 
 def _names_an_image(value: object) -> bool:
     if isinstance(value, dict | list):
         return any(map(_names_an_image, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and is_image(value) and os.path.isfile(value)
+
+
+def _file_field(fields: dict[str, object]) -> str | None:
+    return next((name for name in _FILES if os.path.isfile(str(fields.get(name, "")))), None)
 
 
 def _is_table(text: str) -> bool:
@@ -109,9 +114,9 @@ class GenerationWarnings(SettingWarnings):
             self._warn(job, "bare", "PROMPT is answered alone for each job that has no text")
         elif "text" in fields and not str(fields["text"] or "").strip():
             _warn_each(job, 'its "text" is empty, so its "prompt" is answered alone')
-        elif "text" not in fields and os.path.isfile(str(fields.get("file", ""))):
+        elif "text" not in fields and (named := _file_field(fields)):
             remedy = 'put its content in "text", or use --input files'
-            self._warn(job, "unread", f'the model does not get its "file"; {remedy}')
+            self._warn(job, "unread", f'the model does not get its "{named}"; {remedy}')
 
     def _check_messages(self, job: Job, request: GenerationRequest) -> None:
         """Data sets often repeat a turn as `prompt`, so only a text that no turn has is lost."""

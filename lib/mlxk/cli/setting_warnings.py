@@ -79,6 +79,8 @@ class SettingWarnings:
             case [*_] if (self._args.choices or self._args.choice) and not self._args.template:
                 remedy = "if they are data, say --no-job-options"
                 self._warn(job, "own choices", f'its own "choices" replace the flag\'s; {remedy}')
+        if fields.get("schema") == {} and self._args.schema:
+            self._warn(job, "own schema", 'its empty "schema" replaces the flag\'s; leave it out')
         taken = {name for name in SETTINGS & fields.keys() if fields[name] is not None}
         for name in sorted(taken):
             if is_namesake(name, fields[name]):

@@ -96,6 +96,7 @@ _DOCUMENTS = (
     *(".txt", ".md", ".pdf", ".docx", ".html", ".csv", ".json", ".wav", ".mp3", ".m4a", ".mp4"),
     *(".jpg", ".jpeg", ".png", ".webp", ".gif", ".heic", ".bmp", ".tif", ".tiff"),
 )
+_WORD = re.compile(r"""(["'])(.+?)\1|([^\s\0,;\[\]]+)""")
 
 
 def names_files(text: object) -> bool:
@@ -107,6 +108,13 @@ def names_files(text: object) -> bool:
         # Alone, "docs" may be a word and "See a.txt" a sentence.
         is_folder = (len(lines) > 1 or "/" in line) and os.path.isdir(line)
         is_document = (len(lines) > 1 or " " not in line) and line.lower().endswith(_DOCUMENTS)
-        return is_folder or is_document or os.path.isfile(line)
+        return is_folder or is_document or os.path.isfile(line) or _lists_files(line)
 
     return 2 * sum(map(is_name, lines)) > len(lines)
+
+
+def _lists_files(line: str) -> bool:
+    """Whether most of the line's first words are files, as from echo *, ls -m, ls -Q or jq."""
+    words = [quoted or bare for _, quoted, bare in _WORD.findall(line[:512])]
+    paths = [word for word in words if "." in word or "/" in word]
+    return 2 * len(paths) > len(words) and 2 * sum(map(os.path.isfile, paths)) > len(words)
