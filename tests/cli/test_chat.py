@@ -95,7 +95,15 @@ def test_a_pipe_is_sent_to_gen(mlxk):
 @pytest.mark.skipif("libedit" in readline.__doc__, reason="needs GNU readline")
 def test_a_paste_is_one_turn_and_an_unknown_command_none(served, scripted):
     terminal = Terminal(served, scripted(["a", "first line"], ["b", "last line"]))
-    for slip in (b"/clear.", b"/clear/", b"/file=a/b", b"/file/a/b", b"\\clear", b":quit"):
+    for slip in (
+        b"/clear.",
+        b"/clear/",
+        b"/ clear",
+        b"/file=a/b",
+        b"/file/a/b",
+        b"\\clear",
+        b":quit",
+    ):
         terminal.type(slip + b"\n")
         assert b"Nothing was sent" in terminal.until(b"Ctrl-D leaves")
     terminal.type(b"/helpa\n")

@@ -172,6 +172,11 @@ def test_a_transcript_never_replaces_the_resume_file(transcribe):
     assert "replace the --resume file" in ran.error["message"]
 
 
+def test_two_jobs_for_one_recording_are_not_told_to_rename_it(transcribe):
+    jobs = [{"file": "a.wav"}, {"file": "a.wav", "audio_track": 1}]
+    assert "for another track" in transcribe("--beside", stdin=jobs).error["message"]
+
+
 def test_a_transcript_never_replaces_a_recording(transcribe, mlxk):
     shutil.copy(SPEECH, mlxk.home / "odd.txt")
     assert transcribe("--beside", "--overwrite", "odd.txt").error["type"] == "target_exists"

@@ -96,6 +96,8 @@ class TranscriptFiles:
             if other := self._owners.get(_inode(target)) or self._earlier_owner(target, file):
                 cause = f"{target} is already the transcript of {other}"
                 remedy = "rename one of them, or use another --output-dir"
+                if other == file:
+                    remedy = "for another track or setting, run again with another --output-dir"
             elif file and target.exists() and target.samefile(file):
                 cause, remedy = "its transcript would replace it", "rename it"
             elif os.path.realpath(target) == self._resume_file:

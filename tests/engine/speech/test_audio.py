@@ -445,6 +445,13 @@ def test_a_joined_file_that_is_not_heard_is_told(tmp_path, first, second):
     assert re.search("joined|damaged", both_ways(path)[1][0])
 
 
+def test_a_chained_ogg_tells_that_its_rest_is_missing(tmp_path):
+    first = encode(tmp_path / "1.ogg", speech(), "flac").read_bytes()
+    path = encode(tmp_path / "2.ogg", speech(), "libopus", 48_000, "stereo")
+    path.write_bytes(first + path.read_bytes())
+    assert "whatever follows is missing" in both_ways(path)[1][-1]
+
+
 @pytest.mark.parametrize("name", ["a.mp3", "a.aac", "a.flac"])
 def test_a_picture_in_a_tag_at_the_end_is_no_lost_sound(tmp_path, name):
     path = encode(tmp_path / name, speech(), *CONTAINERS[name])

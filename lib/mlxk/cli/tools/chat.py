@@ -126,7 +126,7 @@ def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
     elif command[1] in ("/file", "/image"):
         _say(args, f"Nothing was attached; write {command[1]} PATH.")
     elif command[1] in ("/help", "/?", "/"):
-        _say(args, _KEYS)
+        _say(args, "Nothing was sent or done. " * bool(command[2]) + _KEYS)
     else:
         unknown = command[1]
         _say(args, f"Nothing was sent; {unknown} is no command. As text, it is /{unknown}. {_KEYS}")

@@ -114,7 +114,9 @@ class AudioDecoder:
                 cause += ", or was joined from unlike files"
             skipped = f"unreadable parts were skipped ({packets.lost})"
             place = f"the first at {min(self._whole_seconds, length / rate):.1f} s"
-            self.warnings.append(f"{cause}; {skipped}, {place}, so words may be missing")
+            is_last = self._whole_seconds > length / rate - SLACK
+            effect = "whatever follows is missing" if is_last else "words may be missing"
+            self.warnings.append(f"{cause}; {skipped}, {place}, so {effect}")
 
     def _with_gaps(
         self, container: InputContainer, packets: PacketReader
