@@ -7,6 +7,7 @@ import pytest
 from mlxk.core.errors import Failure
 from mlxk.engine.text.call_parsers import lossless
 from mlxk.engine.text.messages import checked_messages, with_results_in_order
+from mlxk.engine.text.schema import idle_keywords
 from mlxk.engine.text.tool_formats import ToolFormat
 
 STRING = {"type": "string"}
@@ -43,6 +44,10 @@ VALUES = [
     (STRING, "None", "None"),
     ({"anyOf": [STRING, {}]}, "5", 5),
     ({"anyOf": [STRING, {"type": "null"}]}, "1.10", "1.10"),
+    *(({"type": name}, "1.10", "1.10") for name in ("STRING", "str")),
+    ({"pattern": "^1"}, "1.10", "1.10"),
+    ({"type": "INTEGER"}, "2.0", 2),
+    ({"type": "float"}, "1.10", 1.1),
     ({"$ref": "#/$defs/S"}, "true", "true"),
     ({"enum": ["1", "2"]}, "2", "2"),
     ({}, '{"b": 1}', {"b": 1}),
@@ -237,3 +242,8 @@ def test_quotes_are_no_part_of_a_name():
     bare = "<function=f><parameter=a>1</parameter></function>"
     quoted = bare.replace("=f", '="f"').replace("=a", '="a"')
     assert calls("qwen3_coder", quoted, {}) == calls("qwen3_coder", bare, {})
+
+
+def test_a_type_that_json_schema_lacks_is_told():
+    schema = {"type": "object", "properties": {"a": {"type": ["date", "null", "boolean"]}}}
+    assert list(idle_keywords(schema)) == ["date"]

@@ -21,6 +21,9 @@ TYPES: Mapping[type, set[str]] = {
     dict: {"object"},
     type(None): {"null"},
 }
+_ALIASES = {"str": "string", "int": "integer", "float": "number", "double": "number"}
+_ALIASES |= {"bool": "boolean", "list": "array", "tuple": "array", "dict": "object"}
+_OF_STRINGS = {"pattern", "minLength", "maxLength"}
 _DEEPEST = 6
 _NOTES = {"description", "title"}
 
@@ -54,7 +57,9 @@ class Slot:
         """The types that the schemas name, or all if one has a branch that takes anything."""
         found = {name for value in self.values() for name in TYPES[type(value)]}
         for node in self._nodes():
-            found.update(map(str, _listed(node.get("type", []))))
+            found.update(map(_type_meant, _listed(node.get("type", []))))
+            if "type" not in node and not _OF_STRINGS.isdisjoint(node):
+                found.add("string")
             if "type" not in node and any(map(_takes_anything, _listed(node.get("anyOf")))):
                 found.update(*TYPES.values())
         return found
@@ -90,6 +95,11 @@ class Slot:
 
     def _nodes(self) -> list[dict[str, object]]:
         return [node for schema in self.schemas for node in _alternatives(schema, self.root)]
+
+
+def _type_meant(written: object) -> str:
+    """Tools also use Gemini's capitals and Python's names."""
+    return _ALIASES.get(name := str(written).lower(), name)
 
 
 def _members(node: dict[str, object], key: object) -> list[object]:

@@ -68,6 +68,7 @@ def idle_keywords(schema: Schema) -> Iterator[str]:
         types = stated if isinstance(stated, list) else [stated]
         known = _ANY_TYPE.union(*(words for kind, words in _BY_TYPE.items() if kind in types))
         yield from (word for word in part if word not in known and not word.startswith("x-"))
+        yield from (str(kind) for kind in types if kind not in (*_BY_TYPE, "boolean", "null"))
 
 
 def misplaced_field(tool: Mapping[str, object]) -> str | None:
