@@ -149,7 +149,9 @@ def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcri
     shutil.copy(mlxk.home / "b.wav", mlxk.home / "new/a.wav")
     transcribe("a.wav", *flags)
     assert "transcript of a.wav" in transcribe("new/a.wav", "a.wav", *flags).error["message"]
-    assert "delete their transcript" in transcribe("a.wav", "--format", "srt", *flags).stderr
+    assert "out of date" not in transcribe("a.wav", "--format", "txt,vtt", *flags).stderr
+    ran = transcribe("a.wav", "--format", "srt", "--no-context", *flags)
+    assert "delete their transcript" in ran.stderr
     assert "transcript of a.wav" in transcribe("new/a.wav", *flags).error["message"]
     assert (mlxk.home / "o/a.txt").read_text().strip() == TEXT
     (mlxk.home / "a.wav").unlink()
@@ -175,6 +177,11 @@ def test_a_transcript_never_replaces_the_resume_file(transcribe):
 def test_two_jobs_for_one_recording_are_not_told_to_rename_it(transcribe):
     jobs = [{"file": "a.wav"}, {"file": "a.wav", "audio_track": 1}]
     assert "for another track" in transcribe("--beside", stdin=jobs).error["message"]
+
+
+def test_a_dead_link_as_the_output_folder_is_named(transcribe, mlxk):
+    (mlxk.home / "out").symlink_to("gone")
+    assert "is not a folder" in transcribe("a.wav", "--output-dir", "out").error["message"]
 
 
 def test_a_transcript_never_replaces_a_recording(transcribe, mlxk):

@@ -108,6 +108,9 @@ class ResumeFile:
             return
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]
         self._file.rewrite([entry.span for entry in kept] + self._current, old)
+        if old and self.recordings:  # One that was heard again for a missing file is no different.
+            current = {_heard(self._file, span) for span in self._current}
+            old = [span for span in old if _heard(self._file, span) not in current]
         if old:
             path, but = self._file.path, _BUT_FILES * bool(self.recordings)
             notices.warning(
@@ -128,6 +131,11 @@ def _updated(file: RecordFile, reuse: Reuse, carried: str) -> Record | None:
     fields = reuse.job.remaining(*{carried} - stored.keys())
     record["data"] |= {"id": reuse.job.id, "input": fields}
     return record if reuse.has_moved or _untimed(stored) != _untimed(fields) else None
+
+
+def _heard(file: RecordFile, span: Span) -> str:
+    data = parse_json(file.read(span))["data"] or {}
+    return digest(data.get("fingerprint"), data.get("segments"))
 
 
 def _untimed(fields: object) -> object:

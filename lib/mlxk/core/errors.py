@@ -1,6 +1,7 @@
 """The exceptions that cross layers, and the error types of mlxk-records(5)."""
 
 import errno
+import os
 from typing import Any, Literal
 
 ErrorType = Literal[
@@ -80,6 +81,8 @@ def _from_system(error: OSError) -> Failure:
     file = None if error.filename is None else str(error.filename)
     cause = error.strerror or str(error)
     message = f"{file}: {cause}" if file else cause
+    if error.errno == errno.EEXIST and file and not os.path.isdir(file):
+        message += ", and is not a folder"
     if file == "":
         message = "a file's name is empty; is a shell variable unset?"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
