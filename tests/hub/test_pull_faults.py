@@ -147,6 +147,15 @@ def test_what_a_model_answered_without_its_template_is_redone(online, hub, babbl
     assert len(online(*command).ok) == 1
 
 
+def test_a_mirror_that_sends_an_older_file_is_refused_and_costs_no_revision(online, hub):
+    old, new = model(eos_token_id=1), model(eos_token_id=2)
+    snapshot = add(online.cache, "t/m", old)
+    hub.publish("t/m", new)
+    hub.stale = {"config.json": old["config.json"]}
+    assert "wrong hash" in online("pull", "t/m").error["message"]
+    assert (snapshot / "config.json").read_bytes() == old["config.json"]
+
+
 def test_a_repair_that_gets_wrong_bytes_does_not_pass_for_healthy(online, hub):
     caches.overwrite(add(online.cache, "t/m", model(2)) / WEIGHTS, b"cut")
     hub.fail("corrupt", DOWNLOAD)

@@ -155,6 +155,10 @@ DAMAGED = {
     "only-a-partial": (only_a_partial, "no_snapshot", None),
 }
 ONLY_DEEP = {
+    "other-blob": (
+        cached(tree=model() | {"config.json": model()["config.json"][::-1]}),
+        "config.json",
+    ),
     "flipped": (flipped(WEIGHTS), WEIGHTS),
     "flipped-listed": (flipped(WEIGHTS, tree=model()), WEIGHTS),
     "flipped-shared": (flipped(WEIGHTS, files=model(78), shared=True), WEIGHTS),

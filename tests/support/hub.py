@@ -95,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
     def file(self, name, revision, file):
         if not (commit := self.commit(name, revision)):
             return
-        content = self.hub.repos[name].commits[commit].get(file)
+        content = (self.hub.repos[name].commits[commit] | self.hub.stale).get(file)
         if content is None:
             self.send(404, b"", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
             return
@@ -141,6 +141,7 @@ class Hub(ThreadingHTTPServer):
     """What the listing says that each weight file takes, in place of the truth."""
 
     def __init__(self):
+        self.stale = {}  # These are served in place of the files that the listing describes.
         super().__init__(("127.0.0.1", 0), self.handler)
         self.repos, self.faults, self.requests, self.ranges = {}, [], [], []
         self.stalled, self.closing = threading.Event(), threading.Event()

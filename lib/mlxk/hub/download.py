@@ -124,8 +124,10 @@ def _cache_file(
         if _is_right(path, revision, file):
             return fetched
         blob = repository.path / "blobs" / path.readlink().name if path.is_symlink() else path
+        is_sound = verify(str(path), None)  # A stale mirror may send another revision's file.
         path.unlink()
-    blob.unlink(missing_ok=True)
+    if not is_sound:
+        blob.unlink(missing_ok=True)
     raise _wrong_bytes(revision, file)
 
 

@@ -29,12 +29,16 @@ def verify(path: str, published: RemoteFile | None, progress: Progress = UNWATCH
 
 
 def known_digests(path: str, published: RemoteFile | None) -> list[str]:
-    """List the digests that a snapshot's file may have: the hub's, and the name of its blob."""
+    """List the digests that a snapshot's file may have: the hub's, and the name of its blob.
+
+    A name of the same kind as the hub's hash does not count, since it may be another revision's.
+    """
     if published and published.lfs_sha256 and COMMIT.fullmatch(published.lfs_sha256):
         return [published.lfs_sha256]
     known = [published.blob_id] if published and not published.lfs_sha256 else []
     known += [blob] if (blob := _linked_blob(path)) else []
-    return [d for d in dict.fromkeys(known) if isinstance(d, str) and COMMIT.fullmatch(d)]
+    digests = [d for d in known if isinstance(d, str) and COMMIT.fullmatch(d)]
+    return digests[: len(set(map(len, digests)))]
 
 
 def _linked_blob(path: str) -> str | None:
