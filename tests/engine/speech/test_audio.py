@@ -551,6 +551,18 @@ def test_quiet_speech_in_noise_never_passes_for_silence(tmp_path, model):
     assert events(deaf, write_wav(buried, silence(3)))[-1].warnings == []
 
 
+@pytest.mark.parametrize(("level", "is_told"), [(12_000, True), (100, False)])
+def test_static_that_takes_the_place_of_speech_is_told(level, is_told):
+    noise = np.random.default_rng(0).normal(0, level, 10 * RATE)
+    broken = (np.concatenate([speech(4), silence(1), noise]) / 32768).astype(np.float32)
+    (coverage := Coverage()).listen(broken, 0)
+    coverage.listen(broken[2 * RATE :], 2 * RATE)
+    assert ("loud static from 5.0 to 15.0 s;" in coverage.warnings()[0]) == is_told
+    under = np.concatenate([speech(4), silence(6)]) + noise
+    (coverage := Coverage()).listen((under / 32768).astype(np.float32), 0)
+    assert coverage.static == []
+
+
 def test_only_a_bang_over_other_sound_is_turned_down():
     talk, knock = speech() / 32768, np.tile([1, -1], 400)
     word = np.concatenate([silence(3), talk[RATE : RATE + RATE // 2], silence(3)])

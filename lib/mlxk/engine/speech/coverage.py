@@ -18,6 +18,7 @@ from mlxk.engine.speech.voice_activity import (
     VoiceActivity,
     longest_lull,
     loud_sounds,
+    loud_static,
 )
 
 _VERY_QUIET = 2 * 10 ** (-50 / 20)
@@ -48,10 +49,16 @@ class Coverage:
     unsure: list[_Span] = field(default_factory=list)
     sparse: list[_Span] = field(default_factory=list)
     misplaced: list[_Span] = field(default_factory=list)
+    static: list[_Span] = field(default_factory=list)
 
-    def listen(self, samples: Samples) -> None:
-        """Take note of audio, whether or not the model is given it."""
+    def listen(self, samples: Samples, offset: int) -> None:
+        """Take note of audio, whether or not the model is given it. Windows may overlap."""
         self.has_sound |= bool(np.ptp(samples))
+        if found := loud_static(samples):
+            start, end = ((offset + place) / RATE for place in found)
+            if self.static and start < self.static[-1][1]:
+                start = self.static.pop()[0]
+            self.static.append((start, end))
 
     def add(self, window: Window, covered: int, segments: list[Segment]) -> None:
         """Take note of what the model made of the first `covered` samples of a window."""
@@ -118,6 +125,8 @@ class Coverage:
             "the words {} lie over silence; they are invented, or the times have drifted": (
                 self.misplaced
             ),
+            "there is loud static {}; if the file is damaged there, speech is lost, and any "
+            "words for it are invented": self.static,
         }
         warnings = [text.format(places(spans)) for text, spans in found.items() if spans]
         if self.has_sound and not self.has_words and not warnings:

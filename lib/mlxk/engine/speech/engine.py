@@ -68,7 +68,7 @@ def _transcribe(
     position, coverage, activity = 0, Coverage(), None
     with Recording(request) as recording:
         while len(samples := recording.window(position, WINDOW)):
-            coverage.listen(samples)
+            coverage.listen(samples, position)
             activity = VoiceActivity(samples, before=activity)
             start, end = activity.span()
             segments: list[Segment] = []

@@ -28,6 +28,10 @@ _CLEAR = 4.0
 _FLOOR = 2e-7
 """The power in a bin of noise in the last of 16 bits."""
 _LULL = 10 ** (-15 / 20)
+_TELEPHONE_BANDS = 5
+_CREST = 5
+"""Steady noise has no peak of this many times its level."""
+_AUDIBLE = 10 ** (-60 / 20)
 _MIN_BLOCKS = 10
 """A window of fewer blocks counts as very short."""
 _PAUSE_BLOCKS = 3
@@ -129,6 +133,23 @@ def longest_lull(samples: Samples) -> tuple[int, int]:
     return int(loud[longest] + 1) * _BLOCK, int(loud[longest + 1]) * _BLOCK
 
 
+def loud_static(samples: Samples) -> tuple[int, int] | None:
+    """Find white noise that lasts and is as loud as the rest, as from samples that are misread."""
+    bands = _band_powers(samples)[:, :_TELEPHONE_BANDS]
+    white = np.flatnonzero(bands.max(axis=1) < bands.min(axis=1) * _CLEAR)
+    if len(white) < _MIN_BLOCKS:
+        return None
+    levels = _levels(samples)
+    ordered = np.sort(levels)
+    peaks = np.abs(samples[: len(levels) * _BLOCK]).reshape(-1, _BLOCK).max(axis=1)
+    is_dense = peaks < _CREST * levels  # Typing is white too, but mostly gaps.
+    static = white[(is_dense & (levels > max(_AUDIBLE, ordered[-_PAUSE_BLOCKS] / 2)))[white]]
+    # Without quiet moments, the noise lies under the whole recording, which is judged as faint.
+    if len(static) < _MIN_BLOCKS or 2 * ordered[_PAUSE_BLOCKS] >= levels[static].min():
+        return None
+    return int(static[0]) * _BLOCK, int(static[-1] + 1) * _BLOCK
+
+
 def loud_sounds(samples: Samples) -> list[tuple[int, int]]:
     """Find the ranges between pauses that come within 15 dB of the loud part."""
     blocks = _loud_blocks(samples)
@@ -137,9 +158,14 @@ def loud_sounds(samples: Samples) -> list[tuple[int, int]]:
 
 
 def _loud_blocks(samples: Samples) -> NDArray[np.intp]:
-    levels = samples[: len(samples) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).std(axis=1)
+    levels = _levels(samples)
     usual = np.sort(levels)[-_PAUSE_BLOCKS]  # The very loudest may be a knock.
     return np.flatnonzero(levels >= usual * _LULL)
+
+
+def _levels(samples: Samples) -> Samples:
+    blocks = samples[: len(samples) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)
+    return np.asarray(blocks.std(axis=1))
 
 
 def _band_powers(samples: Samples) -> NDArray[np.float64]:
