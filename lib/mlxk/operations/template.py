@@ -12,6 +12,7 @@ _BRACES = re.compile(
     r"\{(?P<escaped>\{\w[\w .-]*\})\}"
     r"|(?P<wrapped>\{\{(?=\{\w[\w .-]*\}\}\}))?\{(?P<name>[^{}\n]+)\}(?(wrapped)\}\})"
 )
+_UNCLOSED = re.compile(r"\{(\w+)(?=[^{}]*(?:\{\w+\}|\Z))(?![\w:])")
 _EXAMPLE = re.compile(r'["|]')
 """Braces that hold JSON or alternatives show the model what to write."""
 
@@ -82,6 +83,9 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
         text = found if isinstance(found, str) else encode(found).decode().rstrip()
         return f"{{{text}}}" if wrapped else text
 
+    for name in _UNCLOSED.findall(template):
+        if name in fields:
+            notices.warning_once(f"the template's {{{name} lacks its }}, so it is not filled in")
     if not (filled := _BRACES.sub(value, template)).strip():
         raise Failure("invalid_input", "the job's text is empty")
     return filled
