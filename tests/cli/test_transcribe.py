@@ -143,6 +143,16 @@ def test_resume_redoes_a_transcript_that_was_emptied_or_overwritten(transcribe, 
     assert (transcribe(*flags).ok, len(done.read_text().splitlines())) == ([], 1)
 
 
+def test_a_result_that_is_brought_back_gets_its_transcript_back(transcribe, mlxk):
+    flags, done = ("a.wav", "--beside", "--resume", "done.jsonl"), mlxk.home / "done.jsonl"
+    transcribe(*flags)
+    transcribe(*flags, "--no-context", "--overwrite")
+    (transcript := mlxk.home / "a.txt").write_text("Heard without context.")
+    done.write_bytes(done.read_bytes() + (mlxk.home / "done.jsonl.old").read_bytes())
+    assert transcribe(*flags, "--overwrite").one["text"] == transcript.read_text().strip() == TEXT
+    assert transcribe(*flags).ok == []
+
+
 def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcribe, mlxk):
     flags = ("--output-dir", "o", "--overwrite", "--resume", "done.jsonl")
     (mlxk.home / "new").mkdir()
@@ -151,7 +161,7 @@ def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcri
     assert "transcript of a.wav" in transcribe("new/a.wav", "a.wav", *flags).error["message"]
     assert "out of date" not in transcribe("a.wav", "--format", "txt,vtt", *flags).stderr
     ran = transcribe("a.wav", "--format", "srt", "--no-context", *flags)
-    assert "delete their transcript" in ran.stderr
+    assert "for their transcript files" in ran.stderr
     assert "transcript of a.wav" in transcribe("new/a.wav", *flags).error["message"]
     assert (mlxk.home / "o/a.txt").read_text().strip() == TEXT
     (mlxk.home / "a.wav").unlink()

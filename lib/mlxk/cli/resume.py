@@ -12,7 +12,7 @@ from mlxk.cli.resume_input import RunInput
 from mlxk.core.progress import notices
 from mlxk.output.envelope import Record, encode, is_result, parse_json
 
-_BUT_FILES = "; then delete their transcript files, which stay as they are, to get those back too"
+_BUT_FILES = "; for their transcript files, then run their jobs with --overwrite"
 
 
 class Reuse(NamedTuple):

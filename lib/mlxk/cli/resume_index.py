@@ -44,7 +44,10 @@ class Entry:
     """An id that is a number, and the start that tells the segments of one recording apart."""
     is_claimed: bool = False
     is_overwritten: bool = False
-    """A later result with another fingerprint has replaced a file that this one wrote."""
+    """A later result with another fingerprint has replaced a file that this one wrote.
+
+    One that was appended from FILE.old is the earlier of the two, though it stands last.
+    """
 
 
 class ResumeIndex:
@@ -56,6 +59,7 @@ class ResumeIndex:
         self.recordings: dict[str, str] = {}
         """The recording whose transcript each written file last got."""
         self._command, self._carried = command, CARRIED.get(command, "")
+        self._set_aside: set[str] = set()
         self._by_key: defaultdict[str, list[Entry]] = defaultdict(list)
         self._writers: defaultdict[str, list[tuple[str, Entry]]] = defaultdict(list)
 
@@ -94,6 +98,7 @@ class ResumeIndex:
         for output in _outputs(data):
             for other_key, writer in self._writers[output]:
                 writer.is_overwritten |= other_key != key
+                entry.is_overwritten |= other_key != key and key in self._set_aside
             self._writers[output].append((key, entry))
             self.recordings[output] = str(data.get("file"))
         self._by_key[key].append(entry)
@@ -103,6 +108,7 @@ class ResumeIndex:
         """A transcript is still its recording's when the result that wrote it is out of date."""
         if isinstance(data := record.get("data"), dict):
             self.recordings |= dict.fromkeys(_outputs(data), str(data.get("file")))
+            self._set_aside.add(str(data.get("fingerprint")))
 
     def latest(self, key: str) -> Entry | None:
         """The last result under `key` that answers no job yet."""
