@@ -450,7 +450,8 @@ def test_a_label_in_a_keep_file_is_warned_of(mlxk, field):
 def test_a_kept_revision_that_leaves_its_model_exposed_is_warned_of(mlxk):
     add(mlxk.cache, "t/m", model())
     (mlxk.home / "keep").write_text(f'{{"name": "t/m", "hash": "{"c" * 40}", "scope": "revision"}}')
-    assert "so the model is not kept" in mlxk("rm", "--dry-run", "--keep", "keep", "t/m").stderr
+    ran = mlxk("rm", "--dry-run", "--keep", "keep", "t/m")
+    assert ("never deleted as a whole" in ran.stderr, ran.one["action"]) == (True, "skipped")
 
 
 def test_a_bare_commit_in_a_keep_file_is_refused_with_its_models_name(mlxk):

@@ -28,7 +28,8 @@ def read_keep_files(paths: list[str]) -> KeepList:
         here = [revision for revision in revisions if revision.name == name.name]
         if here and not any(map(keep.protects, here)):
             cause = f"{name.name} is here, but not its revision {name.wanted:.12}"
-            notices.warning(f"--keep {path}: {cause}, so the model is not kept")
+            effect = "the model is never deleted as a whole, but any revision of it may be"
+            notices.warning(f"--keep {path}: {cause}; {effect}")
     for path, item, name in typed:
         if any(map(KeepList([name]).protects, revisions)):
             continue
