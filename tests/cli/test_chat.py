@@ -10,6 +10,7 @@ import signal
 import pytest
 from PIL import Image
 
+from mlxk.operations.chat import Attachments
 from mlxk.operations.chat_session import SessionFile
 from support import caches
 from support.real_models import VISION
@@ -86,6 +87,13 @@ def test_pasted_code_keeps_its_indent(served, scripted, tmp_path):
     assert terminal.process.wait() == 0
     (turn,) = json.loads((tmp_path / "talk.json").read_text())["turns"]
     assert turn["question"] == "  a()\n  b()"
+
+
+def test_a_file_that_is_attached_twice_is_sent_once(tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("Monday")
+    (attachments := Attachments()).add(str(notes))
+    attachments.add(str(notes))
+    assert attachments.texts == [f"[{notes}]\nMonday"]
 
 
 def test_a_pipe_is_sent_to_gen(mlxk):

@@ -114,6 +114,14 @@ def test_choices_that_replace_the_flags_are_warned_of(served, babbler):
     assert (ran.one["text"] in "xy", "replace the flag's" in ran.stderr) == (True, True)
 
 
+def test_a_prompt_in_the_place_of_the_default_model_is_told(mlxk):
+    ran = mlxk("gen", "What is it?", env={"MLXK_GEN_MODEL": "t/m"})
+    assert (ran.error["type"], 'put -m "$MLXK_GEN_MODEL"' in ran.stderr) == (
+        "model_not_found",
+        True,
+    )
+
+
 def test_an_empty_schema_that_replaces_the_flags_is_warned_of(served, babbler, tmp_path):
     (schema := tmp_path / "schema.json").write_text('{"type":"boolean"}')
     flags = "--schema", str(schema), "--max-tokens", "1"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mlxk.cli.input.lines import decode
 from mlxk.cli.parser import Parser, size
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
 from mlxk.engine.options import EngineOptions
 
 
@@ -23,6 +24,9 @@ def choose_model(args: Namespace, variable: str, operands: Sequence[str | None])
         operands, args.model = [args.model, *operands], args.model_flag
     elif args.model is None:
         args.model = os.environ.get(variable) or None
+    elif " " in args.model.strip() and os.environ.get(variable) and not os.path.exists(args.model):
+        cause = f"the first operand is taken for the model, though {variable} is set"
+        notices.warning(f'{cause}; if it is a text, put -m "${variable}" before it')
     if args.model is None:
         raise Failure("usage", f"name a MODEL, first or with -m, or set {variable}")
     return [operand for operand in operands if operand is not None]

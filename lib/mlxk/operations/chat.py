@@ -47,7 +47,8 @@ class Attachments:
         elif not str(fields["text"]).strip():
             raise Failure("invalid_input", f"{path} has no text", file=path)
         else:
-            self.texts.append(f"[{path}]\n{fields['text']}".encode(errors="replace").decode())
+            text = f"[{path}]\n{fields['text']}".encode(errors="replace").decode()
+            self.texts += [text] * (text not in self.texts)
 
 
 class Conversation:

@@ -113,9 +113,10 @@ class Coverage:
             self.faint.append((start, end))
 
     def warnings(self, *, is_raw: bool = False) -> list[str]:
+        raw = "see that it is 16-bit little-endian mono at that --raw-rate, " * is_raw
         found = {
-            "no words were made out in the sound {}; if it should be speech, see that the file is "
-            "whole and any --raw-rate right, raise its level, or try a larger model": self.missed,
+            f"no words were made out in the sound {{}}; if it should be speech, {raw}raise its "
+            "level, see that the file is whole, or try a larger model": self.missed,
             "the sound {} is very quiet or barely rises above the noise; words in and near it may "
             "be wrong or missing": self.faint,
             "the model is unsure of what it heard {}; words may be wrong, as may the language": (
