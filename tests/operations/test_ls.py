@@ -169,6 +169,16 @@ def test_over_budget_counts_shared_bytes_once_and_frees_them_with_their_last_use
     assert "exceed the budget" in mlxk("ls", "--over-budget", "0.5M", "--keep", "keep").stderr
 
 
+def test_a_partial_download_is_use_and_goes_with_the_last_revision(mlxk):
+    blobs = add(mlxk.cache, "t/old", model(1), days_old=90).parents[1] / "blobs"
+    add(mlxk.cache, "t/new", model(2, MB), days_old=1)
+    caches.write(blobs / f"{'9' * 64}.incomplete", bytes(MB))
+    assert mlxk("ls", "--unused", "30d").ok == []
+    caches.backdate(blobs, 90)
+    assert names(mlxk("ls", "--unused", "30d")) == ["t/old"]
+    assert names(mlxk("ls", "--revisions", "--over-budget", "1.5M")) == ["t/old"]
+
+
 def test_over_budget_by_revision(mlxk):
     oldest = add(mlxk.cache, "t/m", model(1, MB), refs=())
     add(mlxk.cache, "t/m", model(2, MB), days_old=1)

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from mlxk.core.cache.repository import Repository, Sizes, by_identity, repository_sizes
+from mlxk.core.cache.store import partial_downloads
 from mlxk.core.health.own_files import has_own_weights
 from mlxk.core.models.file_roles import is_weights
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.keep_list import KeepList, linking_copies, linking_workspace
-from mlxk.core.models.lookup import all_models, revisions_of
+from mlxk.core.models.lookup import all_models, revisions_of, whole_model
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
 from mlxk.operations.describe import Model, describe_anyway, last_modified
@@ -95,6 +97,8 @@ def _last_wanted(model: ModelFolder) -> float:
         )
         parts = parts or [replace(model)]
         times = [last_used(model), *map(last_modified, parts), *map(last_read, parts)]
+        if model.repository:
+            times += [path.lstat().st_mtime for path in partial_downloads(model.repository)]
     except OSError:
         return time.time()
     return max(filter(None, times), default=0)
@@ -147,8 +151,18 @@ def _held(model: ModelFolder) -> Sizes:
             sizes = repository_sizes(model.repository)
             return {key: sizes[key] for key in sizes.keys() - _left_over(model.repository).keys()}
         if model.repository:
-            return by_identity(replace(model).files.values())
+            return by_identity(replace(model).files.values()) | _loose(model.repository)
     return {}
+
+
+@cache
+def _loose(repository: Repository) -> Sizes:
+    """Measure what belongs to no revision, such as a partial download. It goes with the last."""
+    sizes = _held(whole_model(repository))
+    for revision in revisions_of(repository):
+        for identity in by_identity(revision.files.values()):
+            sizes.pop(identity, None)
+    return sizes
 
 
 def _left_over(repository: Repository) -> Sizes:
