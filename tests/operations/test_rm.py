@@ -480,3 +480,16 @@ def test_a_hidden_folder_in_the_workspace_home_protects_what_it_links_to(mlxk):
 def test_any_folder_in_the_cache_that_links_to_the_deleted_model_is_named(mlxk):
     shutil.copytree(add(mlxk.cache, "t/m", model()), mlxk.cache / "mine", copy_function=os.symlink)
     assert "mine links to t/m" in mlxk("rm", "--dry-run", "t/m").stderr
+
+
+def test_a_dry_run_knows_what_its_earlier_names_would_have_removed(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=())
+    add(mlxk.cache, "t/m", model(2), refs=("main", "v1"))
+    caches.write(old.parents[1] / "adapters.safetensors", b"mine")
+    named = [f"t/m@{old.name}", "t/m@main", "t/m@main", "t/m@v1"]
+    planned, done = (mlxk("rm", flag, *named) for flag in ("--dry-run", "--force"))
+    for ran in (planned, done):
+        assert (ran.error["type"], ran.stderr.count("stay, since")) == ("hash_not_found", 1)
+        assert ran.stderr.count("the first is adapters.safetensors") == 1
+    assert [d["freed_bytes"] for d in planned.data] == [d["freed_bytes"] for d in done.data]
+    assert names(mlxk) == []

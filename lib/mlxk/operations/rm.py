@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -53,13 +53,8 @@ class Removal:
         elif not self._workspaces and (workspace := linking_workspace(model)):
             cause = f"the workspace {workspace} links to {model.name} and would be lost with it"
             raise Failure("confirmation_required", f"{cause}; pass --workspaces", name=model.name)
-        for other in linking_models(model):
-            notices.warning(f"{other} links to {model.name}; if it breaks, pull it again")
-        for other in linking_copies(model):
-            notices.warning(f"{other} links to this revision of {model.name}, and breaks with it")
-        if own := [n for n, _ in own_files(model)] if model.repository else _changed_files(model):
-            cause = f"files in {model.name} that were saved there, and that no pull brings back"
-            notices.warning(f"{cause}: {len(own)}; the first is {own[0]}")
+        if not _is_shared_ref(wanted, model):
+            _warn_of_losses(self._remover, model)
         if ask:
             ask(described)
         if model.repository is None:
@@ -107,11 +102,14 @@ class Removal:
         else:
             model = open_revision(place, wanted.wanted, whole=False)
         deleter = self._remover.deleter
-        if not deleter.exists(model.repository.path if model.repository else model.path):
+        if not deleter.exists(home := model.repository.path if model.repository else model.path):
             raise Failure("model_not_found", f"{model.name} is already removed", name=model.name)
-        if model.scope == "revision" and deleter.would_be_gone(model.path):
+        gone = {ref for ref in model.refs if deleter.would_be_gone(home / "refs" / ref)}
+        if wanted.revision in gone or (
+            model.scope == "revision" and deleter.would_be_gone(model.path)
+        ):
             raise Failure("hash_not_found", f"{wanted} is already removed", name=model.name)
-        return model
+        return replace(model, refs=tuple(ref for ref in model.refs if ref not in gone))
 
     def _require_permission(self, model: ModelFolder) -> None:
         if not has_manifest(model.path):
@@ -144,14 +142,35 @@ def _possible_places(wanted: ModelName) -> Iterator[ModelFolder]:
         yield open_folder(workspace_home() / wanted.name)
 
 
+def _is_shared_ref(wanted: ModelName, model: ModelFolder) -> bool:
+    return wanted.revision in model.refs and len(model.refs) > 1
+
+
+def _has_other_revision(remover: Remover, model: ModelFolder) -> bool:
+    snapshots = remover.snapshots(model.repository) if model.repository else []
+    return any(snapshot.name != model.hash for snapshot in snapshots)
+
+
+def _warn_of_losses(remover: Remover, model: ModelFolder) -> None:
+    for other in linking_models(model):
+        notices.warning(f"{other} links to {model.name}; if it breaks, pull it again")
+    for other in linking_copies(model):
+        notices.warning(f"{other} links to this revision of {model.name}, and breaks with it")
+    files = own_files(model, with_strays=not _has_other_revision(remover, model))
+    saved = [name for name, path in files if not remover.deleter.would_be_gone(path)]
+    if own := saved if model.repository else _changed_files(model):
+        cause = f"files in {model.name} that were saved there, and that no pull brings back"
+        notices.warning(f"{cause}: {len(own)}; the first is {own[0]}")
+
+
 def _delete_cached(remover: Remover, wanted: ModelName, model: ModelFolder) -> int:
     assert model.repository
-    if wanted.revision in model.refs and len(model.refs) > 1:
+    if wanted.revision and _is_shared_ref(wanted, model):
         others = ", ".join(ref for ref in model.refs if ref != wanted.revision)
         notices.warning(f"the files of {wanted} stay, since they are also {others}")
         return remover.ref(model.repository, wanted.revision)
     if model.scope == "revision" and model.hash:
-        if "main" in model.refs and len(model.repository.commits()) > 1:
+        if "main" in model.refs and _has_other_revision(remover, model):
             notices.warning(
                 f"{model.name} loses its current revision; any other stays unless it is named"
             )
