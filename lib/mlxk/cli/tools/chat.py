@@ -175,7 +175,7 @@ def work(args: Namespace) -> Iterable[Outcome]:
         except (Failure, OSError) as error:
             complain("mlxk-chat", f"the session is not saved: {as_failure(error).message}")
         try:
-            if (line := _read_line(args)) in _LEAVE:
+            if (line := _read_line(args)).lower() in _LEAVE:
                 break
             if line:
                 _obey(args, conversation, line)
