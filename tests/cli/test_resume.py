@@ -492,6 +492,10 @@ def test_results_from_before_a_model_was_replaced_are_warned_of(mlxk, tmp_path):
     assert warning("x") == warning("y") == ""
     os.utime(model / "model.safetensors", (0, 0))
     assert "from before the model was edited, replaced or repaired: 2;" in warning("z")
+    shutil.copytree(model, twin := tmp_path / "twin")  # It has the same sizes and times.
+    shutil.rmtree(model)
+    model.symlink_to(twin)
+    assert "replaced or repaired: 3;" in warning("w")
 
 
 @pytest.mark.parametrize("end", ["", "\n"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -297,8 +298,10 @@ def test_a_draft_model_is_only_for_the_preloaded_ones(mlxk, babbler, tmp_path):
 
 
 def test_a_replaced_workspace_is_loaded_again(server, scripted):
-    for word in ("old", "newer"):
-        reply = server.chat(scripted(["q", word]).name, "q").json()
+    for word in ("old", "new", "newer"):
+        for file in (model := scripted(["q", word])).iterdir():
+            os.utime(file, (1, 1))  # A Nix store gives every file this time.
+        reply = server.chat(model.name, "q").json()
         assert reply["choices"][0]["message"]["content"] == word
 
 

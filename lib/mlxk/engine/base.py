@@ -1,5 +1,6 @@
 """The interface of every engine, whether its model runs in this process or on a server."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -51,14 +52,24 @@ def _shaping_files(model: ModelFolder) -> list[tuple[str, int, int]]:
     ]
 
 
-def _digest(files: list[tuple[str, int, int]]) -> str:
+def _digest(files: Sequence[object]) -> str:
     import hashlib  # A model that is as it was downloaded is spared this import.
 
     return hashlib.sha256(ascii(files).encode()).hexdigest()[:40]
 
 
 def files_digest(model: ModelFolder) -> str:
-    return _digest(_shaping_files(model))
+    """This changes even for other files of the same size and time, but also for a mere copy."""
+    files = _shaping_files(model)
+    found = (model.files[name] for name, _, _ in files)
+    return _digest([*files, *((s.st_ino, s.st_ctime_ns) for s in found if s)])
+
+
+def _folder_digest(model: ModelFolder) -> str:
+    """Nix and container images give all files one time, so it counts where links lead."""
+    files = _shaping_files(model)
+    paths = (str(model.path / name) for name, _, _ in files)
+    return _digest([*files, *(real for path in paths if (real := os.path.realpath(path)) != path)])
 
 
 def stamp_of(model: ModelFolder) -> str:
@@ -67,7 +78,7 @@ def stamp_of(model: ModelFolder) -> str:
     After a slash come the names of the settings, since a model runs without some of them.
     """
     if not (model.repository and model.hash):
-        return model.hash or files_digest(model)
+        return model.hash or _folder_digest(model)
     stamp = model.hash
     with suppress(OSError):
         stamp += model.repository.note(model.hash, "repaired").read_bytes().hex()
