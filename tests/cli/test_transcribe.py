@@ -194,6 +194,10 @@ def test_a_dead_link_as_the_output_folder_is_named(transcribe, mlxk):
     assert "is not a folder" in transcribe("a.wav", "--output-dir", "out").error["message"]
 
 
+def test_a_files_name_as_the_prompt_is_warned_of(transcribe):
+    assert "a file's name only" in transcribe("a.wav", "--prompt", "b.wav").stderr
+
+
 def test_a_transcript_never_replaces_a_recording(transcribe, mlxk):
     shutil.copy(SPEECH, mlxk.home / "odd.txt")
     assert transcribe("--beside", "--overwrite", "odd.txt").error["type"] == "target_exists"

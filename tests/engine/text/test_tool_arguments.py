@@ -247,3 +247,8 @@ def test_quotes_are_no_part_of_a_name():
 def test_a_type_that_json_schema_lacks_is_told():
     schema = {"type": "object", "properties": {"a": {"type": ["date", "null", "boolean"]}}}
     assert list(idle_keywords(schema)) == ["date"]
+
+
+def test_a_string_that_a_marker_may_have_cut_is_told():
+    with pytest.raises(Failure, match="a string is not closed, or it holds"):
+        arguments("json_tools", '{"name": "f", "arguments": {"a": "x ', STRING)

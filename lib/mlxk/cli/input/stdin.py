@@ -148,6 +148,7 @@ def prompt_items(args: Namespace, *, sharded: bool) -> Iterable[Input]:
         )
         raise Failure("usage", message)
     hint = "give a PROMPT, pipe in text or jobs, or talk with mlxk-chat"
+    hint = "to ask the PROMPT alone, say -n" if runs_alone else hint
     stdin = read_stdin(args.input, default="text", hint=hint)
     if not (runs_alone and stdin.is_blank):
         return stdin.items()

@@ -13,7 +13,7 @@ from mlxk.operations.template import fill_template, may_name_a_field, template_f
 
 _CONTENT = (
     *("input", "context", "instruction", "question", "documents", "files", "attachments"),
-    *("history", "chat_history", "conversation", "conversations"),
+    *("history", "chat_history", "conversation", "conversations", "body", "content", "passage"),
 )
 """Other programs and data sets keep a part of the question under these names."""
 

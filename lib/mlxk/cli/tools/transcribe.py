@@ -1,5 +1,6 @@
 """mlxk-transcribe: speech to text and subtitles."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
 from mlxk.cli.transcript_handler import Transcription
 from mlxk.core.errors import Failure
+from mlxk.core.progress import notices
 from mlxk.operations.transcribe import TranscriptFiles
 
 _EXAMPLES = [
@@ -90,6 +92,8 @@ def work(args: Namespace) -> Iterator[Outcome]:
     args.format = args.format and tuple(dict.fromkeys(args.format.split(",")))
     _refuse_conflicts(args)
     options.refuse_with_server(args)
+    if args.prompt and os.path.isfile(args.prompt):
+        notices.warning('--prompt is a file\'s name only; for its content, write "$(cat FILE)"')
     stores = args.resume or _writes_files(args)
     as_it_comes = args.segments or (args.form != "records" and not stores)
     recordings, files = Recordings(args, writes_as_it_comes=as_it_comes), None

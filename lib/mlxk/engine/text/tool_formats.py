@@ -64,7 +64,10 @@ class ToolFormat:
                 raise ValueError("one of its calls lacks a marker")
             return [_checked(call, tools) for call in calls]
         except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
-            raise malformed(text, str(error)) from error
+            cause = str(error)
+            if cause.startswith("Unterminated string"):
+                cause = f"a string is not closed, or it holds {self.end or self.start}"
+            raise malformed(text, cause) from error
 
     def bare_starts(self, tools: list[Tool]) -> list[str]:
         """How calls of these tools begin if the model leaves out `start`, as Qwen3-Coder does."""
