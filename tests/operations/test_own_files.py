@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from mlxk.core.cache.repository import Repository
+from mlxk.core.models.folder import ModelFolder
+from mlxk.engine.base import stamp_of
 from support import caches
 from support.caches import add, model
 
@@ -115,3 +118,19 @@ def test_own_weights_stay_so_through_a_pack(mlxk, is_kept):
 def test_pack_names_the_files_that_lie_outside_the_revision(mlxk):
     add_adapter(add(mlxk.cache, "t/m", model()).parents[1])
     assert f"not packed: 1; the first is {ADAPTER}" in mlxk("pack", "t/m").stderr
+
+
+def test_an_edit_of_settings_is_found_in_a_copy_that_lost_its_times(mlxk):
+    def stamp():
+        repository = Repository("t/m", old.parents[1])
+        return stamp_of(ModelFolder("t/m", old, repository, old.name))
+
+    old = add(mlxk.cache, "t/m", model(1, eps=5), refs=(), days_old=9)
+    add(mlxk.cache, "t/m", model(2))
+    before = stamp()
+    caches.overwrite(old / "config.json", model(1, eps=7)["config.json"])
+    caches.backdate(old, 9)
+    assert stamp() != before
+    assert "the first is config.json" in mlxk("rm", "--dry-run", "t/m").stderr
+    assert mlxk("prune", "--force").status == 0
+    assert old.is_dir()

@@ -53,7 +53,7 @@ def _shaping_files(model: ModelFolder) -> list[tuple[str, int, int]]:
 
 
 def _digest(files: Sequence[object]) -> str:
-    import hashlib  # A model that is as it was downloaded is spared this import.
+    import hashlib  # A server's client is spared this import.
 
     return hashlib.sha256(ascii(files).encode()).hexdigest()[:40]
 
@@ -89,8 +89,11 @@ def stamp_of(model: ModelFolder) -> str:
 
 def _may_be_edited(path: Path) -> bool:
     """A downloaded file is a link, and is older than that link."""
+    from mlxk.core.health.own_files import is_changed_text  # A server's client is spared it.
+
     with suppress(OSError):
-        return not path.is_symlink() or path.stat().st_mtime > path.lstat().st_mtime
+        is_saved = not path.is_symlink() or path.stat().st_mtime > path.lstat().st_mtime
+        return is_saved or is_changed_text(path)
     return True
 
 

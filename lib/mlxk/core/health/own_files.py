@@ -106,7 +106,7 @@ def _edited(
     """Yield the files that are whole, differ from the hub's, and show that they were saved over.
 
     Rot changes neither size nor time. A file is older than its link unless it was saved through
-    the link, copied or repaired, so only then is it worth hashing.
+    the link, copied or repaired, so only then is a large one worth hashing.
     """
     from mlxk.core.health.checksums import verify
 
@@ -117,10 +117,19 @@ def _edited(
             continue
         is_resized = published and published.size != path.stat().st_size
         is_suspect = name in added or path.stat().st_mtime > path.lstat().st_mtime
+        is_suspect = is_suspect or is_changed_text(path)
         if not ((is_resized or is_suspect) and _is_whole(path, name)):
             continue
         if is_resized or not verify(str(path), published):
             yield name
+
+
+def is_changed_text(link: Path) -> bool:
+    """A copy of the cache may hide an edit's time, but a small file is quickly hashed."""
+    from mlxk.core.health.checksums import verify
+
+    is_small = not is_weights(link.name) and link.is_file() and _size(link) < _LARGE
+    return is_small and verify(str(link), None) is False
 
 
 def _is_whole(path: Path, name: str) -> bool:
