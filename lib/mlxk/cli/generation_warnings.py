@@ -13,7 +13,7 @@ from mlxk.operations.attachments import is_image
 from mlxk.operations.template import template_fields
 
 _TEXTS = ("prompt", "text", "system")
-_FILES = ("file", "path", "filename", "file_name", "filepath", "file_path", "document")
+_FILES = ("file", "path", "filename", "file_name", "filepath", "file_path")
 
 
 def _names_an_image(value: object) -> bool:

@@ -64,7 +64,7 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
             return escaped
         # A template that got no field at all would give every job the same text.
         if name not in names and (names or _EXAMPLE.search(name)):
-            _warn_of_unfilled(name, sorted(fields, key=names.__contains__))
+            _warn_of_unfilled(name, sorted(fields, key=lambda f: (f not in name, f in names)))
             return match[0]
         found: object = fields
         for step in [name] if name in fields else name.split("."):

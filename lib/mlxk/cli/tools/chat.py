@@ -153,7 +153,7 @@ def _open(args: Namespace, session: SessionFile | None) -> Conversation:
     args.model = f"{model.name}@{revision}" if revision else model.name  # The session keeps this.
     _say(args, f"{model.name}. {_KEYS}")
     if saved and saved.model != args.model:
-        _say(args, f"The session was held with {saved.model}, and now keeps this model.")
+        _say(args, f"The session changes from {saved.model} to {args.model}.")
     if turns:
         _say(args, f"The conversation so far ends with:\n{turns[-1].answer}")
     return conversation
