@@ -8,7 +8,7 @@ from mlxk.core.errors import Failure
 from mlxk.engine.text.call_parsers import lossless
 from mlxk.engine.text.messages import checked_messages, with_results_in_order
 from mlxk.engine.text.schema import idle_keywords
-from mlxk.engine.text.tool_formats import ToolFormat
+from mlxk.engine.text.tool_formats import HARMONY, ToolFormat
 
 STRING = {"type": "string"}
 NOTATIONS = {
@@ -252,3 +252,15 @@ def test_a_type_that_json_schema_lacks_is_told():
 def test_a_string_that_a_marker_may_have_cut_is_told():
     with pytest.raises(Failure, match="a string is not closed, or it holds"):
         arguments("json_tools", '{"name": "f", "arguments": {"a": "x ', STRING)
+
+
+@pytest.mark.parametrize("others", [True, {}, {"type": "boolean"}])
+def test_a_key_that_the_schema_takes_is_never_dropped_beside_the_arguments(others):
+    tools = [
+        {
+            "type": "function",
+            "function": {"name": "f", "parameters": {"additionalProperties": others}},
+        }
+    ]
+    with pytest.raises(Failure, match="dry_run stands outside"):
+        HARMONY.parse('{"name": "f", "arguments": {"s": true}, "dry_run": true}', tools)

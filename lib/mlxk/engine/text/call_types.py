@@ -44,7 +44,8 @@ class Slot:
         return Slot([s for node in self._nodes() for s in _members(node, key)], self.root)
 
     def declares(self, key: object) -> bool:
-        return any(_at(node, "properties", key) is not None for node in self._nodes())
+        """Whether a schema names the key, or says that it takes such keys."""
+        return any(schema not in (None, False) for schema in self.member(key).schemas)
 
     def values(self) -> list[object]:
         """The values that the schemas spell out."""
