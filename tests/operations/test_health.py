@@ -487,6 +487,11 @@ def test_a_name_that_the_hub_would_refuse_is_not_sent_there(mlxk, name, hint):
     assert hint in mlxk("health", name).error["message"]
 
 
+def test_a_check_of_all_models_says_when_there_are_none(mlxk):
+    ran = mlxk("health", "--all")
+    assert (ran.ok, f"no model to check, in {mlxk.cache}" in ran.stderr) == ([], True)
+
+
 def test_a_hub_folder_as_hf_home_is_named(mlxk):
     caches.add(mlxk.cache.parent, "t/m", model())
     assert "HF_HUB_CACHE" in mlxk("health", "t/m").error["message"]

@@ -84,7 +84,7 @@ def test_records_errors_and_statuses_are_those_of_a_local_run(auto):
 def test_an_option_about_loading_takes_effect(auto):
     error = auto("gen", "./greeter", "q", "--memory-limit", "1k").error
     assert (error["type"], error["available_bytes"]) == ("insufficient_memory", 1000)
-    assert "without a unit is bytes" in error["message"]
+    assert "--memory-limit allows no more" in error["message"]
 
 
 def test_a_download_a_pull_and_a_removal_show_in_the_next_call(auto, tmp_path):

@@ -29,7 +29,8 @@ def plan_load(model: ModelFolder, options: EngineOptions, ranks: int = 1) -> Mem
     from mlxk.engine import device
 
     room = device.available_bytes() if options.memory_limit is None else options.memory_limit
-    plan = fit(model, loaded_footprint(model, options), room * ranks, force=options.force)
+    sizes, is_limit = loaded_footprint(model, options), options.memory_limit is not None
+    plan = fit(model, sizes, room * ranks, force=options.force, is_limit=is_limit)
     if reason := device.why_untuned():
         notices.warning(f"running many times slower than it could: {reason}")
     mark_used(model)
@@ -46,17 +47,21 @@ def loaded_footprint(model: ModelFolder, options: EngineOptions) -> Footprint:
     return replace(sizes, stored=sizes.stored + draft.stored, kv_cache=kv_cache)
 
 
-def fit(model: ModelFolder, sizes: Footprint, room: int, *, force: bool) -> MemoryPlan:
+def fit(
+    model: ModelFolder, sizes: Footprint, room: int, *, force: bool, is_limit: bool = False
+) -> MemoryPlan:
     """Narrow the batch to the room that there is, and refuse only if one job does not fit."""
     tokens = planned_tokens(model)
     model_bytes = sizes.stored + sizes.kv_cache.of(tokens)
     needed = model_bytes + sizes.runtime
     if needed > room and not force:
+        remedy = "free some memory, use a quantized model, or see --memory-limit and --force"
+        if is_limit:
+            remedy = "--memory-limit allows no more, so give a larger size with a unit, such as 8G"
         message = (
             f"{model.name} needs about {needed / 1e6:,.1f} MB and {room / 1e6:,.1f} MB are "
-            "available; free some memory, use a quantized model, or see --memory-limit and --force"
+            f"available; {remedy}"
         )
-        message += ", where a size without a unit is bytes" * (0 < room < 100_000)
         figures = {"needed_bytes": needed, "available_bytes": room}
         raise Failure("insufficient_memory", message, name=model.name, **figures)
     spare = max(0, room - needed)

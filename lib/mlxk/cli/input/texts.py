@@ -13,16 +13,8 @@ from mlxk.operations.template import fill_template, may_name_a_field, template_f
 
 _CONTENT = (
     *("input", "context", "instruction", "question", "documents", "files", "attachments"),
-    *(
-        "history",
-        "chat_history",
-        "conversation",
-        "conversations",
-        "body",
-        "content",
-        "passage",
-        "document",
-    ),
+    *("history", "chat_history", "conversation", "conversations"),
+    *("body", "content", "passage", "document"),
 )
 """Other programs and data sets keep a part of the question under these names."""
 

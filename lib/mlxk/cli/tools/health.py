@@ -8,8 +8,10 @@ from mlxk.cli.input.items import Item, each, model_items
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
+from mlxk.core.cache.repository import cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.models.lookup import ModelResolver, all_names
+from mlxk.core.progress import notices
 from mlxk.operations.health import Checked, check
 from mlxk.output.progress import Bar
 
@@ -33,7 +35,9 @@ def parser() -> Parser:
 def work(args: Namespace) -> Iterator[Outcome]:
     if args.all and args.models:
         raise Failure("usage", "--all takes no model; drop one or the other")
-    items = map(Item, all_names()) if args.all else model_items(args.models)
+    items = [*map(Item, all_names())] if args.all else model_items(args.models)
+    if args.all and not items:
+        notices.warning(f"there is no model to check, in {cache_root()} or as a workspace")
     resolver = ModelResolver()
     with Bar("hashing", wanted=args.deep) as bar:
 
