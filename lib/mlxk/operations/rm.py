@@ -147,8 +147,7 @@ def _is_shared_ref(wanted: ModelName, model: ModelFolder) -> bool:
 
 
 def _has_other_revision(remover: Remover, model: ModelFolder) -> bool:
-    snapshots = remover.snapshots(model.repository) if model.repository else []
-    return any(snapshot.name != model.hash for snapshot in snapshots)
+    return bool(model.repository and remover.other_snapshots(model.repository, model.hash))
 
 
 def _warn_of_losses(remover: Remover, model: ModelFolder) -> None:

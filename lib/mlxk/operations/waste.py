@@ -96,7 +96,8 @@ def _may_have_lost_template(model: ModelFolder) -> bool:
 
 def _holds_template(blob: Path) -> bool:
     is_small = blob.is_file() and blob.stat().st_size < _MAX_TEMPLATE_BYTES
-    return is_small and all(sign in blob.read_bytes() for sign in (b"{%", b"messages"))
+    content = blob.read_bytes() if is_small else b""
+    return b"{%" in content and b"messages" in content
 
 
 def _is_linked_to(model: ModelFolder) -> bool:

@@ -85,8 +85,7 @@ class Remover:
 
     def revision(self, repository: Repository, commit: str) -> int:
         """Delete one revision. If it is the last, the whole model's folder goes too."""
-        others = [s for s in self.snapshots(repository) if s.name != commit]
-        if not others:
+        if not (others := self.other_snapshots(repository, commit)):
             return self.model(repository)
         _require_no_outward_links(repository)
         kept = blobs_needed(repository, others)
@@ -115,6 +114,9 @@ class Remover:
         """List the snapshots, whatever their names, since people also make them by hand."""
         found = (Path(e.path) for e in entries(repository.path / "snapshots") if e.is_dir())
         return list(filter(self.deleter.exists, found))
+
+    def other_snapshots(self, repository: Repository, commit: str | None) -> list[Path]:
+        return [snapshot for snapshot in self.snapshots(repository) if snapshot.name != commit]
 
     def blob(self, path: Path) -> int:
         payload = self.store.payload_of(path)

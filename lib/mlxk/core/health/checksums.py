@@ -38,7 +38,8 @@ def known_digests(path: str, published: RemoteFile | None) -> list[str]:
     known = [published.blob_id] if published and not published.lfs_sha256 else []
     known += [blob] if (blob := _linked_blob(path)) else []
     digests = [d for d in known if isinstance(d, str) and COMMIT.fullmatch(d)]
-    return digests[: len(set(map(len, digests)))]
+    is_same_kind = len(set(map(len, digests))) == 1
+    return digests[:1] if is_same_kind else digests
 
 
 def _linked_blob(path: str) -> str | None:
