@@ -13,6 +13,7 @@ _BRACES = re.compile(
     r"|(?P<wrapped>\{\{(?=\{\w[\w .-]*\}\}\}))?\{(?P<name>[^{}\n]+)\}(?(wrapped)\}\})"
 )
 _UNCLOSED = re.compile(r"\{(\w+)(?=[^{}]*(?:\{\w+\}|\Z))(?![\w:])")
+_SUBSCRIPT = re.compile(r"""\s*(?:\w+|\.)\[["'](.+)["']\]\s*""")
 _EXAMPLE = re.compile(r'["|]')
 """Braces that hold JSON or alternatives show the model what to write."""
 
@@ -41,6 +42,8 @@ def _warn_of_unfilled(name: str, fields: Collection[str]) -> None:
         if f"{field}[" in name:
             hint = "a template cannot pick a part of a field, so pick it with jq"
         notices.warning_once(f"the template's {{{name}}} is not filled in; {hint}")
+    elif (key := _SUBSCRIPT.fullmatch(name)) and key[1] in fields:
+        notices.warning_once(f"the template's {{{name}}} is not filled in; write {{{key[1]}}}")
     elif name.strip() and not _EXAMPLE.search(name):
         notices.warning_once(f"the template's {{{name}}} is not filled in where a job lacks it")
 
