@@ -154,6 +154,7 @@ def test_braces_that_miss_their_field_are_told_once(served, babbler):
         (["--choices", "a;b"], "only one choice"),
         (["--choice", "a,b"], "only one choice"),
         (["--choices", "a\uff0cb,c"], "only at ASCII commas"),
+        (["--choices", "a\nb,c"], "only at ASCII commas"),
         (["--choices", "1,000,2,000"], "repeats a choice"),
         (["--choices", '["a","b"]'], 'one choice is ["a"'),
     ],

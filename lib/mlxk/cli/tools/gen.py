@@ -107,7 +107,7 @@ def _request_builder(args: Namespace) -> RequestBuilder:
         notices.warning("there is only one choice; write them as --choices a,b")
     elif quoted := [choice for choice in listed if choice.startswith(("[", '"', "'"))]:
         notices.warning(f"--choices is split at every comma, so one choice is {quoted[0]}")
-    elif joined_up := [choice for choice in listed if "\N{FULLWIDTH COMMA}" in choice]:
+    elif joined_up := [repr(choice) for choice in listed if {*"\n\N{FULLWIDTH COMMA}"} & {*choice}]:
         notices.warning(f"--choices is split only at ASCII commas, so one choice is {joined_up[0]}")
     elif all(listed) and len(set(listed)) < len(listed):
         notices.warning("--choices repeats a choice; give one that holds commas with --choice")
