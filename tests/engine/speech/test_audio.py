@@ -351,6 +351,22 @@ def test_two_speakers_on_two_channels_are_both_kept(tmp_path):
     assert likeness(samples, left / 2 + right / 2) > 0.99
 
 
+@pytest.mark.parametrize("level", [1, 0.1])
+def test_speakers_who_talk_at_once_are_warned_of(tmp_path, level):
+    left, right = speech(9), np.concatenate([silence(4), speech(5)[::-1] * level])
+    path = write_wav(tmp_path / "a.wav", np.stack([left, right], 1), channels=2)
+    (warning,) = both_ways(path)[1]
+    assert re.match(r"its channels hold different sounds from 3\.\d to 9\.0 s; if people", warning)
+
+
+@pytest.mark.parametrize("bleed", [0, 0.2])
+def test_turns_and_a_second_microphone_are_no_overlap(tmp_path, bleed):
+    first = np.concatenate([speech(4), silence(4)])
+    turns = np.stack([first, first[::-1]], 1) / 2
+    channels = turns + bleed * np.roll(turns[:, ::-1], RATE // 100, axis=0)
+    assert both_ways(write_wav(tmp_path / "a.wav", channels, channels=2))[1] == []
+
+
 @pytest.mark.parametrize(
     ("name", "gap", "video", "kept"),
     [("a.ts", 5, False, 5), ("a.mkv", 5, False, 5), ("a.ts", 40, True, 40), ("a.ts", 40, False, 0)],

@@ -14,6 +14,7 @@ from mlxk.core.progress import notices
 from mlxk.engine.speech.audio_source import AudioSource
 from mlxk.engine.speech.coverage import places
 from mlxk.engine.speech.framing import has_unknown_length, is_unfinished, stated_size
+from mlxk.engine.speech.overlaps import LOST_IN_THE_MIX, Overlaps
 from mlxk.engine.speech.packets import SLACK, PacketReader
 from mlxk.engine.speech.resampling import Pcm, to_mono
 from mlxk.engine.speech.transcript import RATE, SpeechOptions
@@ -38,7 +39,7 @@ def decode_audio(data: bytes, rate: int = RATE, max_seconds: float = 1800) -> Sa
                 message = f"it is longer than {max_seconds:g} s; cut it, or use mlxk-transcribe"
                 raise Failure("invalid_input", message)
     for warning in decoder.warnings:  # Some of the sound was lost.
-        if not warning.endswith(_LATE_START):
+        if not warning.endswith((_LATE_START, LOST_IN_THE_MIX)):
             raise Failure("invalid_input", warning)
         notices.warning(f"a recording: {warning}")
     return as_samples(pcm)
@@ -89,8 +90,8 @@ class AudioDecoder:
         with source.reader() as reader, _container(source, reader, self._raw_rate) as container:
             stream, self.unchosen_tracks = _audio_stream(container, self._track)
             self.track_number = container.streams.audio.index(stream) + 1
-            packets, length = PacketReader(container, stream), 0
-            for chunk in to_mono(self._with_gaps(container, packets), rate):
+            packets, overlaps, length = PacketReader(container, stream), Overlaps(rate), 0
+            for chunk in to_mono(self._with_gaps(container, packets), rate, overlaps.listen):
                 length += len(chunk)
                 yield chunk
             stated = 0 if is_unfinished(source.head) else (container.duration or 0) / av.time_base
@@ -101,6 +102,7 @@ class AudioDecoder:
             raise Failure("invalid_input", "it holds no sound that can be decoded")
         if lost_start:
             self.warnings.append(f"its first {lost_start} gave no sound; {_LATE_START}")
+        self.warnings += overlaps.warnings()
         if packets.is_overdriven:
             self.warnings.append("its samples lie far beyond full scale, so sound was clipped away")
         if packets.has_late_track:

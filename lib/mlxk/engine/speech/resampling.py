@@ -1,7 +1,7 @@
 """Converts decoded frames of any rate and channel layout to mono."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import av
 import numpy as np
@@ -12,13 +12,19 @@ Pcm = NDArray[np.int16]
 _MEMORY_SECONDS = 1.0
 
 
-def to_mono(frames: Iterable[av.AudioFrame | float], rate: int) -> Iterator[Pcm]:
-    """Resample to `rate`. A number among the frames stands for that many seconds of silence."""
-    resampler, mixer, form = av.AudioResampler(), _Mixer(rate, []), None
+def to_mono(
+    frames: Iterable[av.AudioFrame | float], rate: int, listen: Callable[[Pcm], None]
+) -> Iterator[Pcm]:
+    """Resample to `rate`. A number among the frames stands for that many seconds of silence.
+
+    `listen` gets the samples before they are mixed, with a column for each channel.
+    """
+    resampler, mixer, form = av.AudioResampler(), _Mixer(rate, [], listen), None
     for frame in frames:
         if isinstance(frame, float):
             for start in range(0, length := round(frame * rate), rate):
-                yield np.zeros(min(rate, length - start), np.int16)
+                listen(silence := np.zeros((min(rate, length - start), 1), np.int16))
+                yield silence[:, 0]
             continue
         # Joined files and broadcasts change their form as they go.
         if form != (current := (frame.format.name, frame.layout.name, frame.sample_rate)):
@@ -27,7 +33,7 @@ def to_mono(frames: Iterable[av.AudioFrame | float], rate: int) -> Iterator[Pcm]
             resampler = av.AudioResampler("s16", None, rate, threads=1)
             # The front centre channel counts twice, since it carries a film's dialogue.
             weights = [2 if channel.name == "FC" else 1 for channel in frame.layout.channels]
-            mixer, form = _Mixer(rate, weights), current
+            mixer, form = _Mixer(rate, weights, listen), current
         frame.pts = None
         yield from mixer.mix(resampler.resample(frame))
     yield from mixer.mix(resampler.resample(None))
@@ -36,8 +42,8 @@ def to_mono(frames: Iterable[av.AudioFrame | float], rate: int) -> Iterator[Pcm]
 class _Mixer:
     """Averages the channels, unless they cancel each other, as when one is wired in reverse."""
 
-    def __init__(self, rate: int, weights: list[int]) -> None:
-        self._rate, self._weights = rate, weights
+    def __init__(self, rate: int, weights: list[int], listen: Callable[[Pcm], None]) -> None:
+        self._rate, self._weights, self._listen = rate, weights, listen
         self._powers = np.zeros(1)
         """The recent power of each channel, and last that of their average.
 
@@ -47,7 +53,7 @@ class _Mixer:
     def mix(self, frames: Iterable[av.AudioFrame | None]) -> Iterator[Pcm]:
         for frame in frames:
             if frame and frame.samples:
-                channels = frame.to_ndarray().reshape(frame.samples, -1)
+                self._listen(channels := frame.to_ndarray().reshape(frame.samples, -1))
                 yield channels[:, 0] if channels.shape[1] == 1 else self._mixed(channels)
 
     def _mixed(self, channels: Pcm) -> Pcm:
