@@ -439,12 +439,14 @@ def test_a_workspaces_git_history_counts_as_added(mlxk):
     assert "the first is .git" in mlxk("rm", "--dry-run", "--workspaces", "./mine").stderr
 
 
-@pytest.mark.parametrize("field", ["path", "model"])
-def test_a_label_in_a_keep_file_is_warned_of(mlxk, field):
+@pytest.mark.parametrize(
+    ("label", "field"), [("my speech", "path"), ("my speech", "model"), ("me/speech", "model")]
+)
+def test_a_label_in_a_keep_file_is_warned_of(mlxk, label, field):
     folder = add(mlxk.cache, "t/m", model()).parents[1]
-    (mlxk.home / "keep").write_text(f'{{"name": "my speech model", "{field}": "{folder}"}}')
+    (mlxk.home / "keep").write_text(f'{{"name": "{label}", "{field}": "{folder}"}}')
     ran = mlxk("rm", "--dry-run", "--keep", "keep", "t/m")
-    assert "my speech model is not on this machine" in ran.stderr
+    assert f"{label} is not on this machine" in ran.stderr
 
 
 def test_a_kept_revision_that_leaves_its_model_exposed_is_warned_of(mlxk):

@@ -13,6 +13,7 @@ from mlxk.core.models.lookup import all_models
 from mlxk.core.models.names import ModelName, is_path, similar_name, without_url
 from mlxk.core.progress import notices
 
+_OTHER_NAMES = ("model", "repo", "repo_id")
 _COMMENT = re.compile(r"#[^\r]*")
 _NOT_IN_A_NAME = re.compile(r"[^\w./@+#-]")
 """A glob or a list would match no model, and so protect none without a word."""
@@ -50,9 +51,10 @@ def read_keep_files(paths: list[str]) -> KeepList:
 
 def _is_typed(item: Item, name: ModelName) -> bool:
     """Only a record's `name` is read, so a label there would protect nothing."""
-    fields = item.value.keys() if isinstance(item.value, dict) else set()
-    is_label = bool(fields & {"path", "model", "repo", "repo_id"}) and "location" not in fields
-    return isinstance(item.value, str) or _is_relative(name) or (is_label and not name.is_full)
+    fields = item.value if isinstance(item.value, dict) and "location" not in item.value else {}
+    names_another = any(fields.get(key, name.name) != name.name for key in _OTHER_NAMES)
+    is_label = names_another or ("path" in fields and not name.is_full)
+    return isinstance(item.value, str) or _is_relative(name) or is_label
 
 
 def _is_pin(name: ModelName) -> bool:
