@@ -130,10 +130,11 @@ def test_an_empty_schema_that_replaces_the_flags_is_warned_of(served, babbler, t
 
 
 def test_braces_that_miss_their_field_are_told_once(served, babbler):
-    template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no} {row["body"]} {tags'
+    template = '{body} {tags[0]} { body } {.body} {"body": 1} {yes|no} {row["body"]} {} {tags'
     jobs = [{"body.b": "y", "body": "x", "tags": ["p"]}] * 2
     ran = served("gen", babbler, "--template", template, "--choices", "a", stdin=jobs)
-    assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 5)
+    assert (len(ran.ok), ran.stderr.count("is not filled in")) == (2, 6)
+    assert "{} is not filled in; name a field" in ran.stderr
     assert '{row["body"]} is not filled in; write {body}' in ran.stderr
     assert "{tags lacks its }" in ran.stderr
     assert "{tags[0]} is not filled in; a template cannot pick" in ran.stderr

@@ -14,6 +14,8 @@ _BRACES = re.compile(
 )
 _UNCLOSED = re.compile(r"\{(\w+)(?=[^{}]*(?:\{\w+\}|\Z))(?![\w:])")
 _SUBSCRIPT = re.compile(r"""\s*(?:\w+|\.)\[["'](.+)["']\]\s*""")
+_PLACEHOLDER = re.compile(r"""(?<!": )(?<!["']:)(?<!\{)\{\}""")
+"""xargs, parallel and Python fill empty braces. After a JSON key they are an example."""
 _EXAMPLE = re.compile(r'["|]')
 """Braces that hold JSON or alternatives show the model what to write."""
 
@@ -89,6 +91,8 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
     for name in _UNCLOSED.findall(template):
         if name in fields:
             notices.warning_once(f"the template's {{{name} lacks its }}, so it is not filled in")
+    if _PLACEHOLDER.search(template):
+        notices.warning_once("the template's {} is not filled in; name a field, as in {text}")
     if not (filled := _BRACES.sub(value, template)).strip():
         raise Failure("invalid_input", "the job's text is empty")
     return filled
