@@ -1,6 +1,7 @@
 """Removal takes what was named, all of it, and nothing else."""
 
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -430,6 +431,23 @@ def test_a_workspace_stays_while_another_needs_it(mlxk, other):
     assert other.name in mlxk("rm", "-f", "--workspaces", base).error["message"]
     for flag in ("--dry-run", "--force"):
         assert len(mlxk("rm", flag, "--workspaces", other, base).ok) == 2
+
+
+def test_an_object_that_names_two_revisions_loses_neither(mlxk):
+    old = add(mlxk.cache, "t/m", model(1), refs=()).name
+    tagged = add(mlxk.cache, "t/m", model(2), refs=("v1",)).name
+    add(mlxk.cache, "t/m", model(3))
+    objects = [{"name": "t/m@v1", field: old} for field in ("hash", "revision")]
+    for both in (*objects, {"name": "t/m", "revision": "v1", "hash": old}):
+        (mlxk.home / "keep").write_text(json.dumps(both))
+        ran = remove(mlxk, "--keep", "keep", f"t/m@{old}", "t/m@v1")
+        assert [data["action"] for data in ran] == ["skipped"] * 2
+    for both in objects:
+        assert "different revisions" in mlxk("rm", "-f", stdin=[both]).error["message"]
+        assert "the @v1 in the name counts" in mlxk("health", stdin=[both]).stderr
+    listed = mlxk("ls").one | {"name": "t/m@v1"}
+    for one in (listed, {"name": "t/m@v1", "hash": tagged[:8]}):
+        assert mlxk("rm", "--dry-run", stdin=[one]).one["hash"] == tagged
 
 
 def test_a_workspaces_git_history_counts_as_added(mlxk):

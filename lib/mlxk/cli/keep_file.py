@@ -101,7 +101,7 @@ def _entries(path: str) -> list[tuple[Item, ModelName]]:
             if not isinstance(item, Item):
                 raise Failure("invalid_input", "it holds an error record")
             if not (item.plain and _COMMENT.fullmatch(str(item.value))):
-                entries.append((item, _name(item)))
+                entries += [(item, name) for name in _names(item)]
     except Failure as failure:
         raise _untrusted(path, failure.message, line or failure.details.get("line")) from None
     if not entries:
@@ -109,7 +109,7 @@ def _entries(path: str) -> list[tuple[Item, ModelName]]:
     return entries
 
 
-def _name(item: Item) -> ModelName:
+def _names(item: Item) -> list[ModelName]:
     if item.plain and (odd := _NOT_IN_A_NAME.search(without_url(str(item.value)))):
         remedy = "write one name a line, or a JSON string if a name holds that"
         if odd[0] in "*?":
@@ -119,13 +119,17 @@ def _name(item: Item) -> ModelName:
         elif str(item.value).startswith("~"):
             remedy = "only a shell expands it, so write the path in full"
         raise Failure("invalid_input", f"a line holds {odd[0]!r}; {remedy}")
-    wanted = item.model()
-    if isinstance(item.value, dict) and "@" not in item.value["name"] and "revision" in item.value:
-        wanted = wanted._replace(revision=None)  # Such an entry keeps all revisions.
+    wanted = ModelName.of(item.value)
     if wanted.name.startswith("models--") or (wanted.is_full and not wanted.is_well_formed):
         remedy = "write org/name, or start a relative path with ./"
         raise Failure("invalid_input", f"{wanted.name} is no model's name; {remedy}")
-    return wanted
+    if not isinstance(item.value, dict):
+        return [wanted]
+    if "revision" in item.value and not wanted.hash:
+        return [wanted._replace(revision=None)]  # Such an entry keeps all revisions.
+    labels = [item.value.get("revision"), *item.overridden_revisions(wanted).values()]
+    others = [label for label in labels if isinstance(label, str) and not wanted.whole]
+    return [wanted, *(wanted._replace(revision=label) for label in others)]
 
 
 def _untrusted(path: str, cause: str, line: int | None) -> Failure:

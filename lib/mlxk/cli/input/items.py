@@ -25,7 +25,25 @@ class Item(NamedTuple):
     is_row: bool = False
 
     def model(self) -> ModelName:
-        return ModelName.of(self.value)
+        wanted = ModelName.of(self.value)
+        for field, value in self.overridden_revisions(wanted).items():
+            cause = f'the @{wanted.revision} in the name counts, and not "{field}": {value}'
+            notices.warning_once(f"{wanted.name}: {cause}; give only one")
+        return wanted
+
+    def overridden_revisions(self, wanted: ModelName) -> dict[str, str]:
+        """The fields that may name another revision than the @ in an object's name does."""
+        if not (isinstance(self.value, dict) and wanted.revision and "@" in self.value["name"]):
+            return {}
+        given = {"revision": self.value.get("revision")}
+        if wanted.scope != "model" and wanted.revision not in wanted.refs:
+            given["hash"] = wanted.hash  # That of a whole model only describes it.
+        return {
+            field: value
+            for field, value in given.items()
+            if isinstance(value, str) and value != wanted.revision
+            if field != "hash" or not value.startswith(wanted.revision)
+        }
 
     def blame(self, error: Exception) -> Failure:
         name = self.value.get("name") if isinstance(self.value, dict) else self.value

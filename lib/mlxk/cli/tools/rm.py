@@ -49,11 +49,21 @@ def _named(item: Item) -> list[ModelName]:
     if added and wanted.location != "workspace":
         cause = f'"scope":"model" means all revisions, and "{added[0]}" means one'
         raise Failure("invalid_input", f"{cause}; drop that field, or name org/name@revision")
+    for field, value in item.overridden_revisions(wanted).items():
+        if wanted.is_well_formed and not _are_one_commit(wanted, value):
+            cause = f'{wanted} and its "{field}", {value}, are different revisions'
+            raise Failure("invalid_input", f"{cause}; give only the one to delete")
     if wanted.wanted or wanted.scope == "model" or wanted.location == "workspace":
         return [wanted]
     if fields & _OF_A_REVISION or wanted.scope or _hints_at_revision(item, wanted):
         raise Failure("invalid_input", 'a record needs a "hash", or "scope":"model"')
     return [wanted]
+
+
+def _are_one_commit(wanted: ModelName, other: str) -> bool:
+    refs = Repository.named(wanted.name).refs()
+    first, second = sorted(refs.get(label, label) for label in (wanted.revision or "", other))
+    return second.startswith(first)
 
 
 def _hints_at_revision(item: Item, wanted: ModelName) -> bool:
