@@ -242,7 +242,7 @@ def test_what_responses_refuses(gpt, parameters, cause):
     [
         ({"messages": [*Q, {"role": "assistant", "content": "So"}]}, "cannot continue"),
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
-        ({"tool_choice": {"type": "any"}}, "not among tools"),
+        ({"tool_choice": {"type": "any"}}, "there are no tools"),
         ({"container": "c"}, "container"),
         ({"thinking": {"type": "enabled"}}, "budget_tokens"),
         ({"max_tokens": 0}, "max_tokens"),

@@ -21,6 +21,7 @@ from mlxk.core.models.lookup import all_models, revisions_of, whole_model
 from mlxk.core.models.usage import last_read, last_used
 from mlxk.core.progress import notices
 from mlxk.operations.describe import Model, describe_anyway, last_modified
+from mlxk.output import wording
 
 Item = TypeVar("Item")
 
@@ -133,7 +134,7 @@ def _over_budget(
         total -= sum(size for identity, size in held.items() if not users[identity])
         yield replace(model)
     if total > budget:
-        excess = f"{(total - budget) / 1e6:,.1f} MB"
+        excess = wording.size(total - budget)
         notices.warning(f"the models that are kept or not selected exceed the budget by {excess}")
 
 

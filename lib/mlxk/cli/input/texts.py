@@ -80,7 +80,8 @@ def _check_columns(columns: list[str], template: str | None, *, has_id: bool) ->
         if names and not missing:
             return
         cause = f"the table has no column {missing[0]}" if missing else "--template names no column"
-    alike = [name for name in columns if name.casefold() in map(str.casefold, missing)]
+    meant = {name.strip().casefold() for name in missing}
+    alike = [name for name in columns if name.casefold() in meant]
     example = f"--template '{{{(alike or columns or ['id'])[-1]}}}'"
     remedy = f"name some as in {example}"
     if len(columns) == 1 and "|" in columns[0]:

@@ -71,6 +71,8 @@ class SamplingParams(NamedTuple):
         for function in (tool["function"] for tool in given.get("tools", ())):
             if named.setdefault(function["name"], function) != function:
                 raise Failure("invalid_input", f"two tools have the name {function['name']:.80}")
+        if settings.forces_call and not settings.tools:
+            raise Failure("invalid_input", "tool_choice asks for a call, but there are no tools")
         if settings.forces_call and not settings.callable_tools:
             raise Failure("invalid_input", "tool_choice asks for a tool that is not among tools")
         if settings.no_think and settings.reasoning_effort not in (None, "none"):
