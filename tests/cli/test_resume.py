@@ -237,6 +237,15 @@ def test_an_emptied_file_or_folder_leaves_the_index(real_served, tmp_path, opera
     assert [text for _, text in answers(tmp_path / "index.old")] == ["old"]
 
 
+@pytest.mark.parametrize("id", [102, "a#1"])
+@pytest.mark.parametrize("is_tried", [False, True])
+def test_an_error_that_goes_untried_is_told(served, babbler, id, is_tried):
+    command = "gen", babbler, "--choices", "a", "--resume", "out"
+    assert served(*command, stdin=[{"id": id, "prompt": ""}]).status == 1
+    ran = served(*command, stdin=[{"id": id if is_tried else 103, "prompt": "q"}])
+    assert ran.ok and (f"has their id: 1; the first is {id}," in ran.stderr) != is_tried
+
+
 def test_a_run_without_jobs_clears_no_error(served, babbler, tmp_path):
     assert served("gen", babbler, "--resume", "out", stdin=[{"prompt": ""}]).status == 1
     assert served("gen", babbler, "--resume", "out", "--input", "records").ok == []
@@ -465,7 +474,7 @@ def test_passages_of_records_past_the_end_of_an_input_without_ids_are_warned_of(
     for texts in (["One.", "Two."], ["One."]):
         passages = real_served("split", stdin=[{"text": text} for text in texts]).records
         ran = real_served("embed", EMBEDDER, "--resume", "out", stdin=passages)
-    assert "positions that this input does not have: 1" in ran.stderr
+    assert "numbered jobs that this input does not have: 1" in ran.stderr
 
 
 def test_an_edit_of_a_cached_model_makes_its_results_out_of_date(real_home, mlxk):
@@ -508,7 +517,7 @@ def test_other_json_that_begins_like_a_record_is_never_taken_for_a_torn_one(mlxk
 def test_results_for_positions_are_warned_of_once_the_input_has_ids(served, babbler):
     command = ["gen", babbler, "--choices", "a,b", "--resume", "out"]
     assert served(*command, stdin=[{"text": "q"}]).stderr == ""
-    assert "for positions that" in served(*command, stdin=[{"id": "x", "text": "q"}]).stderr
+    assert "for numbered jobs that" in served(*command, stdin=[{"id": "x", "text": "q"}]).stderr
 
 
 def test_a_file_that_failed_stays_on_record_until_it_is_tried_again(real_served, tmp_path):

@@ -111,7 +111,7 @@ def subject(job: Job, carried: str) -> str:
 
     `find` lists files in any order, so a recording's position says nothing.
     """
-    return digest(_spelled(_recording(job, carried) or job.id))
+    return digest(spelled(_recording(job, carried) or job.id))
 
 
 def _recording(job: Job, carried: str) -> object:
@@ -133,7 +133,7 @@ def origin(job: Job) -> str | None:
     return found if isinstance(found, str) and type(job.id) is int else None
 
 
-def _spelled(name: object) -> str:
+def spelled(name: object) -> str:
     """A table gives the id 1 as "1", pandas as 1.0, and `find` the file a.wav as ./a.wav."""
     if isinstance(name, float) and name.is_integer():
         name = int(name)

@@ -103,6 +103,7 @@ class ResumeFile:
         kept = [entry for entry, is_old in pairs if not is_old]
         if self._maker:
             _warn_of_other_models(kept, self._file.path, *self._maker)
+        self.input.warn_of_dropped([entry for entry, is_old in pairs if is_old], self._file.path)
         self.input.warn_of_strays(kept, self._file.path)
         if not (self._has_moves or any(replaced) or self._current != sorted(self._current)):
             return

@@ -39,6 +39,8 @@ class Entry:
     passage: Passage | None = None
     unread_file: str | None = None
     """The absolute path of the document or recording that an error is about."""
+    failed_id: str | None = None
+    """The id of the job that any other error is about."""
     is_numbered: bool = False
     position: tuple[int, str] | None = None
     """An id that is a number, and the start that tells the segments of one recording apart."""
@@ -69,6 +71,8 @@ class ResumeIndex:
         file = data.get("file") if entry.is_error and isinstance(data, dict) else None
         if isinstance(file, str) and record["command"] in ("split", "transcribe"):
             entry.unread_file = fingerprint.located(file)
+        elif entry.is_error and isinstance(data, dict) and "id" in data:
+            entry.failed_id = fingerprint.spelled(data["id"])
         if isinstance(data, dict) and not entry.is_error:
             entry.maker = maker(record["command"], data.get("model"), data.get("hash"))
         if record["command"] != self._command or not isinstance(data, dict) or "id" not in data:

@@ -17,6 +17,7 @@ class RunInput:
         self.subjects: set[str] = set()
         self._unreadable: set[str] = set()
         self._documents = DocumentsRead()
+        self._ids: set[str] = set()
 
     def add(self, job: Job) -> None:
         """Take note of a job, whose older records are out of date unless one is reused."""
@@ -24,6 +25,7 @@ class RunInput:
             may_shift = fingerprint.has_positional_id(job) or job.is_ranked
             self._is_numbered |= fingerprint.is_numbered(job) and may_shift
         self._has_numbers |= fingerprint.is_numbered(job) or str(job.id).isdecimal()
+        self._ids.add(fingerprint.spelled(job.id))
         self.subjects.add(fingerprint.subject(job, self._carried))
         others = fingerprint.origin(job), fingerprint.source(job, self._carried)
         self.subjects.update(filter(None, others))
@@ -36,11 +38,13 @@ class RunInput:
             return
         self._documents.add_file(error.get("file"))
         if "id" in error:
+            self._ids.add(fingerprint.spelled(error["id"]))
             job = Job(error["id"], {"file": error.get("file")})
             self.subjects.add(fingerprint.subject(job, "file"))
 
     def add_unreadable(self, id: object) -> None:
         """The same holds for a malformed row, unless the whole input is of the wrong kind."""
+        self._ids.add(fingerprint.spelled(id))
         self._unreadable.add(fingerprint.subject(Job(id, {}), self._carried))
 
     def replaces(self, entry: Entry) -> bool:
@@ -54,12 +58,20 @@ class RunInput:
             return True
         return self._documents.lacks(entry.passage)
 
+    def warn_of_dropped(self, dropped: list[Entry], path: str) -> None:
+        """An error whose id may be a position is dropped, but that id may be the user's own."""
+        if ids := [e.failed_id for e in dropped if e.failed_id and e.failed_id not in self._ids]:
+            notices.warning(
+                f"older errors that are dropped from {path}, though no job of this run has their "
+                f"id: {len(ids)}; the first is {ids[0]}, so if that job still matters, run it again"
+            )
+
     def warn_of_strays(self, kept: list[Entry], path: str) -> None:
         """Name the results that stay in the file, though they may not belong with this run's."""
         has_none = not self._has_numbers and self._carried != "file"
         if (self._is_numbered or has_none) and (count := sum(entry.is_numbered for entry in kept)):
             notices.warning(
-                f"results in {path} for positions that this input does not have: {count}; "
+                f"results in {path} for numbered jobs that this input does not have: {count}; "
                 "they stay, so if their lines were deleted, remove them too"
             )
         jobs = [(e.subject, e.position) for e in kept if e.subject and not e.is_error]
