@@ -243,6 +243,14 @@ def test_a_missing_column_names_the_likely_cause(mlxk, table, hint):
     assert hint in mlxk("embed", "m", "--input", "csv", stdin=table).error["message"]
 
 
+@pytest.mark.parametrize(
+    ("table", "is_told"), [("text,\na, and more\n", True), (",text\n0,a\n", False)]
+)
+def test_cells_in_a_column_without_a_name_are_told(served, babbler, table, is_told):
+    ran = served("gen", babbler, "--input", "csv", "--choices", "a", stdin=table)
+    assert ran.ok and ("without a name" in ran.stderr) == is_told
+
+
 @pytest.mark.parametrize("more", [{"embedding": [1.0]}, {"rank": 1}])
 def test_an_embedded_text_is_no_answer(mlxk, more):
     embedded = {"model": "e", "hash": None, "text": "dog", "input": {}, **more}

@@ -129,6 +129,9 @@ def _row(names: list[str], cells: list[str], line: int) -> Row | Failure:
     if "".join(cells[len(names) :]).strip():
         message = f"line {line} has {len(cells)} cells and the header has {len(names)}; "
         return Failure("invalid_input", message + "quote cells that hold the delimiter", line=line)
+    if any(cell and not name for name, cell in zip(names[1:], cells[1:], strict=False)):
+        effect = "they are kept as column_N, and are no part of the cell before them"
+        notices.warning_once(f"the table has cells in a column without a name; {effect}")
     pairs = enumerate(itertools.zip_longest(names, cells[: len(names)], fillvalue=""), 1)
     return Row({name or f"column_{n}": cell for n, (name, cell) in pairs if name or cell}, line)
 
