@@ -367,6 +367,7 @@ def test_the_model_may_come_from_a_flag_or_the_environment(served, babbler, text
 
 def test_n_with_one_operand_says_that_it_is_the_model(mlxk):
     assert "'Why?' is taken as the model" in mlxk("gen", "-n", "Why?").error["message"]
+    assert "name the model before it" in mlxk("gen", "Explain TCP/IP").error["message"]
 
 
 def test_an_empty_pipe_is_warned_of_and_dev_null_is_not(served, babbler):

@@ -30,6 +30,8 @@ def not_found(wanted: ModelName, exact: bool, known: Iterable[str]) -> Failure:
         if close := similar_name(name, known):
             message += f"; one that is like it is {close}"
         return Failure("model_not_found", message, name=name)
+    elif " " in name.strip() and not os.path.exists(name.partition("/")[0]):
+        remedy = "mlxk-ls shows what is, and if that is a prompt, name the model before it"
     elif wanted.is_full and not is_repository_name(name):
         remedy = "write org/name, or start a relative path with ./"
     elif wanted.is_full:
