@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+from mlxk.cli.answer_warnings import AnswerWarnings
 from mlxk.cli.generation_warnings import GenerationWarnings
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.input.texts import job_fields
@@ -33,7 +34,7 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
         self, args: Namespace, builder: RequestBuilder, load: Callable[[], TextModel]
     ) -> None:
         self._args, self._builder, self._load = args, builder, load
-        self._warnings = GenerationWarnings(args)
+        self._warnings, self._answer_warnings = GenerationWarnings(args), AnswerWarnings(args)
 
     def load(self) -> TextModel:
         return self._load()
@@ -97,6 +98,6 @@ class Generation(JobHandler[GenerationRequest, Delta | Completion]):
     ) -> Iterator[Outcome]:
         if isinstance(event, Completion):
             yield generated(job.id, job.fields, job.fingerprint, model, request, event)
-            self._warnings.check_answer(job, request, event)
+            self._answer_warnings.check_answer(job, request, event)
         elif event.text and self._args.form == "human" and not self._args.no_stream:
             yield Streamed(event.text)

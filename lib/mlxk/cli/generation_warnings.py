@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from mlxk.cli.input.jobs import Job, is_header, names_files
 from mlxk.cli.input.texts import unread_content
 from mlxk.cli.setting_warnings import SettingWarnings
-from mlxk.core.progress import notices
-from mlxk.engine.text.request import Completion, GenerationRequest
+from mlxk.engine.text.request import GenerationRequest
 from mlxk.operations.attachments import is_image
 from mlxk.operations.template import template_fields
 
@@ -31,21 +30,8 @@ def _is_table(text: str) -> bool:
     return bool(rows.strip()) and is_header(header)
 
 
-def _warn_each(job: Job, message: str) -> None:
-    """This is for a gap in one job's data, which says nothing about the other jobs."""
-    notices.warning(f"job {job.id}: {message}")
-
-
-def _check_text(job: Job, answer: Completion) -> None:
-    if answer.finish_reason == "stop" and not (answer.text.strip() or answer.tool_calls):
-        but = '; all that it wrote is in "reasoning"' * bool(answer.reasoning)
-        _warn_each(job, f"the model's answer is empty{but}")
-    elif "</think>" in answer.text and "<think>" not in answer.text:
-        _warn_each(job, "its text has a lone </think>, so what stands before may be reasoning")
-
-
 class GenerationWarnings(SettingWarnings):
-    """Adds the checks of what the model gets and gives to those of the settings."""
+    """Adds the checks of what the model gets to those of the settings."""
 
     def __init__(self, args: Namespace) -> None:
         super().__init__(args)
@@ -113,7 +99,7 @@ class GenerationWarnings(SettingWarnings):
         if job.line and not fields:
             self._warn(job, "bare", "PROMPT is answered alone for each job that has no text")
         elif "text" in fields and not str(fields["text"] or "").strip():
-            _warn_each(job, 'its "text" is empty, so its "prompt" is answered alone')
+            self._warn_each(job, 'its "text" is empty, so its "prompt" is answered alone')
         elif "text" not in fields and (named := _file_field(fields)):
             remedy = 'put its content in "text", or use --input files'
             self._warn(job, "unread", f'the model does not get its "{named}"; {remedy}')
@@ -130,16 +116,3 @@ class GenerationWarnings(SettingWarnings):
             if isinstance(text, str) and not any(text in m["content"] for m in request.messages):
                 message = f'the model gets "messages" and not "{name}"; put that in a message'
                 self._warn(job, f"unused {name}", message)
-
-    def check_answer(self, job: Job, request: GenerationRequest, answer: Completion) -> None:
-        """Look for options that did not do what they seem to promise."""
-        kept = self._args.max_kv_size
-        if kept and answer.prompt_tokens > kept:
-            cause = (
-                f"the prompt has {answer.prompt_tokens:,} tokens and --max-kv-size keeps {kept:,}"
-            )
-            self._warn(job, "forgotten", f"{cause}, so the model answered without the earlier ones")
-        _check_text(job, answer)
-        effort = request.settings.reasoning_effort
-        if effort not in (None, "none", "minimal") and not answer.reasoning:
-            self._warn(job, "effort", f"the model did not reason, though the effort is {effort}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.input.texts import warn_of_idle_settings
-from mlxk.core.progress import notices
+from mlxk.cli.job_warnings import JobWarnings
 from mlxk.engine.text.sampling_params import Tool
 from mlxk.operations.compose import SETTINGS, is_namesake
 from mlxk.operations.template import template_fields
@@ -48,19 +48,11 @@ _GROUPS = {"thinking": "no_think", "reasoning": "reasoning_effort", "format": "s
 """Data often has these names too, so they count only with an object, or with Ollama's "json"."""
 
 
-class SettingWarnings:
-    """Each kind of warning is given once, for the first job that it concerns."""
-
+class SettingWarnings(JobWarnings):
     def __init__(self, args: Namespace) -> None:
-        self._args = args
-        self._given: set[str] = set()
+        super().__init__(args)
         self._last_schema: object = None
         self._last_tools: object = None
-
-    def _warn(self, job: Job, kind: str, message: str) -> None:
-        if kind not in self._given:
-            self._given.add(kind)
-            notices.warning(f"job {job.id}: {message}")
 
     def check_settings(self, job: Job, fields: Mapping[str, object]) -> None:
         """`fields` are those of the job that may be settings."""

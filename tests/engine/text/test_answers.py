@@ -72,6 +72,12 @@ def test_the_context_bounds_prompt_and_answer(served, scripted):
     assert "200 tokens" in ran.error["message"]
     assert ran.data[0]["usage"] == {"prompt_tokens": 60, "completion_tokens": 4}
     assert ran.data[0]["finish_reason"] == "length"
+    assert "is full, so shorten the prompt" in ran.stderr
+    schema = {"const": "a value that is longer than the room"}
+    ran = served("gen", model, stdin=[{"prompt": "q" * 60, "schema": schema}])
+    assert "is full, so shorten the prompt" in ran.error["message"]
+    ran = served("gen", model, "--max-tokens", 9, stdin=[{"prompt": "q", "max_tokens": 1}])
+    assert 'raise its "max_tokens"' in ran.stderr
 
 
 def test_control_codes_reach_records_but_not_a_terminal(served, scripted):

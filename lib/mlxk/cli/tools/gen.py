@@ -132,11 +132,7 @@ def _answers(args: Namespace, jobs: Iterable[JobInput], handler: Generation) -> 
         jobs, handler, resume_file=args.resume_file, show_progress=show_progress
     ):
         yield outcome
-        if isinstance(outcome, Generated) and outcome.finish_reason == "length":
-            cut_off += 1
-            if cut_off == 1:
-                count = outcome.usage["completion_tokens"]
-                notices.warning(f"job {outcome.id}: cut off at token {count}; see --max-tokens")
+        cut_off += isinstance(outcome, Generated) and outcome.finish_reason == "length"
     if cut_off > 1:
         notices.warning(f'{cut_off} answers were cut off; their finish_reason is "length"')
 

@@ -17,6 +17,7 @@ from mlxk.engine.text.request import (
     ImageInfo,
     Timing,
     TokenLogprob,
+    cut_off_remedy,
 )
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.tool_formats import LLAMA_TAG, ToolFormat, malformed
@@ -92,7 +93,8 @@ class Answer:
         events = self._shown(parser.feed(self._detokenizer.rest(), final=True))
         reason = "stop" if parser.stop_string else reason
         if reason == "length" and self.settings.choices:
-            message = f"the choice was cut off at {parser.text!r}; raise max_tokens"
+            remedy = cut_off_remedy(self.settings, len(self.tokens))
+            message = f"the choice was cut off at {parser.text!r}; {remedy}"
             return [Failure("invalid_input", message)]
         try:
             if tool_format := self.vocabulary.tool_format:

@@ -108,14 +108,22 @@ class Completion(NamedTuple):
 Event = Delta | Completion | Failure
 
 
+def cut_off_remedy(settings: SamplingParams, tokens: int, limit: str = "max_tokens") -> str:
+    """An answer that is cut off before `max_tokens` has used the room that the prompt left."""
+    if tokens < settings.max_tokens:
+        return "the model's context, or the memory for it, is full, so shorten the prompt"
+    return f"raise {limit}"
+
+
 def require_whole(settings: SamplingParams, completion: Completion) -> None:
     """Raise if the token limit cut off an answer that is of use only when it is whole."""
     if completion.finish_reason == "length" and settings.is_enforced:
         what = "tool call" if settings.forces_call else "JSON"
         end = completion.text and f", at {completion.text[-24:]!r}"
+        count = completion.completion_tokens
         message = (
-            f"the {what} was cut off after {completion.completion_tokens:,} tokens{end}; raise "
-            "max_tokens, or bound the schema with additionalProperties false, maxLength, "
+            f"the {what} was cut off after {count:,} tokens{end}; {cut_off_remedy(settings, count)}"
+            ", or bound the schema with additionalProperties false, maxLength, "
             "maxItems, an integer's maximum or a decimal number's multipleOf"
         )
         raise Failure("invalid_input", message)
