@@ -1,6 +1,7 @@
 """mlxk-gen: its input forms, its options, and the real models."""
 
 import json
+import shutil
 import subprocess
 
 import numpy as np
@@ -305,6 +306,37 @@ def test_an_adapter_changes_the_answer(mlxk, tmp_path, babbler, text):
         weights.popitem()
         save_file(weights, tmp_path / "adapters.safetensors")
         assert cause in mlxk(*command).error["message"]
+
+
+@pytest.mark.parametrize(
+    ("file", "remedy"), [("adapters", "--adapter"), ("adapter_model", "with PEFT")]
+)
+def test_an_adapter_that_is_not_applied_is_told(mlxk, tmp_path, file, remedy):
+    (adapter := tmp_path / "adapter").mkdir()
+    save_file({"a.lora_a": np.zeros((2, 2), "f4")}, adapter / f"{file}.safetensors")
+    (adapter / "adapter_config.json").write_text('{"r": 2}')
+    assert remedy in mlxk("gen", adapter, "-n", "q").error["message"]
+    model = shutil.copytree(adapter, tiny.random_model(tmp_path / "m"), dirs_exist_ok=True)
+    ran = mlxk("gen", model, "-n", "q", "--choices", "a")
+    assert ran.ok and "that is not applied" in ran.stderr and remedy in ran.stderr
+    if file == "adapter_model":
+        assert remedy in mlxk("gen", model, "-n", "q", "--adapter", adapter).error["message"]
+        assert "that is not applied" in mlxk("convert", model, "-q", 8, "-o", "./out").stderr
+
+
+def test_a_tokenizer_of_another_size_is_warned_of(mlxk, tmp_path):
+    model = tiny.random_model(tmp_path / "m")
+    tokenizer = json.loads((model / "tokenizer.json").read_text())
+    size = json.loads((model / "config.json").read_text())["vocab_size"]
+    tokenizer["model"]["vocab"] |= {f"word{n}": n for n in range(size, 2 * size)}
+    tokenizer["model"]["vocab"] |= {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
+    assert "may be another model's" in mlxk("gen", model, "-n", "q", "--choices", "a").stderr
+
+
+def test_a_table_under_a_template_names_the_flag(served, babbler):
+    ran = served("gen", babbler, "--template", "On {q}", stdin="id,q\n1,cats\n")
+    assert "add --input csv" in ran.error["message"]
 
 
 def test_a_models_code_runs_only_when_trusted(mlxk, tmp_path):

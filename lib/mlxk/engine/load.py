@@ -9,6 +9,7 @@ from typing import Any
 from mlxk.core.errors import Failure
 from mlxk.core.health.integrity import require_healthy, require_one_set
 from mlxk.core.models import traits
+from mlxk.core.models.adapters import warn_of_idle_adapter
 from mlxk.core.models.compatibility import refused_code, why_not_runnable, why_refused
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.workspace.changes import warn_of_lost_settings
@@ -25,6 +26,8 @@ def load_engine(model: ModelFolder, options: EngineOptions) -> Engine[Any, Any]:
         require_runnable(folder, trusted=options.trust_remote_code)
         require_one_set(folder)
         warn_of_lost_settings(folder)
+    if not options.adapter:
+        warn_of_idle_adapter(model)
     importlib.import_module("mlxk.engine.device")  # It must come before any import of MLX.
     ranks = 1
     if options.sharded:

@@ -9,6 +9,7 @@ from mlxk.core.fs.copy import copy_files
 from mlxk.core.fs.disk import require_space
 from mlxk.core.health.integrity import require_healthy, require_one_set
 from mlxk.core.models import file_roles, traits
+from mlxk.core.models.adapters import warn_of_idle_adapter
 from mlxk.core.models.compatibility import refused_code, why_refused
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home
 from mlxk.core.models.names import ModelName
@@ -55,6 +56,7 @@ def _make(
     require_one_set(source)
     if not recipe.repair_index:
         _require_convertible(source, recipe, trusted)
+        warn_of_idle_adapter(source)
     step = builder.step_from(source, "convert", progress)
     step["settings"] = recipe.settings()
     if builder.is_up_to_date(target, step, progress):

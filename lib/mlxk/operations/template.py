@@ -82,6 +82,8 @@ def fill_template(template: str, fields: Mapping[str, object]) -> str:
             message = f"the template's {{{name}}} is missing or null in this job (it has: {has})"
             if isinstance(earlier := fields.get("input"), dict) and name in earlier:
                 message += f"; for the earlier job's field, write {{input.{name}}}"
+            elif name in re.split("[,;\t]", str(fields.get("text")).partition("\n")[0].strip()):
+                message += "; if stdin is a table, add --input csv"
             elif (bare := name.strip(" .$")) != name and bare in fields:
                 message = f"the template's {{{name}}} names no field; write it as {{{bare}}}"
             raise Failure("invalid_input", message)

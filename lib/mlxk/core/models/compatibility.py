@@ -3,6 +3,7 @@
 from mlxk.core.errors import Failure
 from mlxk.core.extras import Extra, has_extra, missing_extra
 from mlxk.core.models import architectures, file_roles, sentence_modules, traits
+from mlxk.core.models.adapters import why_only_an_adapter
 from mlxk.core.models.folder import ModelFolder
 from mlxk.core.models.weights import weight_files
 
@@ -18,7 +19,7 @@ def refused_code(model: ModelFolder) -> Failure:
 def why_refused(model: ModelFolder) -> str | None:
     """Why loading is not even tried. This goes by the model's files and the installed extras."""
     kind = traits.kind(model)
-    if reason := _wrong_weights(model, kind):
+    if reason := why_only_an_adapter(model) or _wrong_weights(model, kind):
         return reason
     if model.config.get("model_file"):
         return "it brings its own code, which runs only with --trust-remote-code"

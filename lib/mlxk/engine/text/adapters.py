@@ -9,6 +9,7 @@ from mlx.nn import Module
 from mlx.utils import tree_flatten
 
 from mlxk.core.errors import Failure
+from mlxk.core.models.adapters import PEFT_REMEDY
 from mlxk.core.progress import notices
 
 _WEIGHT_FILES = ("adapters.safetensors", "weights.safetensors")
@@ -25,6 +26,8 @@ def with_adapter(model: Module, folder: str, apply: Callable[[Module, str], Modu
         message = f"the adapter in {folder} does not load onto this model: {error}"
         if not Path(folder, "adapter_config.json").exists():
             message = f"{folder} is no adapter, since it has no adapter_config.json"
+        elif any(Path(folder).glob("adapter_model.*")):
+            message = f"the adapter in {folder} is PEFT's, not mlx-lm's; {PEFT_REMEDY}"
         raise Failure("invalid_input", message, file=folder) from error
     model.eval()
     return model

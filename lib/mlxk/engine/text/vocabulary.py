@@ -5,7 +5,9 @@ from functools import cached_property
 
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
+from mlxk.core.models import traits
 from mlxk.core.models.folder import ModelFolder
+from mlxk.core.progress import notices
 from mlxk.engine.text.output_parser import CALL_SECTIONS, Transitions
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.tool_formats import HARMONY, LLAMA_TAG, ToolFormat, tool_format
@@ -32,6 +34,14 @@ ANSWER_HEADERS = {"channel": "<|channel|>final<|message|>", "header": " to=user<
 """What leads from a turn's open header to its answer."""
 
 
+def _warn_of_foreign_tokenizer(model: ModelFolder, size: int) -> None:
+    """Padding and added tokens make the two sizes differ, but by far less than a third."""
+    rows = traits.dimension(model, "vocab_size") or size
+    if 3 * min(rows, size) < 2 * max(rows, size):
+        cause = f"its tokenizer has {size:,} tokens and its config says {rows:,}"
+        notices.warning(f"{model.name}: {cause}, so the tokenizer may be another model's")
+
+
 class Vocabulary:
     """`tokenizer` is mlx-lm's wrapper, for vision models too."""
 
@@ -52,6 +62,7 @@ class Vocabulary:
         self._size: int = max(len(tokenizer), max(added, default=0) + 1)
         self.ends = {token for token in ends if token in range(self._size)}
         self.first_end = min(self.ends, default=None)
+        _warn_of_foreign_tokenizer(model, self._size)
 
     def _turn_ends(self) -> list[str]:
         if self.has_channels:
