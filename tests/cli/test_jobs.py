@@ -301,8 +301,8 @@ def test_records_that_are_read_as_text_are_warned_of(gen, form):
     assert gen("--input", form, stdin=failed).stderr.count("stdin holds records") == 1
 
 
-@pytest.mark.parametrize("nothing", ["[]\n", "null\n"])
-def test_an_empty_result_of_jq_is_warned_of(gen, nothing):
+@pytest.mark.parametrize("nothing", ["[]\n", "null\n", '\x1e{"prompt":"q"}\n'])
+def test_what_jq_writes_that_is_no_job_is_warned_of(gen, nothing):
     assert "looks like JSON" in gen(stdin=nothing).stderr
 
 

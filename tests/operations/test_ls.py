@@ -41,6 +41,13 @@ def test_the_cache_is_where_the_library_has_it(mlxk, setting):
     assert names(mlxk("ls", env=env)) == ["t/m"]
 
 
+def test_a_listing_that_a_slip_leaves_empty_says_so(mlxk):
+    add(mlxk.cache, "t/m", model())
+    assert names(mlxk("ls", "hf.co/t/m")) == ["t/m"]
+    assert "say --revisions" in mlxk("ls", "t/m@main").stderr
+    assert f"lie in {mlxk.cache}," in mlxk("ls", env={"HF_HUB_CACHE": mlxk.cache.parent}).stderr
+
+
 def test_a_linked_cache_works_and_data_sets_are_not_models(mlxk):
     add(mlxk.home / "disk", "t/m", model(), shared=True)
     (mlxk.home / "disk" / "datasets--t--d").mkdir()

@@ -16,9 +16,10 @@ from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 
 # This matches an array of objects or strings, JSON Lines under one line of something else, or
-# what jq writes when it finds nothing.
+# what jq writes with --seq or when it finds nothing.
 _NEARLY_RECORDS = re.compile(
-    rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|\[\s*"[^"]*"\s*,\s*"|[#`/].*\n\{"|(?:\[\]|null)\s*\Z)'
+    rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{\s*"|\[\s*"[^"]*"\s*,\s*"|[#`/].*\n\{"|(?:\[\]|null)\s*\Z'
+    rb'|\x1e[{"])'
 )
 
 

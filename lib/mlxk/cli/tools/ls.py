@@ -7,6 +7,8 @@ from mlxk.cli.deletion_options import add_keep, read_keep
 from mlxk.cli.parser import Parser, duration, size
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
+from mlxk.core.models.names import without_url
+from mlxk.core.progress import notices
 from mlxk.operations.ls import ORDERS, Query, list_models
 
 
@@ -50,8 +52,10 @@ def parser() -> Parser:
 
 def work(args: Namespace) -> Iterable[Outcome]:
     keep = read_keep(args)
+    if "@" in (pattern := without_url(args.pattern or "")):
+        notices.warning("PATTERN is matched against names alone; for revisions, say --revisions")
     return list_models(
-        Query(args.pattern, args.revisions, args.sort, args.unused, args.over_budget, keep)
+        Query(pattern, args.revisions, args.sort, args.unused, args.over_budget, keep)
     )
 
 

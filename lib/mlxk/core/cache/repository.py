@@ -161,14 +161,6 @@ def cache_root() -> Path:
     return Path(_expanded(env.get("HF_HUB_CACHE", legacy))).absolute()
 
 
-def misplaced_cache() -> str | None:
-    """Give the remedy if the cache has no models because HF_HOME names the cache itself."""
-    root = cache_root()
-    if any(root.glob(f"{_PREFIX}*")) or not any(root.parent.glob(f"{_PREFIX}*")):
-        return None
-    return f"models lie in {root.parent}, so set HF_HUB_CACHE to it, not HF_HOME"
-
-
 def hub_is_offline() -> bool:
     setting = os.environ.get("HF_HUB_OFFLINE") or os.environ.get("TRANSFORMERS_OFFLINE") or ""
     return setting.upper() in ("1", "ON", "YES", "TRUE")

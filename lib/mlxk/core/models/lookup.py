@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mlxk.core.cache.repository import Repository, holds_snapshots, misplaced_cache, repositories
+from mlxk.core.cache.repository import Repository, holds_snapshots, repositories
 from mlxk.core.errors import Failure
 from mlxk.core.models.folder import ModelFolder, open_folder, workspace_home, workspace_names
-from mlxk.core.models.lookup_failures import ambiguous, not_found
+from mlxk.core.models.lookup_failures import ambiguous, misplaced_cache, not_found
 from mlxk.core.models.names import ModelName, is_path
 from mlxk.core.progress import notices
 

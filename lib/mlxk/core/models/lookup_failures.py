@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mlxk.core.cache.repository import Repository, misplaced_cache
+from mlxk.core.cache.repository import Repository, cache_root
 from mlxk.core.errors import Failure
 from mlxk.core.models.names import ModelName, is_repository_name, similar_name
 
@@ -15,6 +15,18 @@ def ambiguous(name: str, found: list[tuple[str, Repository | Path]]) -> Failure:
     shown = ", ".join(matches[:5]) + (", …" if len(matches) > 5 else "")
     message = f"{name} matches {len(matches)} models ({shown}); name one in full"
     return Failure("ambiguous_match", message, name=name, matches=matches)
+
+
+def misplaced_cache() -> str | None:
+    """Give the remedy if the cache has no models because it is set one level off."""
+    root = cache_root()
+    if any(root.glob("models--*")):
+        return None
+    for near in (root.parent, root / "hub"):
+        if any(near.glob("models--*")):
+            but = ", not HF_HOME" * (near == root.parent)
+            return f"models lie in {near}, so set HF_HUB_CACHE to it{but}"
+    return None
 
 
 def not_found(wanted: ModelName, exact: bool, known: Iterable[str]) -> Failure:
