@@ -390,6 +390,17 @@ def test_damage_that_the_format_passes_over_is_told(tmp_path, name):
     assert "damaged" in warning
 
 
+@pytest.mark.parametrize("pages", [1, 5])
+def test_damage_before_the_last_page_of_an_ogg_is_told(tmp_path, pages):
+    path = encode(tmp_path / "a.opus", speech(10), *CONTAINERS["a.opus"])
+    data = bytearray(path.read_bytes())
+    for page in list(re.finditer(b"OggS", bytes(data)))[-1 - pages : -1]:
+        data[page.start() + 200 : page.start() + 300] = bytes(100)
+    path.write_bytes(data)
+    (warning,) = both_ways(path)[1]
+    assert f"near its end, where {pages}.0 s of sound are missing" in warning
+
+
 @pytest.mark.parametrize("name", ["a.m4a", "a.aiff", "a.caf", "a.wma", "a.w64"])
 def test_joined_files_that_are_read_only_to_the_first_end_are_told(tmp_path, name):
     path = encode(tmp_path / name, speech(), *(CONTAINERS | SIZED)[name])

@@ -13,7 +13,8 @@ from mlxk.core.errors import Failure
 from mlxk.core.progress import notices
 from mlxk.engine.speech.audio_source import AudioSource
 from mlxk.engine.speech.coverage import places
-from mlxk.engine.speech.framing import has_unknown_length, is_unfinished, stated_size
+from mlxk.engine.speech.endings import bad_ending
+from mlxk.engine.speech.framing import has_unknown_length, is_unfinished
 from mlxk.engine.speech.overlaps import LOST_IN_THE_MIX, Overlaps
 from mlxk.engine.speech.packets import SLACK, PacketReader
 from mlxk.engine.speech.resampling import Pcm, to_mono
@@ -23,7 +24,6 @@ from mlxk.engine.speech.voice_activity import Samples
 _MAX_GAP = 3600
 _MAX_DROPOUT = 10
 """In a format whose clock may jump, FFmpeg too takes a longer gap than this for a jump."""
-_OR_A_HOLE = ", or a part of it is missing"
 _LATE_START = "it is damaged there, or was cut from a stream; times leave that part out"
 _NO_PROBING = {"probesize": "32", "analyzeduration": "1"}
 """Without these options, FFmpeg waits for seconds of a live stream before it decodes any."""
@@ -65,7 +65,7 @@ def _container(source: AudioSource, reader: object, raw_rate: int | None) -> Inp
     except av.FFmpegError as error:
         cause = "it is no audio or video that FFmpeg knows, or its start is damaged"
         if source.head[4:8] == b"ftyp":
-            cause = "it is MP4 without its index, so it was cut off; get the whole file"
+            cause = "it is MP4 without its index, so it was cut off or damaged; get the whole file"
         else:
             cause += "; for samples without a header, say --raw-rate"
         raise Failure("invalid_input", cause) from error
@@ -108,7 +108,7 @@ class AudioDecoder:
         if packets.has_late_track:
             cause = "a track that begins in the middle of the file was not heard"
             self.warnings.append(f"{cause}; if files were joined, give each by itself")
-        if ending := _bad_ending(source, packets, length / rate, stated):
+        if ending := bad_ending(source, packets, length / rate, stated):
             self.warnings.append(ending)
         if packets.lost:
             cause = "it is damaged"
@@ -152,29 +152,6 @@ class AudioDecoder:
         if jumps:
             effect = f"sound may be missing there, and times leave out such jumps ({len(jumps)})"
             self.warnings.append(f"{jumps[0]}; {effect}")
-
-
-def _bad_ending(source: AudioSource, packets: PacketReader, seconds: float, stated: float) -> str:
-    """Say how the sound and the file differ in where they end, if they do."""
-    source.read_rest()
-    if excess := source.excess_bytes():
-        return (
-            f"only the {seconds:.1f} s that its header states were read, and not the "
-            f"{excess} bytes after them; the header is wrong, or several files were joined"
-        )
-    if source.is_overlong():
-        return "it goes on past its own end; if files were joined, later ones may be garbled"
-    if packets.reached < stated - SLACK:
-        return f"it is cut off after {seconds:.1f} s of {stated:.1f} s{_OR_A_HOLE}"
-    stated_end = min(stated_size(source.head), source.untagged_size)
-    if source.is_cut_off() or packets.stops_before(stated_end):
-        return f"it is cut off after {seconds:.1f} s{_OR_A_HOLE}"
-    if unread := packets.unread_bytes(source.untagged_size):
-        cause = "a download did not finish, or files were joined"
-        if packets.lost:  # After damage, the positions of packets are no longer exact.
-            return f"{unread} of its bytes gave no sound; it is damaged, or {cause}"
-        return f"the {unread} bytes after its first {seconds:.1f} s gave no sound; perhaps {cause}"
-    return ""
 
 
 def _audio_stream(container: InputContainer, track: str | None) -> tuple[av.AudioStream, int]:

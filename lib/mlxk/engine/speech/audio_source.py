@@ -14,6 +14,7 @@ from mlxk.engine.speech.framing import (
     end_tag_size,
     has_unknown_length,
     lacks_last_page,
+    last_granule,
     overrun_end,
     stated_size,
     surplus_bytes,
@@ -130,6 +131,9 @@ class AudioSource:
     def is_pcm_wav(self) -> bool:
         """Whether this is plain WAV, as recorders write it, whose header says all there is."""
         return self.head[8:16] == b"WAVEfmt " and self.head[20:22] in (b"\1\0", b"\3\0")
+
+    def last_granule(self) -> int:
+        return last_granule(self._tail) if self.head.startswith(b"OggS") else 0
 
     def is_cut_off(self) -> bool:
         """Whether the file ends early, in a format whose duration FFmpeg finds only by seeking."""

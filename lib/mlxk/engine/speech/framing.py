@@ -131,8 +131,17 @@ def _boxes_end(file: IO[bytes], size: int) -> int:
     return size
 
 
+def _last_page(tail: bytes) -> bytes:
+    return tail[tail.rfind(b"OggS\0") :]
+
+
+def last_granule(tail: bytes) -> int:
+    """The count of samples at which an Ogg's last page says that it ends."""
+    return int.from_bytes(_last_page(tail)[6:14], "little", signed=True)
+
+
 def lacks_last_page(tail: bytes) -> bool:
-    page = tail[tail.rfind(b"OggS\0") :]
+    page = _last_page(tail)
     if len(page) < 27 or not page[5] & 4:
         return True
     body = 27 + page[26]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import av
 import numpy as np
 from av.container import InputContainer
+from av.stream import Disposition
 
 from mlxk.engine.speech.framing import tag_size
 
@@ -37,6 +38,7 @@ class PacketReader:
         self._leeway = _ENDS_WITH_SOUND.get(container.format.name)
         self._good_start: int | None = None
         self._good_end = 0
+        self._rate, self._heard_until = 0, 0.0
 
     def frames(self) -> Iterator[av.AudioFrame]:
         video, failed = next(iter(self._container.streams.video), None), list[float]()
@@ -61,6 +63,9 @@ class PacketReader:
                     self.is_overdriven |= any(map(_is_overdriven, frames))
                     self.lost += len(failed) + any(map(_lacks_numbers, frames))
                     failed.clear()
+                if frames and (last := frames[-1]).time is not None:
+                    self._rate = last.sample_rate
+                    self._heard_until = last.time + last.samples / last.sample_rate
                 yield from frames
         except av.FFmpegError:
             self.lost += 1
@@ -82,6 +87,17 @@ class PacketReader:
             return ""
         skipped = (self._good_start or 0) - tag_bytes
         return f"{skipped} bytes" if skipped > _STARTS_WITH_SOUND.get(name, skipped) else ""
+
+    def seconds_short_of(self, granule: int) -> float:
+        """How long before the end that an Ogg's last page states the sound ended.
+
+        FFmpeg counts on through the last page, so its times hide a loss of the pages before it.
+        """
+        streams = self._container.streams
+        has_film = any(not s.disposition & Disposition.attached_pic for s in streams.video)
+        if granule <= 0 or not self._rate or has_film or len(streams.audio) > 1:
+            return 0.0  # The last page may be another track's.
+        return granule / self._rate - self._heard_until
 
     def stops_before(self, stated_size: int) -> bool:
         """Whether the good packets of a bare stream end before the size that it states."""
