@@ -110,7 +110,7 @@ class SettingWarnings(JobWarnings):
 
             self._last_schema = schema
             for word in idle_keywords(schema):
-                cause = "it is unknown, only a note, or made for another type"
+                cause = "it is unknown, unsupported, only a note, or made for another type"
                 self._warn(
                     job, f"keyword {word}", f'"{word}" in the schema is not enforced; {cause}'
                 )

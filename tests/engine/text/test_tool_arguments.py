@@ -101,8 +101,35 @@ def test_names_need_not_be_identifiers(family, text):
     assert calls(family, text, {}) == [first, {"name": "g", "arguments": {}}]
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        {},
+        {"$schema": "http://json-schema.org/schema#"},
+        {"$schema": "https://example.org/own"},
+        {"$id": "https://example.org/tool"},
+    ],
+    ids=str,
+)
+def test_every_form_of_reference_is_followed(head):
+    integer = {"type": "integer"}
+    named = {"a/b": integer, "Id<U>": {"anyOf": [integer]}}
+    named |= {"A": {"$anchor": "A"} | integer, "I": {"$id": "urn:x:i"} | integer}
+    for reference in (
+        "#/$defs/a~1b",
+        "#/$defs/Id%3CU%3E/anyOf/0",
+        "#/$defs/Id<U>",
+        "#A",
+        "urn:x:i",
+    ):
+        parameters = head | {"properties": {"a": {"$ref": reference}}, "$defs": named}
+        (call,) = calls("qwen3_coder", NOTATIONS["qwen3_coder"].format(5), parameters)
+        assert call["arguments"] == {"a": 5}, reference
+
+
 def test_a_tools_whole_schema_may_be_a_reference():
     parameters = {"$ref": "#/$defs/A", "$defs": {"A": {"properties": {"a": {"type": "integer"}}}}}
+    parameters["$id"] = "no address"
     (call,) = calls("qwen3_coder", NOTATIONS["qwen3_coder"].format(5), parameters)
     assert call["arguments"] == {"a": 5}
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from mlxk.engine.text.call_values import Number
 from mlxk.engine.text.sampling_params import Tool
-from mlxk.engine.text.validation import misfits
+from mlxk.engine.text.validation import misfits, referred
 
 TYPES: Mapping[type, set[str]] = {
     str: {"string"},
@@ -104,7 +104,8 @@ def _type_meant(written: object) -> str:
 
 
 def _members(node: dict[str, object], key: object) -> list[object]:
-    found = [_at(node, "properties", key)]
+    named = node.get("properties")
+    found = [named.get(key) if isinstance(named, dict) else None]
     patterns = node.get("patternProperties")
     for pattern, schema in patterns.items() if isinstance(patterns, dict) else ():
         with suppress(re.error):
@@ -131,16 +132,10 @@ def _alternatives(node: object, root: object, depth: int = 0) -> Iterator[dict[s
         others = [part for word in ("anyOf", "oneOf", "allOf") for part in _listed(node.get(word))]
         others += [node.get("then"), node.get("else")]
         if "$ref" in node:
-            others.append(_at(root, *str(node["$ref"]).split("/")[1:]))
+            others.append(referred(root, str(node["$ref"])))
         for other in others:
             yield from _alternatives(other, root, depth + 1)
 
 
 def _listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
-
-
-def _at(node: object, *steps: object) -> object:
-    for step in steps:
-        node = node.get(step) if isinstance(node, dict) else None
-    return node

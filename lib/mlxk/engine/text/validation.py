@@ -20,6 +20,8 @@ from mlxk.engine.text.schema import Schema, narrowed
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
+_BASE = "json-schema:///"
+
 
 def validate(settings: SamplingParams, text: str, calls: list[ToolCall]) -> None:
     """Raise if a part of the answer that was held to a schema does not fit it."""
@@ -38,6 +40,24 @@ def misfits(value: object, schema: object) -> list[list[str | int]] | None:
     with suppress(ValueError, Failure):
         if isinstance(schema, dict) and (validator := _validator(json.dumps(schema))):
             return [error.instance_path for error in validator.iter_errors(value)]
+    return None
+
+
+def referred(schema: object, reference: str) -> object:
+    """Return the part of a schema that a `$ref` in it leads to, or None."""
+    if isinstance(schema, dict) and reference.startswith("#"):
+        schema = {key: value for key, value in schema.items() if key != "$id"}  # It may be no URI.
+    return _referred(json.dumps(schema), reference)
+
+
+@lru_cache(maxsize=256)
+def _referred(text: str, reference: str) -> object:
+    import jsonschema_rs
+
+    with suppress(ValueError, jsonschema_rs.ReferencingError):
+        # Nothing is fetched: a schema that lies elsewhere counts as one that takes anything.
+        registry = jsonschema_rs.Registry([(_BASE, json.loads(text))], retriever=lambda _: {})
+        return registry.resolver(_BASE).lookup("#").resolver.lookup(reference).contents
     return None
 
 
