@@ -181,6 +181,21 @@ def test_csv_of_a_chain_has_the_first_columns_and_every_answer(mlxk):
     ]
 
 
+def test_csv_of_a_chain_gives_each_column_one_meaning(mlxk):
+    firsts = [answer(1, "model's", fields)["data"] for fields in ({}, {"answer": "given"})]
+    assert table(mlxk("fmt", "--csv", stdin=[answer(1, "last", first) for first in firsts])) == [
+        ["id", "answer", "answer_2", "answer_3", "error"],
+        ["1", "", "model's", "last", ""],
+        ["1", "given", "model's", "last", ""],
+    ]
+
+
+def test_csv_of_an_embedded_answer_has_the_first_columns(mlxk):
+    first = answer(1, "bug", {"body": "It fails"})["data"]
+    vector = record("embed", id=first.pop("id"), text=first.pop("text"), input=first)
+    assert table(mlxk("fmt", "--csv", stdin=[vector]))[0] == ["id", "body", "text", "error"]
+
+
 def test_csv_leaves_no_formula_and_no_control_code(mlxk):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
     texts = [*formulas, "-5", "+1.5", "a=b", "\r=1", "\x1b[2J"]

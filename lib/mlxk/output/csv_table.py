@@ -11,8 +11,9 @@ import orjson
 from mlxk.output.envelope import Record, added_fields, encode, is_result
 from mlxk.output.wording import printable
 
-# The parts of the table, in the order of their columns.
-_ID, _INPUT, _RESULT, _JSON, _ERROR = "01234"
+# The parts of the table, in the order of their columns. Those of a chain's earlier results lie
+# between the input and the result.
+_ID, _INPUT, _RESULT, _JSON, _ERROR = ("0", "1", "3", "4", "5")
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|\t")
 _NUMBER = re.compile(r"[-+]\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?|-")
 _SIGNS_OF_ANSWERS = {"finish_reason", "segments", "start"}
@@ -29,7 +30,7 @@ class CsvTable:
 
     def add(self, record: Record) -> None:
         cells = {
-            part + name: _cell(value)
+            f"{part}:{name}": _cell(value)
             for part, fields in _parts(record).items()
             for name, value in fields.items()
         }
@@ -40,12 +41,12 @@ class CsvTable:
         """Yield the table in pieces. Without records there is not even a header."""
         if not self._keys:
             return
-        keys = sorted(self._keys | {_ERROR + "error": None}, key=lambda key: key[0])
+        keys = sorted(self._keys | {f"{_ERROR}:error": None}, key=_part)
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         # A key of the model's JSON must not take the name under which scripts look for failures.
-        ranked = sorted(keys, key=lambda key: key[0] == _JSON)
-        titles = dict(zip(ranked, _titles([key[1:] for key in ranked]), strict=True))
+        ranked = sorted(keys, key=lambda key: _part(key) == _JSON)
+        titles = dict(zip(ranked, _titles([key.partition(":")[2] for key in ranked]), strict=True))
         writer.writerow(_cell(titles[key]) for key in keys)
         self._spool.seek(0)
         for cells in map(orjson.loads, self._spool):
@@ -57,6 +58,10 @@ class CsvTable:
         yield text.getvalue().encode()
 
 
+def _part(key: str) -> str:
+    return key.partition(":")[0]
+
+
 def _parts(record: Record) -> dict[str, Mapping[str, object]]:
     failed = record["status"] == "error"
     data = record.get("error" if failed else "data")
@@ -64,7 +69,7 @@ def _parts(record: Record) -> dict[str, Mapping[str, object]]:
         return {_ERROR: {"error": data}} if failed else {_RESULT: {"text": data}}
     parts: dict[str, Mapping[str, object]] = {_ID: {"id": data["id"]} if "id" in data else {}}
     if isinstance(data.get("input"), dict):
-        parts[_INPUT] = _input_columns(data["input"])
+        parts |= _input_parts(data["input"])
     if failed:
         return parts | {_ERROR: {"error": data.get("message") or "failed"}}
     if record["command"] in ("gen", "transcribe", "fmt") and is_result(data):
@@ -86,13 +91,15 @@ def _json_columns(data: Mapping[str, object]) -> Mapping[str, object]:
     return value if isinstance(value := data.get("json"), dict) else {}
 
 
-def _input_columns(fields: Mapping[str, object]) -> Mapping[str, object]:
+def _input_parts(fields: Mapping[str, object]) -> dict[str, Mapping[str, object]]:
     """In a chain the input is an earlier result, which gives its own input and then its answer."""
-    if not (is_result(fields) and isinstance(inner := fields["input"], dict)):
-        return fields
-    parts = _input_columns(inner), _answer_columns(fields), _json_columns(fields)
-    names = _titles([name for part in parts for name in part])
-    return dict(zip(names, (value for part in parts for value in part.values()), strict=True))
+    is_earlier = is_result({"text": "", **fields})  # mlxk-embed takes the text out of its input.
+    if not (is_earlier and isinstance(inner := fields["input"], dict)):
+        return {_INPUT: fields}
+    parts = _input_parts(inner)
+    for columns in (_answer_columns(fields), _json_columns(fields)):
+        parts[f"2.{len(parts):04}"] = columns
+    return parts
 
 
 def _titles(names: list[str]) -> list[str]:
