@@ -450,6 +450,14 @@ def test_an_object_that_names_two_revisions_loses_neither(mlxk):
         assert mlxk("rm", "--dry-run", stdin=[one]).one["hash"] == tagged
 
 
+def test_a_folder_that_is_kept_by_a_bare_name_is_not_called_absent(mlxk):
+    add(mlxk.cache, "t/m", model())
+    assert mlxk("clone", "t/m", "./mine").ok
+    (mlxk.home / "keep").write_text("mine")
+    ran = mlxk("rm", "-f", "--workspaces", "--keep", "keep", "./mine")
+    assert (ran.one["action"], "mine keeps the folder here" in ran.stderr) == ("skipped", True)
+
+
 def test_a_workspaces_git_history_counts_as_added(mlxk):
     add(mlxk.cache, "t/m", model())
     assert mlxk("clone", "t/m", "./mine").ok

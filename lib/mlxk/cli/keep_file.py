@@ -34,17 +34,25 @@ def read_keep_files(paths: list[str]) -> KeepList:
     for path, item, name in typed:
         if any(map(KeepList([name]).protects, revisions)):
             continue
-        if is_path(name.name) and os.path.isfile(os.path.join(name.name, "config.json")):
-            continue  # This is a model in a folder of its own, which no listing shows.
+        # No listing shows a model in a folder of its own.
+        is_folder = os.path.isfile(os.path.join(name.name, "config.json"))
+        if is_folder and is_path(name.name):
+            continue
         if meant := _probably_meant(name, keep, revisions):
             record = json.dumps({"name": str(name)})
             cause = f"{name} is not on this machine, but {meant} is"
             remedy = f"correct it or, if it is right, write it as {record}"
-            if _is_relative(name):
+            if is_folder:
+                cause, remedy = (
+                    f"{name} could be {meant} or the folder here",
+                    f"write that, or ./{name}",
+                )
+            elif _is_relative(name):
                 remedy = "it is read from the current folder, so write an absolute path or org/name"
             raise _untrusted(path, f"{cause}; {remedy}", item.line)
-        is_there = is_path(name.name) and os.path.exists(name.name)
-        cause = "leads to no model" if is_there else "is not on this machine"
+        cause = "leads to no model" if os.path.exists(name.name) else "is not on this machine"
+        if is_folder:
+            cause = f"keeps the folder here, and no cached model; for the folder, write ./{name}"
         notices.warning(f"--keep {path}: {name} {cause}")
     return keep
 
