@@ -334,6 +334,13 @@ def test_a_tokenizer_of_another_size_is_warned_of(mlxk, tmp_path):
     assert "may be another model's" in mlxk("gen", model, "-n", "q", "--choices", "a").stderr
 
 
+def test_slips_in_choices_and_sampling_name_their_cause(served, babbler):
+    assert "--choices yes,no" in served("gen", babbler, "q", "--choices", "a,").error["message"]
+    assert "--choice ' a'" in served("gen", babbler, "q", "--choice", " a").error["message"]
+    ran = served("gen", babbler, "--choices", "a", stdin=[{"prompt": "q", "top_k": 4}])
+    assert ran.ok and "change nothing without a temperature" in ran.stderr
+
+
 def test_a_table_under_a_template_names_the_flag(served, babbler):
     ran = served("gen", babbler, "--template", "On {q}", stdin="id,q\n1,cats\n")
     assert "add --input csv" in ran.error["message"]
@@ -386,7 +393,7 @@ def test_a_likely_mistake_is_warned_of_once(served, babbler, stdin, remedy):
     assert served("gen", babbler, "--choices", "a", stdin=stdin).stderr.count(remedy) == 1
 
 
-def test_the_model_may_come_from_a_flag_or_the_environment(served, babbler, text):
+def test_the_model_may_come_from_a_flag_or_the_environment(mlxk, served, babbler, text):
     flags, default = ["--max-tokens", 24], {"MLXK_GEN_MODEL": babbler}
     whole = text("q")
     assert (
@@ -394,6 +401,7 @@ def test_the_model_may_come_from_a_flag_or_the_environment(served, babbler, text
     )
     assert served("gen", "-p", "q", *flags, env=default).one["text"] == whole
     assert served("gen", "a question", env=default).error["type"] == "model_not_found"
+    assert "though MLXK_GEN_MODEL is set" in mlxk("gen", "Summarise", env=default).stderr
     assert "MLXK_GEN_MODEL" in served("gen", "-p", "q").error["message"]
 
 

@@ -57,7 +57,7 @@ def settings_of(fields: dict[str, object]) -> SamplingParams:
             failure.message,
         )
         raise Failure("usage", message) from None
-    if not settings.temperature and (settings.top_p < 1 or settings.top_k or settings.min_p):
+    if settings.filters_in_vain:
         notices.warning("--top-p, --top-k and --min-p change nothing without a --temperature")
     for stop in settings.stop or ():
         warn_of_escape("--stop", stop)

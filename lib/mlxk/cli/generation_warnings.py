@@ -49,6 +49,8 @@ class GenerationWarnings(SettingWarnings):
             self._check_messages(job, request)
         if not (args.template or request.images or request.audio or fields.get("messages")):
             self._check_halves(job, seen)
+        if request.settings.filters_in_vain and fields.keys() & {"top_p", "top_k", "min_p"}:
+            self._warn(job, "greedy", "top_p, top_k and min_p change nothing without a temperature")
         self.check_schema(job, request.settings.schema)
         self.check_tools(job, request.settings.tools)
         if self._system_names_file:

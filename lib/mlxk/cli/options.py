@@ -24,12 +24,27 @@ def choose_model(args: Namespace, variable: str, operands: Sequence[str | None])
         operands, args.model = [args.model, *operands], args.model_flag
     elif args.model is None:
         args.model = os.environ.get(variable) or None
-    elif " " in args.model.strip() and os.environ.get(variable) and not os.path.exists(args.model):
+    elif os.environ.get(variable) and _may_be_text(args.model, getattr(args, "server", None)):
         cause = f"the first operand is taken for the model, though {variable} is set"
         notices.warning(f'{cause}; if it is a text, put -m "${variable}" before it')
     if args.model is None:
         raise Failure("usage", f"name a MODEL, first or with -m, or set {variable}")
     return [operand for operand in operands if operand is not None]
+
+
+def _may_be_text(operand: str, server: str | None) -> bool:
+    if " " in operand.strip():
+        return not os.path.exists(operand)
+    if "/" in operand or server not in (None, "auto"):  # A server has models of its own.
+        return False
+    from mlxk.core.models.lookup import ModelResolver  # A server's client is spared it.
+    from mlxk.core.models.names import ModelName
+
+    try:
+        ModelResolver().place(ModelName.parse(operand))
+    except Failure as failure:
+        return failure.type == "model_not_found"
+    return False
 
 
 def operand_text(argument: str) -> str:

@@ -103,13 +103,17 @@ def _request_builder(args: Namespace) -> RequestBuilder:
     check_template(args)
     listed = [choice.strip() for given in args.choices or () for choice in given.split(",")]
     choices = listed + (args.choice or [])
+    if "" in listed:
+        raise Failure("usage", "--choices has an empty choice; write them as --choices yes,no")
+    if odd := [choice for choice in args.choice or () if not choice[:1].strip()]:
+        raise Failure("usage", f"--choice {odd[0]!r} is empty, or begins with a blank")
     if len(choices) == 1 and not choices[0].isalnum():
         notices.warning("there is only one choice; write them as --choices a,b")
     elif quoted := [choice for choice in listed if choice.startswith(("[", '"', "'"))]:
         notices.warning(f"--choices is split at every comma, so one choice is {quoted[0]}")
     elif joined_up := [repr(choice) for choice in listed if {*"\n\N{FULLWIDTH COMMA}"} & {*choice}]:
         notices.warning(f"--choices is split only at ASCII commas, so one choice is {joined_up[0]}")
-    elif all(listed) and len(set(listed)) < len(listed):
+    elif len(set(listed)) < len(listed):
         notices.warning("--choices repeats a choice; give one that holds commas with --choice")
     structure = {
         "schema": None if args.schema is None else _schema(args.schema),

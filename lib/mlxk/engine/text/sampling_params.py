@@ -89,6 +89,11 @@ class SamplingParams(NamedTuple):
         return self.schema is not None or bool(self.choices)
 
     @property
+    def filters_in_vain(self) -> bool:
+        """Whether top_p, top_k or min_p is set, though nothing is sampled."""
+        return not self.temperature and bool(self.top_p < 1 or self.top_k or self.min_p)
+
+    @property
     def forces_call(self) -> bool:
         return self.tool_choice not in ("auto", "none")
 
