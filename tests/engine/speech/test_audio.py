@@ -22,7 +22,7 @@ from mlxk.engine.speech.pace import doubtful_pause
 from mlxk.engine.speech.packets import PacketReader
 from mlxk.engine.speech.recording import Recording
 from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest
-from mlxk.engine.speech.voice_activity import VoiceActivity, leading_noise
+from mlxk.engine.speech.voice_activity import VoiceActivity, leading_noise, loud_sounds
 from support.sound import (
     RATE,
     encode,
@@ -327,6 +327,12 @@ def test_a_window_is_cut_at_a_pause_that_a_segment_was_stretched_over(pause, cop
     samples = (np.concatenate([speech(), silence(pause), speech()]) / 32768).astype(np.float32)
     cut = doubtful_pause([(SENTENCE * copies, 0, len(samples) / RATE)], samples)
     assert cut == (pytest.approx(len(samples) / 2, abs=RATE / 2) if is_doubted else None)
+
+
+def test_a_fast_speaker_who_loses_one_of_two_sentences_is_heard_again():
+    samples = (np.concatenate([speech(), silence(1.2), speech()]) / 32768).astype(np.float32)
+    seconds = sum(end - start for start, end in loud_sounds(samples)) / RATE
+    assert doubtful_pause([("a" * int(10 * seconds), 0, len(samples) / RATE)], samples)
 
 
 SIZED = {

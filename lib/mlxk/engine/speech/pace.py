@@ -11,19 +11,20 @@ from mlxk.engine.speech.voice_activity import Samples, loud_sounds
 # Speech has about 15 letters a second, and a digit takes as long as 8 of them.
 _MIN_PACE = 8
 _MIN_PACE_WITH_PAUSE = 9
-_MIN_PACE_OF_REPEAT = 13
+_DOUBTFUL_PACE = 11
+_DOUBTFUL_PACE_OF_REPEAT = 13
 _MIN_SAMPLES = 3 * RATE
 _PAUSE = 4 * RATE // 5
 _LONG_PAUSE = 2 * RATE
 
 
 def is_sparse(text: str, samples: Samples) -> bool:
-    return _is_slow(len(text.encode()) + 7 * sum(map(str.isdigit, text)), _sounds(samples))
+    letters, sounds = len(text.encode()) + 7 * sum(map(str.isdigit, text)), _sounds(samples)
+    return _is_slow(letters, sounds, _MIN_PACE_WITH_PAUSE if sounds[1:] else _MIN_PACE)
 
 
-def _is_slow(letters: int, sounds: list[tuple[int, int]], *, is_repeat: bool = False) -> bool:
+def _is_slow(letters: int, sounds: list[tuple[int, int]], least: int) -> bool:
     length = sum(end - start for start, end in sounds)
-    least = _MIN_PACE_OF_REPEAT if is_repeat else _MIN_PACE_WITH_PAUSE if sounds[1:] else _MIN_PACE
     return length >= _MIN_SAMPLES and letters < least * length / RATE
 
 
@@ -35,7 +36,8 @@ def doubtful_pause(segments: list[tuple[str, float, float]], samples: Samples) -
     texts = [text for text, _, _ in segments]
     for text, start, end in segments:
         sounds = _sounds(samples[(offset := round(start * RATE)) : round(end * RATE)])
-        is_slow = _is_slow(len(text.encode()), sounds, is_repeat=texts.count(text) > 1)
+        least = _DOUBTFUL_PACE_OF_REPEAT if texts.count(text) > 1 else _DOUBTFUL_PACE
+        is_slow = _is_slow(len(text.encode()), sounds, least)
         for (_, before), (after, _) in pairwise(sounds):
             if after - before >= (_PAUSE if is_slow else _LONG_PAUSE):
                 return offset + (before + after) // 2
