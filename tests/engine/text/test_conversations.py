@@ -369,7 +369,7 @@ def test_arguments_that_json_cannot_hold_fail_only_their_job(served, scripted):
     values = ["1e999", "100000000000000000000", "{1, 2}", "1e20"]
     texts = [f"<|tool_call_start|>[weather(x={value})]<|tool_call_end|>" for value in values]
     *errors, good = outcomes(served, scripted, texts, "<|tool_call_start|>")
-    for error, cause in zip(errors, ["Out of range", "64-bit", "no value"], strict=True):
+    for error, cause in zip(errors, ["Out of range", "so large a", "no value"], strict=True):
         assert (error["type"], cause in error["message"]) == ("unsupported_model", True)
     assert functions(good)[0]["arguments"] == {"x": 1e20}
 

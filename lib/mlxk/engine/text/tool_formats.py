@@ -63,6 +63,8 @@ class ToolFormat:
             if len(calls) < max(map(text.count, _ONCE_A_CALL)):
                 raise ValueError("one of its calls lacks a marker")
             return [_checked(call, tools) for call in calls]
+        except Failure:
+            raise
         except Exception as error:  # the parsers evaluate the model's text, and raise many kinds
             cause = str(error)
             if cause.startswith("Unterminated string"):
@@ -123,7 +125,9 @@ def _checked(call: object, tools: list[Tool] | None) -> ToolCall:
     try:
         orjson.dumps(checked)
     except orjson.JSONEncodeError as error:
-        raise ValueError(f"its arguments cannot be passed on: {error}") from None
+        cause = f"the arguments of the call of {name:.80} cannot be passed on ({error})"
+        remedy = "; give so large a number the type string" * ("64-bit" in cause)
+        raise Failure("unsupported_model", cause + remedy) from None
     return checked
 
 
