@@ -196,6 +196,10 @@ def test_csv_of_an_embedded_answer_has_the_first_columns(mlxk):
     assert table(mlxk("fmt", "--csv", stdin=[vector]))[0] == ["id", "body", "text", "error"]
 
 
+def test_csv_has_a_json_string_without_its_quotes(mlxk):
+    assert table(mlxk("fmt", "--csv", stdin=[answer(1, '"bug"', {}, json="bug")]))[1][1] == "bug"
+
+
 def test_csv_leaves_no_formula_and_no_control_code(mlxk):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
     texts = [*formulas, "-5", "+1.5", "a=b", "\r=1", "\x1b[2J"]

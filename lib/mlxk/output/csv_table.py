@@ -81,6 +81,8 @@ def _parts(record: Record) -> dict[str, Mapping[str, object]]:
 def _answer_columns(data: Mapping[str, object]) -> dict[str, object]:
     names = ("file", "start", "end", "text", "probability", "tool_calls")
     cells = {name: data[name] for name in names if name in data} | added_fields(data)
+    if isinstance(data.get("json"), str):
+        cells["text"] = data["json"]  # Its quotes are no part of the answer.
     # The text of mlxk-embed is its input. mlxk-rank takes the vector out of such a result.
     is_input = data.keys() & {"embedding", "rank"} and _SIGNS_OF_ANSWERS.isdisjoint(data)
     titles = _titles(["answer" if name == "text" and not is_input else name for name in cells])
