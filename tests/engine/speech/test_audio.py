@@ -712,6 +712,13 @@ def test_joined_files_may_change_their_rate(tmp_path, order):
     assert len(samples) == pytest.approx(2 * len(speech()), abs=RATE / 4)
 
 
+def test_flacs_that_were_joined_at_two_rates_are_not_only_called_damaged(tmp_path):
+    first = encode(tmp_path / "1.flac", speech(), "flac").read_bytes()
+    path = encode(tmp_path / "2.flac", speech(), "flac", 22_050)
+    path.write_bytes(first + path.read_bytes())
+    assert "joined from unlike files" in both_ways(path)[1][-1]
+
+
 def test_what_is_no_recording_fails_alone_with_its_cause(mlxk, model):
     good = write_wav(mlxk.home / "good.wav", speech())
     m4a = encode(mlxk.home / "whole.m4a", speech(), "aac").read_bytes()

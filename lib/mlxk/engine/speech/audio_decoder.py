@@ -111,9 +111,7 @@ class AudioDecoder:
         if ending := bad_ending(source, packets, length / rate, stated):
             self.warnings.append(ending)
         if packets.lost:
-            cause = "it is damaged"
-            if source.head.startswith((b"OggS", b"ID3", b"G")):
-                cause += ", or was joined from unlike files"
+            cause = "it is damaged, or was joined from unlike files"
             skipped = f"unreadable parts were skipped ({packets.lost})"
             place = f"the first at {min(self._whole_seconds, length / rate):.1f} s"
             is_last = self._whole_seconds > length / rate - SLACK
