@@ -410,6 +410,13 @@ def test_n_with_one_operand_says_that_it_is_the_model(mlxk):
     assert "name the model before it" in mlxk("gen", "Explain TCP/IP").error["message"]
 
 
+def test_a_file_or_a_missing_subfolder_as_the_model_is_named(mlxk):
+    (mlxk.home / "notes.txt").touch()
+    assert "is a file" in mlxk("gen", "notes.txt", "-n", "q").error["message"]
+    (mlxk.home / "models").mkdir()
+    assert "the folder models here lacks it" in mlxk("health", "models/q").error["message"]
+
+
 def test_an_empty_pipe_is_warned_of_and_dev_null_is_not(served, babbler):
     command = f"mlxk-gen {babbler} q --choices a"
     piped, cron = served.pipeline(f"true | {command}"), served.pipeline(f"{command} </dev/null")

@@ -33,6 +33,9 @@ def not_found(wanted: ModelName, exact: bool, known: Iterable[str]) -> Failure:
     name = wanted.name
     if os.path.isdir(name) or ("/" in name and os.path.isfile(name)):
         remedy = f"for the folder, write ./{name if os.path.isdir(name) else Path(name).parent}"
+    elif os.path.isfile(name):
+        message = f"{name} is a file, and the place where it stands is for a model's name or folder"
+        return Failure("model_not_found", message, name=name)
     elif name.startswith("~"):
         remedy = "only a shell expands ~, so write the path in full"
     elif misplaced := misplaced_cache():
@@ -48,6 +51,8 @@ def not_found(wanted: ModelName, exact: bool, known: Iterable[str]) -> Failure:
         remedy = "write org/name, or start a relative path with ./"
     elif wanted.is_full:
         remedy = f"fetch it with: mlxk-pull {wanted}"
+        if os.path.isdir(folder := name.partition("/")[0]):
+            remedy = f"the folder {folder} here lacks it too; if it is on the hub, {remedy}"
     else:
         remedy = "mlxk-ls shows what is; a model on the hub needs its full org/name"
     return Failure("model_not_found", f"{name} is not on this machine; {remedy}", name=name)
