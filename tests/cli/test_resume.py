@@ -514,6 +514,19 @@ def test_other_json_that_begins_like_a_record_is_never_taken_for_a_torn_one(mlxk
     assert ("is no record" in error["message"], mine.read_text()) == (True, text)
 
 
+@pytest.mark.parametrize("fault", [('"text":"a"', '"text":""mine""'), ("\n", "")])
+def test_a_broken_line_is_told_and_set_aside(served, babbler, tmp_path, fault):
+    command, out = ["gen", babbler, "--choices", "a", "--resume", "out"], tmp_path / "out"
+    jobs = [{"id": id, "prompt": "q"} for id in "xyz"]
+    served(*command, stdin=jobs)
+    out.write_text(broken := out.read_text().replace(*fault, 1))
+    assert "line 1 of out is not one whole record" in served(*command, stdin=jobs).stderr
+    assert [record["data"]["id"] for record in saved(out)] == [*"xyz"]
+    assert (tmp_path / "out.old").read_text() == broken.splitlines(keepends=True)[0]
+    out.write_text(json.dumps(saved(out)[0], indent=2))
+    assert "jq -c" in served(*command, stdin=jobs).error["message"]
+
+
 def test_results_for_positions_are_warned_of_once_the_input_has_ids(served, babbler):
     command = ["gen", babbler, "--choices", "a,b", "--resume", "out"]
     assert served(*command, stdin=[{"text": "q"}]).stderr == ""

@@ -26,6 +26,7 @@ class Span(NamedTuple):
 class RecordFile:
     def __init__(self, path: str, command: str) -> None:
         self.path, self._command = path, command
+        self.damaged: list[Span] = []
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
         status = os.fstat(self._descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -51,11 +52,7 @@ class RecordFile:
                 if record := _record(text):
                     yield Span(end + line.index(b"{"), len(text)), record
                 elif text and not _is_torn(line):
-                    message = (
-                        f"line {number} of {self.path} is no record of mlxk-{self._command}; "
-                        "--resume takes the file for the results, not the input"
-                    )
-                    raise Failure("invalid_input", message, file=self.path, line=number)
+                    raise _no_record(self.path, number, self._command)
                 elif not line.endswith(b"\n"):
                     if text:
                         notices.warning(
@@ -64,6 +61,12 @@ class RecordFile:
                         )
                     os.ftruncate(self._descriptor, end)
                     return
+                elif text:
+                    self.damaged.append(Span(end, len(line) - 1))
+                    notices.warning(
+                        f"line {number} of {self.path} is not one whole record, so it counts as "
+                        f"no result; at the end of the run it moves to {self.path}.old"
+                    )
                 end += len(line)
         if not line.endswith(b"\n"):
             self.append(b"\n")
@@ -83,7 +86,7 @@ class RecordFile:
     def rewrite(self, kept: Iterable[Span], set_aside: list[Span]) -> None:
         """Append some lines to FILE.old, and then replace the file by others in one step."""
         target = os.path.realpath(self.path)
-        if set_aside:
+        if set_aside := self.damaged + set_aside:
             self._copy(set_aside, f"{self.path}.old", os.O_APPEND)
         # The lock makes the name ours, and a draft that a kill left is simply overwritten.
         draft = os.path.join(os.path.dirname(target), f".{os.path.basename(target)}.draft")
@@ -105,6 +108,14 @@ class RecordFile:
             file.writelines(map(self.read, spans))
             file.flush()
             os.fsync(descriptor)
+
+
+def _no_record(path: str, line: int, command: str) -> Failure:
+    message = (
+        f"line {line} of {path} is no record of mlxk-{command}; each line must be one whole "
+        "record, as jq -c writes it, and --resume takes the file for the results, not the input"
+    )
+    return Failure("invalid_input", message, file=path, line=line)
 
 
 def _record(text: bytes) -> Record | None:

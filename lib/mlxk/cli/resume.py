@@ -105,7 +105,8 @@ class ResumeFile:
             _warn_of_other_models(kept, self._file.path, *self._maker)
         self.input.warn_of_dropped([entry for entry, is_old in pairs if is_old], self._file.path)
         self.input.warn_of_strays(kept, self._file.path)
-        if not (self._has_moves or any(replaced) or self._current != sorted(self._current)):
+        is_disordered = self._has_moves or self._current != sorted(self._current)
+        if not (is_disordered or any(replaced) or self._file.damaged):
             return
         old = [entry.span for entry, is_old in pairs if is_old and not entry.is_error]
         self._file.rewrite([entry.span for entry in kept] + self._current, old)
