@@ -341,6 +341,12 @@ def test_slips_in_choices_and_sampling_name_their_cause(served, babbler):
     assert ran.ok and "change nothing without a temperature" in ran.stderr
 
 
+def test_a_misplaced_property_with_the_name_of_a_note_is_warned_of(served, babbler):
+    schema = {"type": "object", "title": {"type": "string"}, "description": "A book"}
+    ran = served("gen", babbler, stdin=[{"prompt": "q", "schema": schema, "max_tokens": 1}])
+    assert ('"title" in the schema is not' in ran.stderr, '"description"' in ran.stderr) == (1, 0)
+
+
 def test_a_table_under_a_template_names_the_flag(served, babbler):
     ran = served("gen", babbler, "--template", "On {q}", stdin="id,q\n1,cats\n")
     assert "add --input csv" in ran.error["message"]

@@ -34,6 +34,8 @@ _ANY_TYPE = {
     *("default", "examples", "example", "deprecated", "readOnly", "writeOnly", "discriminator"),
     *("$schema", "$id", "$ref", "$defs", "$anchor", "$dynamicAnchor", "$comment", "$vocabulary"),
 }
+_LIKE_FIELDS = ("title", "description", "id")
+"""With a schema as its value, such a note is a property that stands outside `properties`."""
 _IMPLIED_TYPES = {
     "properties": "object",
     "required": "object",
@@ -68,6 +70,7 @@ def idle_keywords(schema: Schema) -> Iterator[str]:
         types = stated if isinstance(stated, list) else [stated]
         known = _ANY_TYPE.union(*(words for kind, words in _BY_TYPE.items() if kind in types))
         yield from (word for word in part if word not in known and not word.startswith("x-"))
+        yield from (word for word in _LIKE_FIELDS if isinstance(part.get(word), dict))
         yield from (str(kind) for kind in types if kind not in (*_BY_TYPE, "boolean", "null"))
 
 
