@@ -43,10 +43,8 @@ def read_keep_files(paths: list[str]) -> KeepList:
             cause = f"{name} is not on this machine, but {meant} is"
             remedy = f"correct it or, if it is right, write it as {record}"
             if is_folder:
-                cause, remedy = (
-                    f"{name} could be {meant} or the folder here",
-                    f"write that, or ./{name}",
-                )
+                cause = f"{name} could be {meant} or the folder here"
+                remedy = f"write that, or ./{name}"
             elif _is_relative(name):
                 remedy = "it is read from the current folder, so write an absolute path or org/name"
             raise _untrusted(path, f"{cause}; {remedy}", item.line)

@@ -37,7 +37,7 @@ def check(model: ModelFolder, *, deep: bool = False, progress: Progress = UNWATC
         findings.add("bad_listing", None, what, harmless=True)
     blobs = entries(f"{model.repository.path}/blobs")
     for partial in {e.inode(): e.name for e in blobs if e.name.endswith(".incomplete")}.values():
-        what = "is a partial download; mlxk-pull continues it, and mlxk-prune removes it"
+        what = "is a partial download; mlxk-prune removes it, so first pull what is still missing"
         findings.add("partial_download", f"blobs/{partial}", what, harmless=True)
     return findings
 

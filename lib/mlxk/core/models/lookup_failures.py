@@ -34,7 +34,7 @@ def not_found(wanted: ModelName, exact: bool, known: Iterable[str]) -> Failure:
     if os.path.isdir(name) or ("/" in name and os.path.isfile(name)):
         remedy = f"for the folder, write ./{name if os.path.isdir(name) else Path(name).parent}"
     elif os.path.isfile(name):
-        message = f"{name} is a file, and the place where it stands is for a model's name or folder"
+        message = f"{name} is a file, but it is taken for the model; give a model's name or folder"
         return Failure("model_not_found", message, name=name)
     elif name.startswith("~"):
         remedy = "only a shell expands ~, so write the path in full"
