@@ -153,6 +153,16 @@ def test_a_result_that_is_brought_back_gets_its_transcript_back(transcribe, mlxk
     assert transcribe(*flags).ok == []
 
 
+def test_a_transcript_with_other_words_than_its_result_stays_with_a_warning(transcribe, mlxk):
+    flags = ("a.wav", "--beside", "--format", "txt,srt,vtt", "--resume", "done.jsonl")
+    transcribe(*flags, "--word-timestamps")
+    assert "other words" not in transcribe(*flags, "--word-timestamps").stderr
+    (subtitles := mlxk.home / "a.vtt").write_text("Another run wrote this.")
+    ran = transcribe(*flags, "--word-timestamps", "--overwrite")
+    assert "a.vtt has other words than its stored result" in ran.stderr
+    assert subtitles.read_text() == "Another run wrote this."
+
+
 def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcribe, mlxk):
     flags = ("--output-dir", "o", "--overwrite", "--resume", "done.jsonl")
     (mlxk.home / "new").mkdir()

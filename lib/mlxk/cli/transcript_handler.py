@@ -107,8 +107,8 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
         if not self._recordings.regular_file(request.audio):
             return False
         written = data.get("outputs") or [data.get("output")]
-        file, has_text = self._recordings.name(job), bool(data.get("text"))
-        return not self._files or self._files.resume(file, written, has_text=has_text)
+        file, text = self._recordings.name(job), str(data.get("text") or "")
+        return not self._files or self._files.resume(file, written, text)
 
     def admit(self, job: Job, request: SpeechRequest) -> None:
         if self._files:

@@ -1,6 +1,7 @@
 """Chooses the default speech model, and renders and saves transcripts as text or subtitles."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from mlxk.engine.speech.transcript import Segment
 from mlxk.output.envelope import encode
 from mlxk.output.subtitles import Subtitles, Timed
 from mlxk.output.wording import printable
+
+_NO_LETTER = re.compile(r"[\W\d]+")
 
 
 def default_model(*, translate: bool = False) -> str:
@@ -75,15 +78,21 @@ class TranscriptFiles:
             else:
                 self._unplaced[os.path.basename(transcript)] = recording
 
-    def resume(self, file: str | None, written: Sequence[object], *, has_text: bool) -> bool:
+    def resume(self, file: str | None, written: Sequence[object], text: str) -> bool:
         """Keep the files that an earlier run has `written`, and return whether none is missing."""
         # A record holds a name that is not UTF-8 only roughly, so names are compared as there.
         known = {encode(os.path.abspath(path)) for path in written if isinstance(path, str)}
         targets = self._targets(file)
         kept = [t for t in targets if t.exists() and encode(os.path.abspath(t)) in known]
-        kept = [target for target in kept if target.stat().st_size or not has_text]
+        kept = [target for target in kept if target.stat().st_size or not text]
         for target in kept:
             self._owners[_inode(target)] = file or "stdin"
+        if changed := next((target for target in kept if not _holds(target, text)), None):
+            cause = "as after an edit or another run"
+            notices.warning(
+                f"{changed} has other words than its stored result, {cause}; "
+                "it stays, and if you delete it, it is written again"
+            )
         if len(kept) < len(targets):
             self._kept[file] = kept
         return len(kept) == len(targets)
@@ -136,6 +145,13 @@ class TranscriptFiles:
         recording = Path(file or "stdin")
         folder = Path(self._folder) if self._folder else recording.parent
         return [folder / f"{recording.stem}.{format}" for format in self._formats]
+
+
+def _holds(transcript: Path, text: str) -> bool:
+    """Only the letters are compared, since subtitles have times and line breaks among them."""
+    written = document(transcript.suffix[1:], [Segment(0, 0, text)])
+    found = transcript.read_text("utf-8", "replace") if transcript.is_file() else ""
+    return _NO_LETTER.sub("", found) == _NO_LETTER.sub("", written)
 
 
 def _inode(path: Path) -> tuple[int, int]:
