@@ -466,7 +466,8 @@ def test_a_workspaces_git_history_counts_as_added(mlxk):
 
 
 @pytest.mark.parametrize(
-    ("label", "field"), [("my speech", "path"), ("my speech", "model"), ("me/speech", "model")]
+    ("label", "field"),
+    [("my speech", "path"), ("my speech", "model"), ("me/speech", "model"), ("speech", "id")],
 )
 def test_a_label_in_a_keep_file_is_warned_of(mlxk, label, field):
     folder = add(mlxk.cache, "t/m", model()).parents[1]

@@ -47,6 +47,8 @@ def read_keep_files(paths: list[str]) -> KeepList:
                 remedy = f"write that, or ./{name}"
             elif _is_relative(name):
                 remedy = "it is read from the current folder, so write an absolute path or org/name"
+            elif isinstance(item.value, dict):
+                remedy = 'only "name" is read, so put the model\'s name there'
             raise _untrusted(path, f"{cause}; {remedy}", item.line)
         cause = "leads to no model" if os.path.exists(name.name) else "is not on this machine"
         if is_folder:
@@ -59,6 +61,7 @@ def _is_typed(item: Item, name: ModelName) -> bool:
     """Only a record's `name` is read, so a label there would protect nothing."""
     fields = item.value if isinstance(item.value, dict) and "location" not in item.value else {}
     names_another = any(fields.get(key, name.name) != name.name for key in _OTHER_NAMES)
+    names_another |= "/" in str(fields.get("id")) and fields["id"] != name.name
     is_label = names_another or ("path" in fields and not name.is_full)
     return isinstance(item.value, str) or _is_relative(name) or is_label
 
