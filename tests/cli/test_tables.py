@@ -114,6 +114,12 @@ def test_a_row_with_a_cell_too_many_fails_under_its_own_id(served, babbler):
     assert ran.error["id"] == "7"
 
 
+def test_a_lone_column_that_the_template_names_is_no_title(served, babbler):
+    flags = ("--input", "csv", "--template", "{tags}", "--choices", "a")
+    ran = served("gen", babbler, *flags, stdin="tags\nred;big\nblue;small\n")
+    assert [data["input"]["tags"] for data in ran.data] == ["red;big", "blue;small"]
+
+
 def test_stray_quotes_that_merge_rows_of_tabs_give_a_warning(served, babbler):
     def run(table):
         return served("gen", babbler, "--input", "csv", "--max-tokens", 1, stdin=table)

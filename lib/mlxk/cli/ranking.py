@@ -31,7 +31,7 @@ def rank(stdin: Stdin, args: Namespace) -> Iterator[Outcome]:
     """Yield the errors as they come, and then the ranking. The first record decides the method."""
     check_template(args)
     vector_filter = VectorFilter(stdin, args.top)
-    jobs = text_jobs(vector_filter.items(), args.template)
+    jobs = text_jobs(vector_filter.items(args.template), args.template)
     for first in jobs:
         if isinstance(first, Job):
             break

@@ -36,10 +36,10 @@ class Stdin(NamedTuple):
         """Whether the search for something to guess from reached the end of the input."""
         return self.guessed and not self.head.removeprefix(codecs.BOM_UTF8).strip()
 
-    def items(self) -> Iterator[Input]:
+    def items(self, template: str | None = None) -> Iterator[Input]:
         """Read the items as they arrive."""
         if self.form == "csv":
-            yield from self._rows()
+            yield from self._rows(template)
             return
         if self.guessed and self.form != "records" and _NEARLY_RECORDS.match(self.head):
             notices.warning(
@@ -78,10 +78,12 @@ class Stdin(NamedTuple):
             else:
                 yield item
 
-    def _rows(self) -> Iterator[Input]:
+    def _rows(self, template: str | None) -> Iterator[Input]:
         from mlxk.cli.input.tables import read_rows
+        from mlxk.operations.template import template_fields
 
-        for row in read_rows(self.stream):
+        names = template_fields(template or "")
+        for row in read_rows(self.stream, names if len(names) == 1 else ()):
             yield row if isinstance(row, Failure) else Item(row.cells, row.line, is_row=True)
 
     def _files(self) -> Iterator[Input]:
@@ -152,7 +154,7 @@ def prompt_items(args: Namespace, *, sharded: bool) -> Iterable[Input]:
     hint = "to ask the PROMPT alone, say -n" if runs_alone else hint
     stdin = read_stdin(args.input, default="text", hint=hint)
     if not (runs_alone and stdin.is_blank):
-        return stdin.items()
+        return stdin.items(args.template)
     if not stat.S_ISCHR(os.fstat(0).st_mode):  # /dev/null is how cron and scripts say "no input".
         notices.warning("stdin was empty, so the prompt runs alone; -n says so")
     return [Item({})]

@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 # If two delimiters fit equally well, the earlier wins: commas are the likeliest to be mere text.
@@ -38,11 +39,11 @@ def is_plain(sample: list[str]) -> bool:
     return header is not None and sample[0].count(header[1]) == sample[1].count(header[1])
 
 
-def find_layout(sample: list[str]) -> Layout:
-    """Python's `csv.Sniffer` fails on titles and on prose."""
+def find_layout(sample: list[str], wanted: Collection[str]) -> Layout:
+    """Python's `csv.Sniffer` fails on titles and on prose. A `wanted` column is no title."""
     first = next((n for n, line in enumerate(sample) if line.strip(' \n"' + _DELIMITERS)), 0)
     single = Layout(ONE_COLUMN, first)
-    if not sample or sample[first].strip(' \n"') in ("text", "prompt"):
+    if not sample or sample[first].strip(' \n"') in ("text", "prompt", *wanted):
         return single
     layouts = filter(None, (_try_delimiter(sample, delimiter) for delimiter in _DELIMITERS))
     return max(layouts, key=lambda layout: layout.merit, default=single)

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -28,7 +28,7 @@ class Row:
     line: int
 
 
-def read_rows(stream: BinaryIO) -> Iterator[Row | Failure]:
+def read_rows(stream: BinaryIO, wanted: Collection[str] = ()) -> Iterator[Row | Failure]:
     """Yield each row that is not empty. A bad row fails alone, and a bad header ends the table."""
     csv.field_size_limit(MAX_BYTES)
     text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
@@ -42,7 +42,7 @@ def read_rows(stream: BinaryIO) -> Iterator[Row | Failure]:
             raise Failure("invalid_input", f"the table is {kind}, not UTF-8 text; {_SAVE_AS}")
         if sample and _JSON.match("".join(sample)):
             raise Failure("invalid_input", "stdin holds JSON, not a table; say --input records")
-        layout = find_layout(sample)
+        layout = find_layout(sample, wanted)
         yield from _rows(_parse(itertools.chain(sample, lines), layout), layout)
     except Failure as failure:
         yield failure

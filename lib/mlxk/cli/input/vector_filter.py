@@ -38,10 +38,10 @@ class VectorFilter:
         self._parser = simdjson.Parser()
         self._query, self._model = query.astype(np.float64), (space.model, space.hash)
 
-    def items(self) -> Iterator[Input]:
+    def items(self, template: str | None = None) -> Iterator[Input]:
         stdin = self._stdin
         if not (self._top and stdin.form == "records" and stdin.head.startswith(b'{"status":')):
-            return stdin.items()
+            return stdin.items(template)
         lines = numbered_lines(io.BufferedReader(stdin.stream, _BUFFER), stdin.head)
         return read_items(line for line in lines if self._may_rank(line[1]))
 

@@ -72,7 +72,7 @@ def _items(args: Namespace) -> Iterable[Input]:
     texts = options.choose_model(args, "MLXK_EMBED_MODEL", args.texts)
     if texts in ([], ["-"]):
         hint = "give a TEXT, or pipe in lines or jobs"
-        return read_stdin(args.input, default="lines", hint=hint).items()
+        return read_stdin(args.input, default="lines", hint=hint).items(args.template)
     if args.input:
         raise Failure("usage", "--input describes stdin, which is not read when a TEXT is given")
     return [Item(operand_text(text)) for text in texts]
