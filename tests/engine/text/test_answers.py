@@ -141,6 +141,14 @@ def test_a_stop_string_does_not_reach_across_a_call(served, scripted):
     assert [call["function"]["arguments"]["n"] for call in answer["tool_calls"]] == [1, 2]
 
 
+def test_the_texts_around_a_call_stay_apart(served, scripted):
+    call = '<tool_call>{"name": "weather", "arguments": {}}</tool_call>'
+    model = scripted(["q", "I look", call, "now"], template=CALLS_TOOLS)
+    assert (
+        served("gen", model, stdin=[{"prompt": "q", "tools": [TOOL]}]).one["text"] == "I look now"
+    )
+
+
 def test_tool_calls(served, scripted):
     call = '{"name": "weather", "arguments": {"city": "Köln"}}'
     good = ["q", "<tool_call>", call, "</tool_call>"]

@@ -84,7 +84,7 @@ class OutputParser:
     _held: str = ""
     _header: str = ""
     _gap: str = ""
-    """What parts the next text from an earlier message of the same turn."""
+    """What parts the next text from that before a call, or from an earlier message of the turn."""
 
     @property
     def open_call(self) -> CallText | None:
@@ -117,7 +117,7 @@ class OutputParser:
 
     def _take(self, text: str) -> None:
         if text and self.section in ("normal", "reasoning"):
-            text, self._gap = self._gap + text, ""
+            text, self._gap = self._gap * (not text[0].isspace()) + text, ""
         if self.section in ("opening", "normal"):
             self._answer(text, final=False)
         elif self.section == "reasoning":
@@ -134,10 +134,12 @@ class OutputParser:
             call.closing = marker
         self._take_back_false_call(marker if section == "reasoning" else "")
         header, self._header = self._header, ""
-        if section == "addressed":
-            section = "reasoning" if "analysis" in header else "normal"
+        if section == "addressed" or self.open_call:
+            gap = "\n" if section == "addressed" else " "
+            if section == "addressed":
+                section = "reasoning" if "analysis" in header else "normal"
             earlier = self.reasoning if section == "reasoning" else self.text + self._held
-            self._gap = "\n" if earlier[-1:].strip() else ""
+            self._gap = gap if earlier[-1:].strip() else ""
         if section in CALL_SECTIONS:
             self.calls.append(CallText(section, marker))
         self.section = section
