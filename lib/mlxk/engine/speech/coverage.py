@@ -123,9 +123,8 @@ class Coverage:
                 self.unsure
             ),
             "there are few words for so much sound {}; some may be missing": self.sparse,
-            "the words {} lie over silence; they are invented, or the times have drifted": (
-                self.misplaced
-            ),
+            "the words {} lie over silence or a steady sound; they are invented, or the times "
+            "have drifted": self.misplaced,
             "there is loud static {}; if the file is damaged there, speech is lost, and any "
             "words for it are invented": self.static,
         }
