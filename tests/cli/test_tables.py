@@ -120,6 +120,27 @@ def test_a_lone_column_that_the_template_names_is_no_title(served, babbler):
     assert [data["input"]["tags"] for data in ran.data] == ["red;big", "blue;small"]
 
 
+def test_a_second_header_in_another_case_orders_its_own_rows():
+    assert read(b"id,who,body\n1,a,b\nID,Body, Who\n2,b,a\n")[1:] == [
+        {"id": "2", "who": "a", "body": "b"}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "is_told"), [("id,text,client", True), ("key,Text,who", True), ("2,a,text", False)]
+)
+def test_a_second_header_with_other_columns_is_told(served, babbler, row, is_told):
+    table = f"id,who,text\n1,a,b\n{row}\n"
+    ran = served("gen", babbler, "--input", "csv", "--choices", "a", stdin=table)
+    assert ("line 3 looks like a header" in ran.stderr) == is_told
+
+
+def test_a_row_with_the_fields_of_a_result_is_a_job(served, babbler):
+    table = "model,hash,text,input,prompt\na,b,c,d,e\n"
+    ran = served("gen", babbler, "--input", "csv", "--choices", "a", stdin=table)
+    assert ran.ok and "a tool's result" not in ran.stderr
+
+
 def test_stray_quotes_that_merge_rows_of_tabs_give_a_warning(served, babbler):
     def run(table):
         return served("gen", babbler, "--input", "csv", "--max-tokens", 1, stdin=table)

@@ -52,7 +52,7 @@ def is_envelope(value: object) -> TypeGuard[Record]:
 
 def is_result(data: Mapping[str, object]) -> bool:
     """Whether this is what a tool that runs a model wrote for a job."""
-    return data.keys() >= {"model", "hash", "text", "input"}
+    return data.keys() >= {"model", "hash", "text", "input"} and not isinstance(data["input"], str)
 
 
 def first_input(fields: Mapping[str, object]) -> Mapping[str, object]:

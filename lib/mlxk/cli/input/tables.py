@@ -76,19 +76,22 @@ def _rows(
     names = _names(header, line)
     if any(isinstance(cells, Failure) or "".join(cells).strip() for cells in above):
         notices.warning(f"the table's header is taken to be line {line}; what is above is skipped")
-    has_warned, sorted_header, header_line = False, sorted(header), line
+    has_warned, folded, header_line = False, _folded(header), line
+    spellings, sorted_header = dict(zip(folded, names, strict=True)), sorted(folded)
     for line, cells in parsed:
         if isinstance(cells, Failure):
             yield cells
-        elif len(header) > 1 and sorted(cells) == sorted_header:
+            continue
+        found = _folded(cells)
+        if len(header) > 1 and sorted(found) == sorted_header:
             # Each of several concatenated files brings its header.
-            earlier, names = names, _names(cells, line)
+            own = [spellings[name] for name in found]
+            earlier, names = names, _names(cells if sorted(cells) == sorted(header) else own, line)
             if names != earlier:
                 notices.warning(f"line {line} is taken as a header that reorders the columns")
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
             _warn_of_merged_rows(cells, layout.delimiter, len(names), line)
-            if cells == header:
-                notices.warning(f"line {line} repeats the column's name, and is taken as a row")
+            _warn_of_header(found, folded, line)
             if any(names[len(cells) :]) and not has_warned:
                 has_warned = True
                 notices.warning(f"line {line} has too few cells, so its last columns are empty")
@@ -98,6 +101,21 @@ def _rows(
             yield row.about(id=cells[0]) if has_id and isinstance(row, Failure) else row
     if header and line == header_line:
         notices.warning("the table has no rows, since its only line is taken for the header")
+
+
+def _folded(cells: list[str]) -> list[str]:
+    return [cell[:200].strip().casefold() for cell in cells]
+
+
+def _warn_of_header(found: list[str], header: list[str], line: int) -> None:
+    """A row that is partly the header probably begins a table with other columns."""
+    if found == header:
+        notices.warning(f"line {line} repeats the column's name, and is taken as a row")
+    elif len(shared := set(filter(None, found)).intersection(header)) > (header[0] not in shared):
+        notices.warning(
+            f"line {line} looks like a header with other columns; it is taken as a row, and "
+            "the rows below keep the earlier columns, so run each table by itself"
+        )
 
 
 def _warn_of_merged_rows(cells: list[str], delimiter: str, width: int, line: int) -> None:
