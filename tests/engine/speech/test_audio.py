@@ -21,7 +21,7 @@ from mlxk.engine.speech.filters import without_bangs
 from mlxk.engine.speech.pace import doubtful_pause
 from mlxk.engine.speech.packets import PacketReader
 from mlxk.engine.speech.recording import Recording
-from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest
+from mlxk.engine.speech.transcript import Segment, SpeechOptions, SpeechRequest, Word
 from mlxk.engine.speech.voice_activity import VoiceActivity, leading_noise, loud_sounds
 from support.sound import (
     RATE,
@@ -292,6 +292,7 @@ def test_a_skipped_word_at_the_very_end_is_told(gain, warned):
     [
         (0.02, [Segment(0, 6.2, SENTENCE)], "is very quiet"),
         (0, [Segment(0, 4, SENTENCE), Segment(4.4, 6.4, SENTENCE)], "lie over silence"),
+        (0, [Segment(0, 4, SENTENCE, [Word("a", 4, 4, 1)] * 3)], "times have drifted"),
         (0, [Segment(0, 4, "It is at 10 on a Friday in May or June. " * 5)], "is unsure"),
     ],
 )

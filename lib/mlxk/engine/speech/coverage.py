@@ -70,7 +70,7 @@ class Coverage:
             first, last = max(0, window.sample(segment.start)), window.sample(segment.end)
             if is_sparse(segment.text, window.samples[first:last]):
                 self.sparse.append((segment.start, segment.end))
-            elif _is_over_silence(window, segment.text, first, last):
+            elif _is_over_silence(window, segment.text, first, last) or _is_unaligned(segment):
                 self.misplaced.append((segment.start, segment.end))
             start = window.sample(segment.end + SLACK_SECONDS)
             self._add_lull(window, first, max(last, min(start, following)))
@@ -115,22 +115,24 @@ class Coverage:
     def warnings(self, *, is_raw: bool = False) -> list[str]:
         raw = "see that it is 16-bit little-endian mono at that --raw-rate, " * is_raw
         found = {
-            f"no words were made out in the sound {{}}; if it should be speech, {raw}raise its "
-            "level, see that the file is whole, or try a larger model": self.missed,
+            f"no words were made out in the sound {{}}; if it has speech, that is lost or "
+            f"stands at a wrong time, so {raw}raise its level, see that the file is whole, or try "
+            "a larger model": self.missed,
             "the sound {} is very quiet or barely rises above the noise; words in and near it may "
             "be wrong or missing": self.faint,
             "the model is unsure of what it heard {}; words may be wrong, as may the language": (
                 self.unsure
             ),
             "there are few words for so much sound {}; some may be missing": self.sparse,
-            "the words {} lie over silence or a steady sound; they are invented, or the times "
+            "the words {} lie over silence or another sound; they are invented, or the times "
             "have drifted": self.misplaced,
             "there is loud static {}; if the file is damaged there, speech is lost, and any "
             "words for it are invented": self.static,
         }
         warnings = [text.format(places(spans)) for text, spans in found.items() if spans]
         if self.has_sound and not self.has_words and not warnings:
-            doubt = "; unless it is bare 16-bit samples, leave out --raw-rate" * is_raw
+            doubt = "; check its rate or, unless it is bare 16-bit samples, leave out --raw-rate"
+            doubt *= is_raw
             return [f"no speech was found in its noise; very faint speech would be missed{doubt}"]
         return warnings
 
@@ -151,6 +153,12 @@ def _is_over_silence(window: Window, text: str, start: int, end: int) -> bool:
         return False
     seconds = max(window.activity.seconds(start, end), _activity_alone(window, start, end))
     return len(text) > _MAX_PACE * seconds and 2 * seconds < (end - start) / RATE
+
+
+def _is_unaligned(segment: Segment) -> bool:
+    """Words that are not in their segment's sound all end up at one moment."""
+    words = segment.words or []
+    return len(words) > 2 and words[0].start == words[-1].end
 
 
 def _activity_alone(window: Window, start: int, end: int) -> float:
