@@ -167,6 +167,17 @@ def test_files_that_were_not_sent_are_told_of(served, babbler, tmp_path):
     assert terminal.process.wait() == 0
 
 
+def test_a_file_in_a_question_is_warned_of_until_it_is_attached(served, babbler, tmp_path):
+    (tmp_path / "a.txt").write_text("noted")
+    terminal = Terminal(served, babbler, "--max-tokens", 1)
+    terminal.type(b"Summarise ./a.txt\n")
+    assert b"a file's name only" in terminal.type(b"/file *.txt\n")
+    assert b"not a URL or pattern" in terminal.type(b"/file a.txt\n")
+    terminal.type(b"Summarise ./a.txt\n")
+    assert b"a file's name only" not in terminal.type(b"/exit\n")
+    assert terminal.process.wait() == 0
+
+
 def test_a_session_keeps_the_revision_that_was_named(real_served, real_home, tmp_path):
     (snapshot,) = caches.folder_of(real_home / "hub", VISION).glob("snapshots/*")
     terminal = Terminal(real_served, name := f"{VISION}@{snapshot.name}", "--session", "talk.json")

@@ -192,6 +192,12 @@ def test_a_closed_stdin_and_an_empty_file_name_are_named(mlxk, babbler):
     assert "name is empty" in mlxk("ls", "--keep", "").error["message"]
 
 
+def test_a_file_that_a_question_names_is_warned_of_unless_a_text_comes_with_it(gen, tmp_path):
+    (tmp_path / "m.c").touch()
+    assert "only the name of ./m.c" in gen("What is in ./m.c?", "-n").stderr
+    assert "only the name" not in gen("What is in ./m.c?", stdin="int i;").stderr
+
+
 def test_names_of_files_in_another_folder_or_as_the_system_prompt_are_warned_of(gen):
     ran = gen("Summarise", "--system", "rules.txt", stdin="a.txt\nb.md\n")
     assert ran.stderr.count("a file's name only") == 2

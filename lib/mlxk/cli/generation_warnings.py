@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterable
 
-from mlxk.cli.input.jobs import Job, is_header, names_files
+from mlxk.cli.input.jobs import Job, is_header, mentioned_file, names_files
 from mlxk.cli.input.texts import unread_content
 from mlxk.cli.setting_warnings import SettingWarnings
 from mlxk.engine.text.request import GenerationRequest
@@ -23,6 +23,12 @@ def _names_an_image(value: object) -> bool:
 
 def _file_field(fields: dict[str, object]) -> str | None:
     return next((name for name in _FILES if os.path.isfile(str(fields.get(name, "")))), None)
+
+
+def _file_in_question(prompt: str | None, fields: dict[str, object]) -> str | None:
+    """Beside a text, a question may well name the file that the text is from."""
+    parts = [part for part in (fields.get("prompt") or prompt, fields.get("text")) if part]
+    return mentioned_file(parts[0]) if len(parts) == 1 else None
 
 
 def _is_table(text: str) -> bool:
@@ -56,11 +62,18 @@ class GenerationWarnings(SettingWarnings):
         if self._system_names_file:
             remedy = 'for its content, write --system "$(cat FILE)"'
             self._warn(job, "system file", f"the system prompt is a file's name only; {remedy}")
-        if job.is_result or "files" in self._given:
-            return
+        if not (job.is_result or "files" in self._given):
+            self._check_file_names(job, request)
+
+    def _check_file_names(self, job: Job, request: GenerationRequest) -> None:
+        args, fields = self._args, job.fields
+        is_alone = not (fields.keys() & {"file", "messages"} or request.images or request.audio)
         if names_files(fields.get("text", fields.get("prompt")) if fields else args.prompt):
             remedy = "pipe in the names with --input files, or one file's content with <FILE"
             self._warn(job, "files", f"the model gets a file's name only; {remedy}")
+        elif is_alone and not args.template and (named := _file_in_question(args.prompt, fields)):
+            remedy = "for a document, pipe it in, and for an image, say --image"
+            self._warn(job, "files", f"the model gets only the name of {named}; {remedy}")
         elif not (request.images or args.no_job_options or "image" in self._given):
             for name, value in fields.items():
                 if _names_an_image(value):

@@ -1,5 +1,6 @@
 """A conversation, in which each question is a request with all the turns before it."""
 
+import os
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -67,6 +68,13 @@ class Conversation:
 
     def clear(self) -> None:
         self.turns, self.attachments = [], Attachments()
+
+    def may_have(self, path: str) -> bool:
+        """Whether this file may be attached, now or to an earlier turn."""
+        texts = (*self.attachments.texts, *(turn.question for turn in self.turns))
+        has_media = bool(self.attachments.images or self.attachments.audio)
+        has_media |= any(turn.images or turn.audio for turn in self.turns)
+        return has_media or any(f"{os.path.basename(path)}]\n" in text for text in texts)
 
     def ask(self, question: str) -> Generator[Delta | Completion, None, None]:
         """Yield the answer as it comes. If this is closed early, what was said so far is kept.

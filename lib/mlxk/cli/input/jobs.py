@@ -113,6 +113,17 @@ def names_files(text: object) -> bool:
     return 2 * sum(map(is_name, lines)) > len(lines)
 
 
+def mentioned_file(question: object) -> str | None:
+    """Find a file that a short question names, as Ollama's users name an image."""
+    if not isinstance(question, str) or len(question) > 512 or "\n" in question.strip():
+        return None
+    words = (
+        quoted or bare.lstrip("(`@").rstrip(".?!:)`") for _, quoted, bare in _WORD.findall(question)
+    )
+    paths = (word for word in words if "." in word or "/" in word)
+    return next((path for path in paths if os.path.isfile(os.path.expanduser(path))), None)
+
+
 def _lists_files(line: str) -> bool:
     """Whether most of the line's first words are files, as from echo *, ls -m, ls -Q or jq."""
     words = [quoted or bare for _, quoted, bare in _WORD.findall(line[:512])]

@@ -1,16 +1,14 @@
 """mlxk-chat holds a conversation on a terminal."""
 
 import os
-import re
-import shlex
 import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 
 from mlxk.cli import generation_options, options
-from mlxk.cli.input.jobs import names_files
+from mlxk.cli.chat_commands import KEYS, LEAVE, as_question, obey
 from mlxk.cli.parser import Parser
 from mlxk.cli.runner import Tool, run
 from mlxk.cli.sink import Outcome
@@ -22,13 +20,6 @@ from mlxk.operations.chat import Attachments, Conversation
 from mlxk.operations.chat_session import SessionFile
 from mlxk.output.streams import complain
 from mlxk.output.wording import printable
-
-_LEAVE = ("/exit", "/quit", "exit", "quit")
-_COMMAND = re.compile(r"(/(?:file|image)/\S+|/\w+/|/\w*(?:[^\w\s/]\S*)?)(?:\s+(.*))?", re.DOTALL)
-"""This also takes a slip such as /file=PATH for a command, but not a path such as /etc/hosts."""
-_OTHER_PREFIX = re.compile(r"[\\:.!](clear|exit|quit|help|(?:file|image) \S.*)")
-_INNER_COMMAND = re.compile(r"\s/(?:file|image) +(\S+)")
-_KEYS = "Ctrl-C stops an answer, /file PATH attaches, /clear forgets, Ctrl-D leaves."
 
 
 def parser() -> Parser:
@@ -94,44 +85,6 @@ def _answer(args: Namespace, conversation: Conversation, question: str) -> None:
         _say(args, f"There was no answer, so the question is not kept{waiting}.")
 
 
-def _path(typed: str) -> str:
-    """A file that is dragged onto a terminal arrives quoted as for a shell."""
-    if not os.path.lexists(os.path.expanduser(typed)):
-        words = typed.split()
-        with suppress(ValueError):
-            words = shlex.split(typed)
-        if len(words) == 1:
-            typed = words[0]
-        elif os.path.isfile(os.path.expanduser(words[0])):
-            remedy = "send /file and one path by themselves, and then the question"
-            raise Failure("invalid_input", f"nothing was attached; {remedy}")
-    return os.path.expanduser(typed)
-
-
-def _obey(args: Namespace, conversation: Conversation, line: str) -> None:
-    if slip := _OTHER_PREFIX.fullmatch(line):
-        _say(args, f"Nothing was sent; the command is /{slip[1]}. {_KEYS}")
-    elif not (command := _COMMAND.fullmatch(line)):
-        if names_files(line) or any(map(names_files, _INNER_COMMAND.findall(line))):
-            notices.warning("the model gets a file's name only; send /file PATH by itself first")
-        _answer(args, conversation, re.sub(r"^/(?=/[^\s/])", "", line))
-    elif line == "/clear":
-        conversation.clear()
-        _say(args, "The conversation and its files are forgotten.")
-    elif command[1] in ("/file", "/image") and command[2]:
-        conversation.attachments.add(path := _path(command[2]))
-        _say(args, f"{path} goes with the next question.")
-    elif command[1] in ("/clear", *_LEAVE):
-        _say(args, f"Nothing was done, since {command[1]} takes no argument.")
-    elif command[1] in ("/file", "/image"):
-        _say(args, f"Nothing was attached; write {command[1]} PATH.")
-    elif command[1] in ("/help", "/?", "/"):
-        _say(args, "Nothing was sent or done. " * bool(command[2]) + _KEYS)
-    else:
-        unknown = command[1]
-        _say(args, f"Nothing was sent; {unknown} is no command. As text, it is /{unknown}. {_KEYS}")
-
-
 def _open(args: Namespace, session: SessionFile | None) -> Conversation:
     saved = session and session.read()
     if saved and args.model is None and args.model_flag is None:
@@ -151,7 +104,7 @@ def _open(args: Namespace, session: SessionFile | None) -> Conversation:
     conversation.attachments, conversation.turns = attachments, turns
     revision = ModelName.parse(args.model).revision
     args.model = f"{model.name}@{revision}" if revision else model.name  # The session keeps this.
-    _say(args, f"{model.name}. {_KEYS}")
+    _say(args, f"{model.name}. {KEYS}")
     if saved and saved.model != args.model:
         _say(args, f"The session changes from {saved.model} to {args.model}.")
     if turns:
@@ -175,10 +128,12 @@ def work(args: Namespace) -> Iterable[Outcome]:
         except (Failure, OSError) as error:
             complain("mlxk-chat", f"the session is not saved: {as_failure(error).message}")
         try:
-            if (line := _read_line(args)).lower() in _LEAVE:
+            if (line := _read_line(args)).lower() in LEAVE:
                 break
-            if line:
-                _obey(args, conversation, line)
+            if reply := obey(conversation, line):
+                _say(args, reply)
+            elif line:
+                _answer(args, conversation, as_question(conversation, line))
         except (Failure, OSError) as error:
             failure = as_failure(error)
             is_full = failure.type == "context_overflow" and conversation.turns
