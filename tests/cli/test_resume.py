@@ -33,6 +33,13 @@ def test_a_killed_run_with_a_torn_line_is_finished_by_the_next(served, babbler, 
     assert served(*command, stdin=jobs).ok == []
 
 
+def test_a_skipped_answer_that_was_cut_off_is_told_again(served, babbler):
+    command = ["gen", babbler, "--max-tokens", 1, "--resume", "out"]
+    jobs = [{"id": "whole", "prompt": "a", "choices": ["a"], "max_tokens": 9}, {"prompt": "b"}]
+    served(*command, stdin=jobs)
+    assert "may be incomplete: 1; the first is 2: the answer" in served(*command, stdin=jobs).stderr
+
+
 def test_a_failed_job_runs_again(served, babbler):
     command = ["gen", babbler, "--max-tokens", 1, "--resume", "out"]
     assert served(*command, stdin=[{"id": 1, "prompt": "a"}, {"id": 2}]).status == 1

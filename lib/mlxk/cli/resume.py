@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mlxk.cli import fingerprint
 from mlxk.cli.fingerprint import digest
+from mlxk.cli.input.items import incompleteness
 from mlxk.cli.input.jobs import Job
 from mlxk.cli.record_file import RecordFile, Span
 from mlxk.cli.resume_index import CARRIED, Entry, ResumeIndex, maker
@@ -32,6 +33,7 @@ class ResumeFile:
         self.input = RunInput(self._carried)
         self._maker: tuple[str, str] | None = None
         self._current: list[Span] = []
+        self._doubts: list[str] = []
         self._has_moves = self._has_warned = False
         self.skipped, self.recordings = 0, self._index.recordings
         for record in self._file.set_aside() if command == "transcribe" else ():
@@ -60,6 +62,7 @@ class ResumeFile:
                 if key != job.fingerprint:
                     self._warn_of_unknown_options()
                 entry.is_claimed = True
+                self._doubts += filter(None, [incompleteness(data)])
                 return Reuse(job, entry.span, has_moved)
         return None
 
@@ -101,6 +104,7 @@ class ResumeFile:
         replaced = [self.input.replaces(e) and (had_input or not e.is_error) for e in others]
         pairs = list(zip(others, replaced, strict=True))
         kept = [entry for entry, is_old in pairs if not is_old]
+        _warn_of_incomplete(self._doubts)
         if self._maker:
             _warn_of_other_models(kept, self._file.path, *self._maker)
         self.input.warn_of_dropped([entry for entry, is_old in pairs if is_old], self._file.path)
@@ -113,12 +117,7 @@ class ResumeFile:
         if old and self.recordings:  # One that was heard again for a missing file is no different.
             current = {_heard(self._file, span) for span in self._current}
             old = [span for span in old if _heard(self._file, span) not in current]
-        if old:
-            path, but = self._file.path, _BUT_FILES * bool(self.recordings)
-            notices.warning(
-                f"results that are out of date: {len(old)}; they are now in {path}.old, "
-                f"and appending that to {path} brings them back{but}"
-            )
+        _warn_of_outdated(len(old), self._file.path, has_files=bool(self.recordings))
 
 
 def _updated(file: RecordFile, reuse: Reuse, carried: str) -> Record | None:
@@ -145,6 +144,20 @@ def _untimed(fields: object) -> object:
     if not (isinstance(fields, dict) and is_result(fields)):
         return fields
     return fields | {"timing": None, "input": _untimed(fields["input"])}
+
+
+def _warn_of_incomplete(doubts: list[str]) -> None:
+    if doubts:
+        what = "results of earlier runs that may be incomplete"
+        notices.warning(f"{what}: {len(doubts)}; the first is {doubts[0]}")
+
+
+def _warn_of_outdated(count: int, path: str, *, has_files: bool) -> None:
+    if count:
+        notices.warning(
+            f"results that are out of date: {count}; they are now in {path}.old, "
+            f"and appending that to {path} brings them back{_BUT_FILES * has_files}"
+        )
 
 
 def _warn_of_other_models(kept: list[Entry], path: str, own: str, state: str) -> None:

@@ -91,17 +91,24 @@ def warn_of_incomplete(items: Iterable[Input]) -> Iterator[Input]:
     count, first = 0, ""
     for item in items:
         data = item.value if isinstance(item, Item) and isinstance(item.value, dict) else {}
-        causes = data.get("warnings") if "segments" in data else None
-        if data.get("finish_reason") == "length":
-            causes = ["the answer was cut off at the token limit"]
         if _is_half_corrected(data):
             effect = 'subtitles are made from those, and all else from "text"'
             notices.warning_once(f'a transcript\'s "text" differs from "segments"; {effect}')
-        if causes and isinstance(causes, list):
-            count, first = count + 1, first or f"{data.get('file') or data.get('id')}: {causes[0]}"
+        if doubt := incompleteness(data):
+            count, first = count + 1, first or doubt
         yield item
     if count:
         notices.warning(f"results that may be incomplete: {count}; the first is {first}")
+
+
+def incompleteness(data: Mapping[str, object]) -> str | None:
+    """Name a result that may be incomplete, and the cause."""
+    causes = data.get("warnings") if "segments" in data else None
+    if data.get("finish_reason") == "length":
+        causes = ["the answer was cut off at the token limit"]
+    if causes and isinstance(causes, list):
+        return f"{data.get('file') or data.get('id')}: {causes[0]}"
+    return None
 
 
 def _is_half_corrected(data: Mapping[str, object]) -> bool:
