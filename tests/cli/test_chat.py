@@ -186,6 +186,14 @@ def test_a_session_keeps_the_revision_that_was_named(real_served, real_home, tmp
     assert SessionFile(str(tmp_path / "talk.json")).read().model == name
 
 
+def test_a_new_system_prompt_is_told_and_saved_at_once(served, babbler, tmp_path):
+    for system in ("Old", "New"):
+        terminal = Terminal(served, babbler, "--session", "talk.json", "--system", system)
+        assert (b"--system replaces" in terminal.type(b"/exit\n")) == (system == "New")
+        assert terminal.process.wait() == 0
+    assert SessionFile(str(tmp_path / "talk.json")).read().system == "New"
+
+
 def test_another_file_is_never_taken_for_a_session(mlxk, tmp_path):
     (tmp_path / "package.json").write_text('{"version": 1}')
     ran = mlxk.on_terminal("chat", "m", "--session", "package.json")

@@ -4,7 +4,7 @@ import base64
 import codecs
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import orjson
@@ -63,9 +63,9 @@ class SessionFile:
         return self._saved
 
     def write(self, model: str, conversation: Conversation) -> None:
-        """Save the conversation in one step, if its turns have changed."""
+        """Save the conversation in one step, if its turns or system prompt have changed."""
         session = Session(model, conversation.system, conversation.turns)
-        if self._saved and session.turns == self._saved.turns:
+        if self._saved and session == replace(self._saved, model=model):
             return
         if self._on_disk() != self._content:
             raise Failure("io_error", f"another program has changed {self._name}", file=self._name)

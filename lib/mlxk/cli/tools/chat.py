@@ -107,6 +107,8 @@ def _open(args: Namespace, session: SessionFile | None) -> Conversation:
     _say(args, f"{model.name}. {KEYS}")
     if saved and saved.model != args.model:
         _say(args, f"The session changes from {saved.model} to {args.model}.")
+    if saved and saved.system and saved.system != system:
+        _say(args, f"--system replaces the session's system prompt, which was:\n{saved.system}")
     if turns:
         _say(args, f"The conversation so far ends with:\n{turns[-1].answer}")
     return conversation
