@@ -20,6 +20,8 @@ class AnswerWarnings(JobWarnings):
             limit = 'its "max_tokens"' if job.fields.get("max_tokens") == count else "--max-tokens"
             remedy = cut_off_remedy(request.settings, count, limit)
             self._warn(job, "cut off", f"cut off at token {count}; {remedy}")
+        if request.settings.tool_choice == "none" and "tool_call" in answer.text.lower():
+            self._warn(job, "unread call", "tool_choice is none, so its call stays in the text")
         effort = request.settings.reasoning_effort
         if effort not in (None, "none", "minimal") and not answer.reasoning:
             self._warn(job, "effort", f"the model did not reason, though the effort is {effort}")

@@ -149,6 +149,12 @@ def test_the_texts_around_a_call_stay_apart(served, scripted):
     )
 
 
+def test_a_call_against_the_tool_choice_is_told(served, scripted):
+    model = scripted(["q", '<tool_call>{"name": "weather"}</tool_call>'], template=CALLS_TOOLS)
+    ran = served("gen", model, stdin=[{"prompt": "q", "tools": [TOOL], "tool_choice": "none"}])
+    assert ran.ok and "its call stays in the text" in ran.stderr
+
+
 def test_tool_calls(served, scripted):
     call = '{"name": "weather", "arguments": {"city": "Köln"}}'
     good = ["q", "<tool_call>", call, "</tool_call>"]
