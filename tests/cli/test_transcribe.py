@@ -204,6 +204,10 @@ def test_a_dead_link_as_the_output_folder_is_named(transcribe, mlxk):
     assert "is not a folder" in transcribe("a.wav", "--output-dir", "out").error["message"]
 
 
+def test_a_folder_as_the_recording_is_named(transcribe):
+    assert "a file is needed" in transcribe(".").error["message"]
+
+
 def test_a_files_name_as_the_prompt_is_warned_of(transcribe):
     assert "a file's name only" in transcribe("a.wav", "--prompt", "b.wav").stderr
 

@@ -83,6 +83,8 @@ def _from_system(error: OSError) -> Failure:
     message = f"{file}: {cause}" if file else cause
     if error.errno == errno.EEXIST and file and not os.path.isdir(file):
         message += ", and is not a folder"
+    if error.errno == errno.EISDIR:
+        message += ", and a file is needed"
     if file == "":
         message = "a file's name is empty; is a shell variable unset?"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):

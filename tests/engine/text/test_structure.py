@@ -147,10 +147,15 @@ def test_an_integer_that_the_grammar_would_round_is_refused(served, babbler):
 def test_a_refused_schema_is_explained_in_the_words_of_json_schema(served, babbler):
     schemas = [{"oneOf": [{"type": "integer"}, {"minimum": 3}]}]
     schemas += [{"type": "string", "pattern": "(?=a)b"}]
+    schemas += [{"properties": {"required": ["d"]}}, {"type": "string", "format": "phone"}]
+    schemas += [{"name": "p", "schema": {"type": "object"}}]
     ran = served("gen", babbler, stdin=[{"prompt": "q", "schema": s} for s in schemas])
-    one_of, pattern = (error["message"] for error in ran.errors)
+    one_of, pattern, misplaced, phone, wrapped = (error["message"] for error in ran.errors)
     assert one_of.endswith("write anyOf instead")
     assert "in a pattern, look-around" in pattern
+    assert '"required" is not inside' in misplaced
+    assert phone.endswith("phone; write a pattern instead")
+    assert "not a wrapper" in wrapped
 
 
 def test_a_bound_beyond_64_bits_is_the_fault_of_its_job(served, babbler):

@@ -179,6 +179,11 @@ def _arguments_schema(function: Function) -> str:
 def _unusable(cause: str) -> Failure:
     if "coerce_one_of" in cause:  # llguidance advises an option of its own.
         cause = "the cases of a oneOf may overlap; write anyOf instead"
+    elif "must be an object or boolean" in cause:
+        cause = 'a part of it is no schema; see that "required" is not inside "properties", and '
+        cause += 'that each property is an object such as {"type": "string"}'
+    elif found := re.search(r"Unknown format: .*", cause):
+        cause = f"{found[0]:.80}; write a pattern instead"
     elif found := re.search(r"regex parse error:.*\nerror: (.*)", cause, re.DOTALL):
         cause = f"in a pattern, {found[1]}"
     cause = shortened(cause.splitlines()[0], 160)

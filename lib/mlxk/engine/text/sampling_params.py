@@ -175,7 +175,10 @@ _RULES: dict[str, Rule] = {
     "frequency_penalty": _number(-2, 2),
     "seed": (_whole(-(2**63), 2**64 - 1), "a whole number of at most 64 bits"),
     "stop": (_texts, "a string or a list of strings, none empty"),
-    "schema": (_schema, 'a JSON Schema with a type, such as {"type": "object", "properties": …}'),
+    "schema": (
+        _schema,
+        'a JSON Schema, not a wrapper or an example, such as {"type": "object", …}',
+    ),
     "choices": (_choices, 'strings, as in ["1", "no"], none empty or beginning with a blank'),
     "tools": (_tools, 'a list of {"type": "function", "function": {"name": …}}'),
     "raw": _SWITCH,
