@@ -163,6 +163,18 @@ def test_a_transcript_with_other_words_than_its_result_stays_with_a_warning(tran
     assert subtitles.read_text() == "Another run wrote this."
 
 
+@pytest.mark.parametrize("slip", [(), ("--no-context",)])
+def test_an_edit_outlasts_a_failed_run_and_its_remedy(transcribe, mlxk, slip):
+    flags = ("a.wav", "--beside", "--format", "srt,txt", "--resume", "done.jsonl")
+    transcribe(*flags)
+    (edited := mlxk.home / "a.srt").write_text("Corrected.")
+    (emptied := mlxk.home / "a.txt").write_text("")
+    assert "pass --overwrite" in transcribe(*flags, *slip).error["message"]
+    assert transcribe(*flags).error["message"].startswith("a.wav: a.txt exists;")
+    assert transcribe(*flags, "--overwrite").stderr.count("a.srt has other words") == 1
+    assert (edited.read_text(), emptied.read_text().strip()) == ("Corrected.", TEXT)
+
+
 def test_a_new_recording_never_replaces_the_transcript_of_a_resumed_one(transcribe, mlxk):
     flags = ("--output-dir", "o", "--overwrite", "--resume", "done.jsonl")
     (mlxk.home / "new").mkdir()

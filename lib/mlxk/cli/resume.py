@@ -35,7 +35,7 @@ class ResumeFile:
         self._current: list[Span] = []
         self._doubts: list[str] = []
         self._has_moves = self._has_warned = False
-        self.skipped, self.recordings = 0, self._index.recordings
+        self.skipped, self.recordings, self.orphans = 0, self._index.recordings, self._index.orphans
         for record in self._file.set_aside() if command == "transcribe" else ():
             self._index.add_set_aside(record)
         for span, record in self._file.scan():

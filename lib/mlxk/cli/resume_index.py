@@ -61,7 +61,10 @@ class ResumeIndex:
         self.recordings: dict[str, str] = {}
         """The recording whose transcript each written file last got."""
         self._command, self._carried = command, CARRIED.get(command, "")
-        self._set_aside: set[str] = set()
+        self._set_aside: dict[str, str] = {}
+        """The text of each result in FILE.old, by its fingerprint."""
+        self._orphans: dict[str, str] = {}
+        """For each file that a result in FILE.old was the last to write, its fingerprint."""
         self._by_key: defaultdict[str, list[Entry]] = defaultdict(list)
         self._writers: defaultdict[str, list[tuple[str, Entry]]] = defaultdict(list)
 
@@ -105,6 +108,7 @@ class ResumeIndex:
                 entry.is_overwritten |= other_key != key and key in self._set_aside
             self._writers[output].append((key, entry))
             self.recordings[output] = str(data.get("file"))
+            self._orphans.pop(output, None)
         self._by_key[key].append(entry)
         self._by_key[key + fingerprint.place(job, self._carried)].append(entry)
 
@@ -112,7 +116,19 @@ class ResumeIndex:
         """A transcript is still its recording's when the result that wrote it is out of date."""
         if isinstance(data := record.get("data"), dict):
             self.recordings |= dict.fromkeys(_outputs(data), str(data.get("file")))
-            self._set_aside.add(str(data.get("fingerprint")))
+            self._orphans |= dict.fromkeys(_outputs(data), key := str(data.get("fingerprint")))
+            self._set_aside[key] = str(data.get("text") or "")
+
+    def orphans(self, key: str) -> tuple[list[str], str]:
+        """The files that are still this job's, though an error has displaced its result.
+
+        The text of that result comes with them.
+        """
+        if key not in self._set_aside:
+            return [], ""
+        return [file for file, writer in self._orphans.items() if writer == key], self._set_aside[
+            key
+        ]
 
     def latest(self, key: str) -> Entry | None:
         """The last result under `key` that answers no job yet."""

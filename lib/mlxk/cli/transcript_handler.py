@@ -112,7 +112,10 @@ class Transcription(JobHandler[SpeechRequest, SpeechEvent]):
 
     def admit(self, job: Job, request: SpeechRequest) -> None:
         if self._files:
-            self._files.check(self._recordings.name(job))
+            file, resume_file = self._recordings.name(job), self._args.resume_file
+            if resume_file and self._recordings.regular_file(request.audio):
+                self._files.keep(file, *resume_file.orphans(job.fingerprint))
+            self._files.check(file)
 
     def outcomes(
         self, job: Job, model: Model, request: SpeechRequest, event: SpeechEvent

@@ -63,7 +63,7 @@ class TranscriptFiles:
         self._earlier: dict[tuple[int, int], str] = {}
         self._unplaced: dict[str, str] = {}
         """By a transcript's name, its recording, if one of the two is not found from here."""
-        self._kept: dict[str | None, list[Path]] = {}
+        self._kept: dict[str | None, set[Path]] = {}
         if folder:
             if os.path.isfile(folder):
                 raise Failure("io_error", f"{folder} is a file, and not a folder", file=folder)
@@ -80,6 +80,13 @@ class TranscriptFiles:
 
     def resume(self, file: str | None, written: Sequence[object], text: str) -> bool:
         """Keep the files that an earlier run has `written`, and return whether none is missing."""
+        self.keep(file, written, text)
+        if is_whole := len(self._kept[file]) == len(self._formats):
+            del self._kept[file]
+        return is_whole
+
+    def keep(self, file: str | None, written: Sequence[object], text: str) -> None:
+        """Spare these files of the recording when it is heard again. They were given `text`."""
         # A record holds a name that is not UTF-8 only roughly, so names are compared as there.
         known = {encode(os.path.abspath(path)) for path in written if isinstance(path, str)}
         targets = self._targets(file)
@@ -87,15 +94,8 @@ class TranscriptFiles:
         kept = [target for target in kept if target.stat().st_size or not text]
         for target in kept:
             self._owners[_inode(target)] = file or "stdin"
-        if changed := next((target for target in kept if not _holds(target, text)), None):
-            cause = "as after an edit or another run"
-            notices.warning(
-                f"{changed} has other words than its stored result, {cause}; "
-                "it stays, and if you delete it, it is written again"
-            )
-        if len(kept) < len(targets):
-            self._kept[file] = kept
-        return len(kept) == len(targets)
+        _warn_of_changed(kept, text)
+        self._kept.setdefault(file, set()).update(kept)
 
     def check(self, file: str | None) -> None:
         """Raise `Failure` if the name of one of the recording's transcripts is taken."""
@@ -126,7 +126,7 @@ class TranscriptFiles:
 
     def write(self, file: str | None, segments: list[Segment]) -> list[str]:
         self.check(file)
-        targets, kept = self._targets(file), self._kept.pop(file, [])
+        targets, kept = self._targets(file), self._kept.pop(file, set())
         for target, format in zip(targets, self._formats, strict=True):
             if target not in kept:
                 # A later file may be given its inode.
@@ -145,6 +145,14 @@ class TranscriptFiles:
         recording = Path(file or "stdin")
         folder = Path(self._folder) if self._folder else recording.parent
         return [folder / f"{recording.stem}.{format}" for format in self._formats]
+
+
+def _warn_of_changed(transcripts: list[Path], text: str) -> None:
+    if changed := next((path for path in transcripts if not _holds(path, text)), None):
+        notices.warning_once(
+            f"{changed} has other words than its stored result, as after an edit or another run; "
+            "it stays, and if you delete it, it is written again"
+        )
 
 
 def _holds(transcript: Path, text: str) -> bool:
