@@ -135,6 +135,21 @@ def test_a_second_header_with_other_columns_is_told(served, babbler, row, is_tol
     assert ("line 3 looks like a header" in ran.stderr) == is_told
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,text\n1,Good\ntext,key\nBad,2\n",
+        "name,text,stars\nbob,Good,5\nstars,author,Review (en)\n1,sue,Bad\n",
+        "text\nGood\nid,text\n7,Bad\n",
+        "text,id\na,1\ntext;id\nb, c;2\n",
+        "kind,text\nnote,a\ntext,b\ntext,c\n",
+    ],
+)
+def test_one_shared_name_is_told_once(served, babbler, table):
+    ran = served("gen", babbler, "--input", "csv", "--choices", "a", stdin=table)
+    assert ran.stderr.count("looks like a header") == ran.stderr.count("line 3 looks") == 1
+
+
 def test_a_row_with_the_fields_of_a_result_is_a_job(served, babbler):
     table = "model,hash,text,input,prompt\na,b,c,d,e\n"
     ran = served("gen", babbler, "--input", "csv", "--choices", "a", stdin=table)

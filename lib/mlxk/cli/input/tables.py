@@ -17,6 +17,7 @@ from mlxk.core.progress import notices
 _SAMPLE_LINES = 50
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:')
+_NAME = re.compile(r"[^\W\d].{0,60}")
 _SAVE_AS = 'save the table as "CSV UTF-8"'
 
 
@@ -76,7 +77,7 @@ def _rows(
     names = _names(header, line)
     if any(isinstance(cells, Failure) or "".join(cells).strip() for cells in above):
         notices.warning(f"the table's header is taken to be line {line}; what is above is skipped")
-    has_warned, folded, header_line = False, _folded(header), line
+    has_warned, folded, header_line, suspects = False, _folded(header), line, set[str]()
     spellings, sorted_header = dict(zip(folded, names, strict=True)), sorted(folded)
     for line, cells in parsed:
         if isinstance(cells, Failure):
@@ -91,7 +92,7 @@ def _rows(
                 notices.warning(f"line {line} is taken as a header that reorders the columns")
         elif "".join(cells).strip() not in ("", "```"):  # A pasted table may end in a fence.
             _warn_of_merged_rows(cells, layout.delimiter, len(names), line)
-            _warn_of_header(found, folded, line)
+            _warn_of_header(found, folded, line, suspects)
             if any(names[len(cells) :]) and not has_warned:
                 has_warned = True
                 notices.warning(f"line {line} has too few cells, so its last columns are empty")
@@ -107,11 +108,19 @@ def _folded(cells: list[str]) -> list[str]:
     return [cell[:200].strip().casefold() for cell in cells]
 
 
-def _warn_of_header(found: list[str], header: list[str], line: int) -> None:
-    """A row that is partly the header probably begins a table with other columns."""
+def _warn_of_header(found: list[str], header: list[str], line: int, suspects: set[str]) -> None:
+    """A row that is partly the header probably begins a table with other columns.
+
+    A single name may also be a common value, so it is told once, and `suspects` remembers it.
+    """
     if found == header:
         notices.warning(f"line {line} repeats the column's name, and is taken as a row")
-    elif len(shared := set(filter(None, found)).intersection(header)) > (header[0] not in shared):
+        return
+    if len(found) == 1:  # The other table may have another delimiter.
+        found = [cell.strip(' "') for cell in re.split("[,;\t]", found[0])]
+    shared = set(filter(None, found)).intersection(header)
+    if len(shared) > 1 or (shared - suspects and all(map(_NAME.fullmatch, filter(None, found)))):
+        suspects.update(shared)
         notices.warning(
             f"line {line} looks like a header with other columns; it is taken as a row, and "
             "the rows below keep the earlier columns, so run each table by itself"
