@@ -174,7 +174,10 @@ def test_a_file_in_a_question_is_warned_of_until_it_is_attached(served, babbler,
     assert b"a file's name only" in terminal.type(b"/file *.txt\n")
     assert b"not a URL or pattern" in terminal.type(b"/file a.txt\n")
     terminal.type(b"Summarise ./a.txt\n")
-    assert b"a file's name only" not in terminal.type(b"/exit\n")
+    (tmp_path / "v2").mkdir()
+    (tmp_path / "v2/a.txt").write_text("revised")
+    assert b"a file's name only" not in terminal.type(b"Compare it with v2/a.txt\n")
+    assert b"a file's name only" in terminal.type(b"/exit\n")
     assert terminal.process.wait() == 0
 
 

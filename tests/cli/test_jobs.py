@@ -198,6 +198,13 @@ def test_a_file_that_a_question_names_is_warned_of_unless_a_text_comes_with_it(g
     assert "only the name" not in gen("What is in ./m.c?", stdin="int i;").stderr
 
 
+@pytest.mark.parametrize("name", ["“my talk.wav”", "a.wav's start", "a.wav:12"])
+def test_a_recording_in_a_question_is_pointed_to_its_tool(gen, tmp_path, name):
+    (tmp_path / "my talk.wav").touch()
+    (tmp_path / "a.wav").touch()
+    assert ".wav; use mlxk-transcribe" in gen(f"What is said in {name}?", "-n").stderr
+
+
 def test_names_of_files_in_another_folder_or_as_the_system_prompt_are_warned_of(gen):
     ran = gen("Summarise", "--system", "rules.txt", stdin="a.txt\nb.md\n")
     assert ran.stderr.count("a file's name only") == 2

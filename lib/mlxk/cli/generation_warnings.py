@@ -8,7 +8,7 @@ from mlxk.cli.input.jobs import Job, is_header, mentioned_file, names_files
 from mlxk.cli.input.texts import unread_content
 from mlxk.cli.setting_warnings import SettingWarnings
 from mlxk.engine.text.request import GenerationRequest
-from mlxk.operations.attachments import is_image
+from mlxk.operations.attachments import is_audio, is_image
 from mlxk.operations.template import template_fields
 
 _TEXTS = ("prompt", "text", "system")
@@ -73,6 +73,8 @@ class GenerationWarnings(SettingWarnings):
             self._warn(job, "files", f"the model gets a file's name only; {remedy}")
         elif is_alone and not args.template and (named := _file_in_question(args.prompt, fields)):
             remedy = "for a document, pipe it in, and for an image, say --image"
+            if is_audio(named):
+                remedy = "use mlxk-transcribe, or --audio for a model that takes audio"
             self._warn(job, "files", f"the model gets only the name of {named}; {remedy}")
         elif not (request.images or args.no_job_options or "image" in self._given):
             for name, value in fields.items():

@@ -16,11 +16,15 @@ def is_image(path: str) -> bool:
     return bool(_IMAGE.search(path))
 
 
+def is_audio(path: str) -> bool:
+    return bool(_AUDIO.search(path))
+
+
 def file_fields(path: str) -> dict[str, object]:
     """Give the job field that a file stands for, by its name: `images`, `audio` or `text`."""
     if is_image(path):
         return {"images": [path]}
-    if _AUDIO.search(path):
+    if is_audio(path):
         return {"audio": [path]}
     from mlxk.operations.documents import read_text
 

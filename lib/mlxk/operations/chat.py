@@ -1,6 +1,7 @@
 """A conversation, in which each question is a request with all the turns before it."""
 
 import os
+import re
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -74,7 +75,10 @@ class Conversation:
         texts = (*self.attachments.texts, *(turn.question for turn in self.turns))
         has_media = bool(self.attachments.images or self.attachments.audio)
         has_media |= any(turn.images or turn.audio for turn in self.turns)
-        return has_media or any(f"{os.path.basename(path)}]\n" in text for text in texts)
+        names = [name for text in texts for name in re.findall(r"(?m)^\[(.+)\]$", text)]
+        # A name without a folder may be short for the attached file's.
+        spell = os.path.realpath if "/" in path else os.path.basename
+        return has_media or spell(os.path.expanduser(path)) in map(spell, names)
 
     def ask(self, question: str) -> Generator[Delta | Completion, None, None]:
         """Yield the answer as it comes. If this is closed early, what was said so far is kept.

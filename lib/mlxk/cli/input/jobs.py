@@ -97,6 +97,8 @@ _DOCUMENTS = (
     *(".jpg", ".jpeg", ".png", ".webp", ".gif", ".heic", ".bmp", ".tif", ".tiff"),
 )
 _WORD = re.compile(r"""(["'])(.+?)\1|([^\s\0,;\[\]]+)""")
+_STRAIGHT_QUOTES = str.maketrans("“”„«»\u2018\u2019", '"' * 5 + "''")
+_AROUND_NAME = re.compile(r"^[(`@]+|(?:'s|:\d+|[.?!:)`])+$")
 
 
 def names_files(text: object) -> bool:
@@ -117,9 +119,8 @@ def mentioned_file(question: object) -> str | None:
     """Find a file that a short question names, as Ollama's users name an image."""
     if not isinstance(question, str) or len(question) > 512 or "\n" in question.strip():
         return None
-    words = (
-        quoted or bare.lstrip("(`@").rstrip(".?!:)`") for _, quoted, bare in _WORD.findall(question)
-    )
+    found = _WORD.findall(question.translate(_STRAIGHT_QUOTES))
+    words = (quoted or _AROUND_NAME.sub("", bare) for _, quoted, bare in found)
     paths = (word for word in words if "." in word or "/" in word)
     return next((path for path in paths if os.path.isfile(os.path.expanduser(path))), None)
 
