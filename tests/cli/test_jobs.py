@@ -412,6 +412,25 @@ def test_the_answer_null_is_in_json(gen):
     assert gen(stdin=[{"prompt": "q", "schema": {"type": "null"}}]).one["json"] is None
 
 
+@pytest.mark.parametrize(
+    ("properties", "warning"),
+    [
+        ({"age": {"type": "integer", "enum": [20, "30"]}}, 'value "30" is never given'),
+        ({"ages": {"items": {"type": "string", "const": 3}}}, "value 3 is never given"),
+        ({"age": {"minimum": 50, "maximum": 10}}, "minimum 50 and maximum 10"),
+        ({"age": {"exclusiveMinimum": 5, "maximum": 5}}, "exclusiveMinimum 5 and maximum 5"),
+        ({"additionalProperties": False}, '"additionalProperties" in the schema is not enforced'),
+        ({"age": {"minimum": 0, "exclusiveMinimum": True, "maximum": 1}}, ""),
+        ({"age": {"enum": [1, "a", None], "minimum": 1, "maximum": 1}}, ""),
+    ],
+)
+def test_an_optional_part_that_nothing_fits_is_warned_of(gen, properties, warning):
+    schema = {"properties": properties, "const": {}}
+    ran = gen(stdin=[{"prompt": "q", "schema": schema, "max_tokens": 9}])
+    assert ran.one["json"] == {}
+    assert warning in ran.stderr if warning else not ran.stderr
+
+
 def test_a_schema_with_a_key_twice_is_refused(mlxk):
     (mlxk.home / "s.json").write_text('{"required": ["a"], "required": ["b"]}')
     assert "required has two values" in mlxk("gen", "t/m", "Hi", "--schema", "s.json").stderr

@@ -98,10 +98,11 @@ def test_response_format(client):
 
 
 def test_a_schema_beside_json_object_is_enforced(client, server):
-    form = {"type": "json_object", "schema": {"const": 3, "maxx": 5}}
+    form = {"type": "json_object", "schema": {"enum": [3, 1], "minimum": 2, "maxx": 5}}
     reply = client.chat.completions.create(model="babbler", messages=Q, response_format=form)
     assert reply.choices[0].message.content == "3"
     assert "not enforced: ['maxx']" in server.log
+    assert "value 1 is never given" in server.log
 
 
 ARGS = {"type": "object", "properties": {"n": {"type": "integer"}}}

@@ -106,11 +106,16 @@ class SettingWarnings(JobWarnings):
 
     def check_schema(self, job: Job, schema: dict[str, object] | None) -> None:
         if schema and schema is not self._last_schema:
-            from mlxk.engine.text.schema import idle_keywords  # Most runs have no schema.
+            from mlxk.engine.text.contradictions import contradictions  # Most runs have no schema.
+            from mlxk.engine.text.schema import idle_keywords
 
             self._last_schema = schema
+            for message in contradictions(schema):
+                self._warn(job, message, message)
             for word in idle_keywords(schema):
-                cause = "it is unknown, unsupported, only a note, or made for another type"
+                cause = (
+                    "it is unknown, misplaced, unsupported, only a note, or made for another type"
+                )
                 self._warn(
                     job, f"keyword {word}", f'"{word}" in the schema is not enforced; {cause}'
                 )

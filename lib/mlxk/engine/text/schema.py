@@ -36,6 +36,8 @@ _ANY_TYPE = {
 }
 _LIKE_FIELDS = ("title", "description", "id")
 """With a schema as its value, such a note is a property that stands outside `properties`."""
+_SWITCHES = ("additionalProperties", "unevaluatedProperties", "required")
+"""Inside `properties`, such a keyword is taken for the name of a property."""
 _IMPLIED_TYPES = {
     "properties": "object",
     "required": "object",
@@ -49,28 +51,30 @@ _REAL_DAY = f"^([0-9]{{4}}-(0[^2]|1|02-([01]|2[0-8]))|({_LEAP_YEAR})-02-29)"
 _LARGEST_EXACT = 2**53  # llguidance holds numbers as doubles.
 
 
-def _subschemas(schema: object, place: str = "") -> Iterator[tuple[str, Schema]]:
+def subschemas(schema: object, place: str = "") -> Iterator[tuple[str, Schema]]:
     """Yield a schema and all those in it, each with the keyword under which it stands."""
     if isinstance(schema, list):
         for inner in schema:
-            yield from _subschemas(inner, place)
+            yield from subschemas(inner, place)
     elif isinstance(schema, dict):
         yield place, schema
         for keyword, value in schema.items():
             if keyword in _NAMED and isinstance(value, dict):
-                yield from _subschemas(list(value.values()), keyword)
+                yield from subschemas(list(value.values()), keyword)
             elif keyword in _COMBINED + _NESTED:
-                yield from _subschemas(value, keyword)
+                yield from subschemas(value, keyword)
 
 
 def idle_keywords(schema: Schema) -> Iterator[str]:
-    """Yield the keywords that are misspelt or made for another type. JSON Schema allows both."""
-    for _, part in _subschemas(schema):
+    """Yield the keywords that are misspelt, misplaced or made for another type."""
+    for _, part in subschemas(schema):
         stated = part.get("type", list(_BY_TYPE))
         types = stated if isinstance(stated, list) else [stated]
         known = _ANY_TYPE.union(*(words for kind, words in _BY_TYPE.items() if kind in types))
         yield from (word for word in part if word not in known and not word.startswith("x-"))
         yield from (word for word in _LIKE_FIELDS if isinstance(part.get(word), dict))
+        if isinstance(named := part.get("properties"), dict):
+            yield from (word for word in _SWITCHES if isinstance(named.get(word), bool))
         yield from (str(kind) for kind in types if kind not in (*_BY_TYPE, "boolean", "null"))
 
 
@@ -104,7 +108,7 @@ def narrowed(schema: Schema) -> Schema:
     """
     schema, settled = deepcopy(schema), set[int]()
     id_keywords = ("$id", "id") if "draft-04" in str(schema.get("$schema")) else ("$id",)
-    for place, part in list(_subschemas(schema)):
+    for place, part in list(subschemas(schema)):
         _upgrade(part, id_keywords)
         is_settled = id(part) in settled or place in ("not", "if", "then", "else")
         settled.update(map(id, _imply_type(part, is_settled=is_settled)))
@@ -156,12 +160,12 @@ def _imply_type(part: Schema, *, is_settled: bool) -> list[Schema]:
 
 def excluded_bounds(schema: Schema) -> list[object]:
     keywords = ("exclusiveMinimum", "exclusiveMaximum")
-    return [part[word] for _, part in _subschemas(schema) for word in keywords if word in part]
+    return [part[word] for _, part in subschemas(schema) for word in keywords if word in part]
 
 
 def inexact_integers(schema: Schema) -> Iterator[int]:
     """Yield the integers that an answer must equal or reach, and that a double cannot hold."""
-    for _, part in _subschemas(schema):
+    for _, part in subschemas(schema):
         for keyword, value in part.items():
             for number in _integers(value):
                 bound = "minimum" if number > 0 else "maximum"

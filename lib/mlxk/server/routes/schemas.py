@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from mlxk.engine.text.contradictions import contradictions
 from mlxk.engine.text.sampling_params import SamplingParams
 from mlxk.engine.text.schema import idle_keywords, misplaced_field, stray_keywords
 from mlxk.server.errors import bad
@@ -31,10 +32,15 @@ def refuse_misplaced(tool: Mapping[str, object], remedy: str) -> None:
 def log_idle_keywords(settings: SamplingParams) -> None:
     """JSON Schema allows unknown keywords, and clients send some, so they are not refused."""
     functions = [tool["function"] for tool in settings.callable_tools]
-    words = set(idle_keywords(settings.schema or {}))
+    schemas, words = [settings.schema or {}], set[str]()
     for function in functions:
         if settings.is_enforced or function.get("strict"):
-            words.update(idle_keywords(function.get("parameters") or {}), stray_keywords(function))
+            schemas.append(function.get("parameters") or {})
+            words.update(stray_keywords(function))
+    for schema in schemas:
+        words.update(idle_keywords(schema))
+        for message in contradictions(schema):
+            log("warning", message=message)
     if words:
         cause = "a request's schema has keywords that are not enforced"
         log("warning", message=f"{cause}: {sorted(words)}")
