@@ -170,7 +170,7 @@ def test_an_edit_outlasts_a_failed_run_and_its_remedy(transcribe, mlxk, slip):
     (edited := mlxk.home / "a.srt").write_text("Corrected.")
     (emptied := mlxk.home / "a.txt").write_text("")
     assert "pass --overwrite" in transcribe(*flags, *slip).error["message"]
-    assert transcribe(*flags).error["message"].startswith("a.wav: a.txt exists;")
+    assert transcribe(*flags).error["message"].startswith("a.wav: a.txt exists and is empty;")
     assert transcribe(*flags, "--overwrite").stderr.count("a.srt has other words") == 1
     assert (edited.read_text(), emptied.read_text().strip()) == ("Corrected.", TEXT)
 

@@ -113,7 +113,9 @@ class TranscriptFiles:
                 cause, remedy = "its transcript would replace the --resume file", "rename that"
             elif not self._overwrite:
                 cause, remedy = f"{target} exists", "pass --overwrite to replace it"
-                if _inode(target) in self._earlier and target.lstat().st_size:
+                if not target.lstat().st_size:
+                    cause += " and is empty"
+                elif _inode(target) in self._earlier:
                     cause += ", but its result is out of date, since this run or an earlier one"
                     cause += " had another recording, path, model or option"
             else:
