@@ -126,9 +126,8 @@ class ResumeIndex:
         """
         if key not in self._set_aside:
             return [], ""
-        return [file for file, writer in self._orphans.items() if writer == key], self._set_aside[
-            key
-        ]
+        files = [file for file, writer in self._orphans.items() if writer == key]
+        return files, self._set_aside[key]
 
     def latest(self, key: str) -> Entry | None:
         """The last result under `key` that answers no job yet."""

@@ -113,9 +113,7 @@ class SettingWarnings(JobWarnings):
             for message in contradictions(schema):
                 self._warn(job, message, message)
             for word in idle_keywords(schema):
-                cause = (
-                    "it is unknown, misplaced, unsupported, only a note, or made for another type"
-                )
+                cause = "it is unknown, misplaced, unsupported, only a note, or for another type"
                 self._warn(
                     job, f"keyword {word}", f'"{word}" in the schema is not enforced; {cause}'
                 )

@@ -77,7 +77,7 @@ class Conversation:
         has_media |= any(turn.images or turn.audio for turn in self.turns)
         names = [name for text in texts for name in re.findall(r"(?m)^\[(.+)\]$", text)]
         # A name without a folder may be short for the attached file's.
-        spell = os.path.realpath if "/" in path else os.path.basename
+        spell = os.path.abspath if "/" in path else os.path.basename
         return has_media or spell(os.path.expanduser(path)) in map(spell, names)
 
     def ask(self, question: str) -> Generator[Delta | Completion, None, None]:
