@@ -140,6 +140,7 @@ def test_a_second_header_with_other_columns_is_told(served, babbler, row, is_tol
     [
         "id,text\n1,Good\ntext,key\nBad,2\n",
         "name,text,stars\nbob,Good,5\nstars,author,Review (en)\n1,sue,Bad\n",
+        "text,2025\nGood,1\ntext,2026\nBad,2\n",
         "text\nGood\nid,text\n7,Bad\n",
         "text,id\na,1\ntext;id\nb, c;2\n",
         "kind,text\nnote,a\ntext,b\ntext,c\n",

@@ -111,7 +111,7 @@ def _folded(cells: list[str]) -> list[str]:
 def _warn_of_header(found: list[str], header: list[str], line: int, suspects: set[str]) -> None:
     """A row that is partly the header probably begins a table with other columns.
 
-    A single name may also be a common value, so it is told once, and `suspects` remembers it.
+    One name of a later column may be a common value, so `suspects` has it told only once.
     """
     if found == header:
         notices.warning(f"line {line} repeats the column's name, and is taken as a row")
@@ -119,7 +119,8 @@ def _warn_of_header(found: list[str], header: list[str], line: int, suspects: se
     if len(found) == 1:  # The other table may have another delimiter.
         found = [cell.strip(' "') for cell in re.split("[,;\t]", found[0])]
     shared = set(filter(None, found)).intersection(header)
-    if len(shared) > 1 or (shared - suspects and all(map(_NAME.fullmatch, filter(None, found)))):
+    is_likely = len(shared) > 1 or header[0] in shared
+    if is_likely or (shared - suspects and all(map(_NAME.fullmatch, filter(None, found)))):
         suspects.update(shared)
         notices.warning(
             f"line {line} looks like a header with other columns; it is taken as a row, and "
